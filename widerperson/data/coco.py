@@ -1,0 +1,170 @@
+"""COCO JSON annotations, CityPersons' `val_gt.json` among them."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from widerperson.data import limits, names
+from widerperson.data.model import Annotations, Floats, Image, Role, check_boxes, check_count
+from widerperson.data.records import Record, read_json, records
+from widerperson.errors import InputError, some_of
+from widerperson.files import write_json
+
+log = logging.getLogger(__name__)
+
+PERSON_NAMES = ("person", "pedestrian", "human", "persons", "pedestrians", "people")
+# `iscrowd` on a heap of oranges does not make it a place where people might be.
+_MAY_HOLD_PEOPLE = re.compile("person|people|pedestrian|human|rider|crowd|group|ignore", re.I)
+
+
+def read_coco(path: Path, person_category: str | None = None) -> Annotations:
+    """Read annotations. `person_category` is for a file that gives people an unusual name.
+
+    A file with no `annotations` at all is a held-out test split.
+    """
+    content = read_json(path)
+    if not isinstance(content, dict) or "images" not in content:
+        hint = " A list looks like detections: the truth comes first." * isinstance(content, list)
+        raise InputError(f'{path}: COCO annotations are an object with "images".{hint}')
+    images = tuple(map(_image, records(content["images"], f"{path}, images")))
+    if not images:
+        raise InputError(f"{path}: lists no images.")
+    position = {str(image.id): at for at, image in enumerate(images)}
+    if len(position) < len(images):
+        twice = [name for name, n in Counter(str(image.id) for image in images).items() if n > 1]
+        raise InputError(f"{path}: several images have the id {some_of(twice)}.")
+
+    boxes = records(content.get("annotations", []), f"{path}, annotations")
+    class_ids = [box.integer("category_id") if box.has("category_id") else 1 for box in boxes]
+    class_names = _class_names(content, class_ids, path)
+    image_index = []
+    for box, class_id in zip(boxes, class_ids, strict=True):
+        if class_id not in class_names:
+            raise box.error("category_id", f"one of the categories ({_spell(class_names)})")
+        if (at := position.get(str(box.image_id("image_id")))) is None:
+            raise box.error("image_id", "the id of one of the images")
+        image_index.append(at)
+    for at, count in Counter(image_index).most_common(1):
+        check_count(count, limits.MAX_ANNOTATIONS_PER_IMAGE, f"{path}, image {images[at].id}")
+
+    boxes_xyxy = np.array([box.box_xywh_as_xyxy("bbox") for box in boxes]).reshape(-1, 4)
+    check_boxes(boxes_xyxy, lambda row: boxes[row].place)
+    person = _person_class(class_names, set(class_ids), person_category, path)
+    roles = [_role(box, c, person, class_names[c]) for box, c in zip(boxes, class_ids, strict=True)]
+    return Annotations(
+        format="coco",
+        source=path,
+        images=images,
+        image_index=np.array(image_index, dtype=np.int64),
+        boxes_xyxy=boxes_xyxy,
+        class_ids=np.array(class_ids, dtype=np.int64),
+        roles=np.array(roles, dtype=np.int64),
+        visibility=np.array([_visibility(box) for box in boxes]),
+        class_names=class_names,
+        person_class=person,
+        labelled="annotations" in content,
+    )
+
+
+def write_coco(truth: Annotations, path: Path) -> None:
+    """Write annotations with their classes. Ignored boxes get both `ignore` and `iscrowd`."""
+    keys = [names.key(image.id) for image in truth.images]
+    numbered = truth.format != "coco" and all(map(str.isdecimal, keys))  # COCO tools expect ints
+    ids = [int(k) if numbered else image.id for k, image in zip(keys, truth.images, strict=True)]
+    content: dict[str, object] = {
+        "images": [
+            {"id": image_id, "file_name": image.file_name}
+            | dict(zip(("width", "height"), image.size_wh or (), strict=False))
+            for image_id, image in zip(ids, truth.images, strict=True)
+        ],
+        "categories": [{"id": number, "name": name} for number, name in truth.class_names.items()],
+    }
+    if truth.labelled:
+        content["annotations"] = [
+            {
+                "id": row + 1,
+                "image_id": ids[truth.image_index[row]],
+                "category_id": int(truth.class_ids[row]),
+                "bbox": box,
+                "area": box[2] * box[3],
+                "iscrowd": int(truth.roles[row] == Role.IGNORE),
+                "ignore": int(truth.roles[row] == Role.IGNORE),
+                "vis_ratio": float(truth.visibility[row]),
+            }
+            for row, box in enumerate(boxes_xyxy_to_xywh(truth.boxes_xyxy).tolist())
+        ]
+    write_json(path, content)
+
+
+def boxes_xyxy_to_xywh(boxes_xyxy: Floats) -> Floats:
+    """Sizes are rounded to 1e-9 px, so that 50 does not come back as 49.99999999999999."""
+    return np.hstack([boxes_xyxy[:, :2], np.round(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 9)])
+
+
+def _image(image: Record) -> Image:
+    name_key = "im_name" if image.has("im_name") and not image.has("file_name") else "file_name"
+    image_id = image.image_id("id")
+    file_name = image.text(name_key).replace("\\", "/") if image.has(name_key) else str(image_id)
+    if not (image.has("width") and image.has("height")):
+        return Image(image_id, file_name)
+    return Image(image_id, file_name, (image.integer("width"), image.integer("height")))
+
+
+def _class_names(content: Mapping[str, object], class_ids: list[int], path: Path) -> dict[int, str]:
+    categories = records(content.get("categories", []), f"{path}, categories")
+    if not categories:
+        if len(set(class_ids)) > 1:
+            raise InputError(f'{path}: has several category ids, and no "categories" to name them.')
+        return {class_ids[0] if class_ids else 1: "person"}
+    class_names: dict[int, str] = {}
+    for category in categories:
+        name = category.text("name")
+        if class_names.setdefault(category.integer("id"), name) != name:
+            raise category.error("id", "different for each category")
+    return class_names
+
+
+def _person_class(
+    class_names: Mapping[int, str], used: set[int], wanted: str | None, path: Path
+) -> int:
+    accepted = (wanted.lower(),) if wanted else PERSON_NAMES
+    named = [number for number, name in class_names.items() if name.lower() in accepted]
+    # Some exporters add an unused parent category of the same name.
+    named = [number for number in named if number in used] or named[:1]
+    if len(named) == 1:
+        return named[0]
+    if len(class_names) == 1 and not wanted:
+        [(number, name)] = class_names.items()
+        log.warning("%s: its only category, %r, is taken to be people.", path, name)
+        return number
+    problem = "several categories are" if named else "no category is"
+    raise InputError(
+        f"{path}: {problem} named {' or '.join(accepted[:2])} among {_spell(class_names)}. "
+        "Name the right one with --person-category."
+    )
+
+
+def _role(box: Record, class_id: int, person_class: int, class_name: str) -> Role:
+    is_person = class_id == person_class
+    is_crowd = box.flag("iscrowd") and (is_person or _MAY_HOLD_PEOPLE.search(class_name))
+    if box.flag("ignore") or is_crowd:
+        return Role.IGNORE
+    return Role.PERSON if is_person else Role.BACKGROUND
+
+
+def _visibility(box: Record) -> float:
+    if box.has("vis_ratio"):
+        return box.number("vis_ratio")
+    if box.has("vis_bbox"):
+        boxes = np.array([box.box_xywh_as_xyxy(key) for key in ("vis_bbox", "bbox")])
+        visible, whole = boxes_xyxy_to_xywh(boxes)[:, 2:].prod(axis=1)
+        return visible / whole if whole else 0.0
+    return 1.0
+
+
+def _spell(class_names: Mapping[int, str]) -> str:
+    return some_of([f"{number} {name!r}" for number, name in class_names.items()], shown=10)

@@ -1,0 +1,97 @@
+"""Opening pictures. Everything that reads pixels does it here, so all agree on which way is up."""
+
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+from PIL import ExifTags, ImageOps
+
+from widerperson.data import limits
+from widerperson.data.model import Annotations, Floats, Image, Role
+from widerperson.errors import InputError
+from widerperson.progress import track
+
+Pixels = NDArray[np.uint8]
+_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations that swap width and height
+
+# Our own limit, which is higher than the one at which Pillow warns, applies instead.
+warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
+
+
+def read_rgb(path: Path) -> Pixels:
+    """Shape (height, width, 3), turned upright by its EXIF orientation as a photo viewer would."""
+    with _opened(path) as stored:
+        picture = ImageOps.exif_transpose(stored)
+        if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
+            picture = PIL.Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        return np.array(picture.convert("RGB"))
+
+
+def checked_size_wh(path: Path) -> tuple[int, int]:
+    """The upright size of a picture, after decoding enough to know that the file is whole."""
+    with _opened(path) as picture:
+        width, height = picture.size
+        # Pillow reports a TIFF's size upright already.
+        turned = picture.format != "TIFF"
+        turned &= picture.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE
+        picture.draft("L", (1, 1))  # a JPEG then decodes at an eighth of its size
+        picture.load()
+    return (height, width) if turned else (width, height)
+
+
+def check_images(truth: Annotations) -> list[tuple[int, int]]:
+    """Every image's upright size. Fails if any is missing, damaged or unlike its annotation."""
+
+    def check(image: Image, people_xyxy: Floats) -> tuple[int, int] | InputError:
+        try:
+            size_wh = checked_size_wh(truth.image_path(image))
+            _check_size(truth, image, size_wh, people_xyxy)
+        except InputError as error:
+            return error
+        return size_wh
+
+    is_person = truth.roles == Role.PERSON
+    people = [truth.boxes_xyxy[rows[is_person[rows]]] for rows in truth.rows_by_image()]
+    with ThreadPoolExecutor() as pool:
+        checking = pool.map(check, truth.images, people)
+        outcomes = list(track(checking, "Checking images", len(truth.images)))
+    if faults := [outcome for outcome in outcomes if isinstance(outcome, InputError)]:
+        count = f" {len(faults):,} of the {len(outcomes):,} images in {truth.source} have a fault."
+        raise InputError(f"{faults[0]}{count if len(faults) > 1 else ''}")
+    return [outcome for outcome in outcomes if isinstance(outcome, tuple)]
+
+
+def _check_size(
+    truth: Annotations, image: Image, size_wh: tuple[int, int], people_xyxy: Floats
+) -> None:
+    found = f"{truth.image_path(image)}: the image is {size_wh[0]}x{size_wh[1]}"
+    if image.size_wh is None:
+        if (people_xyxy[:, :2] > size_wh).any():
+            raise InputError(f"{found}, but people are annotated beyond that. Was it resized?")
+    elif image.size_wh != size_wh:
+        exif = " Boxes must be for the picture as its EXIF orientation turns it."
+        raise InputError(
+            f"{found}, but {truth.source} says {image.size_wh[0]}x{image.size_wh[1]}."
+            f"{exif if image.size_wh == size_wh[::-1] else ''}"
+        )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[PIL.Image.Image]:
+    too_large = InputError(f"{path}: the image is past the limit of {limits.MAX_PIXELS:,} pixels.")
+    try:
+        with PIL.Image.open(path) as picture:
+            if picture.width * picture.height > limits.MAX_PIXELS:
+                raise too_large
+            yield picture
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such image.") from None
+    except PIL.Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, SyntaxError, ValueError) as error:  # Pillow's decoders raise all three
+        raise InputError(f"{path}: cannot be read as an image ({error}).") from None

@@ -1,0 +1,11 @@
+"""The sizes past which input is refused. Each is far above real use."""
+
+MAX_PIXELS = 150_000_000
+MAX_ANNOTATIONS_PER_IMAGE = 10_000  # WiderPerson's fullest image has 660
+MAX_DETECTIONS_PER_IMAGE = 100_000
+MAX_COORDINATE_PX = 1e7
+MAX_SCORE = 1e30  # differences of scores must fit float32
+MAX_TEXT_BYTES = 32 * 2**20  # one image's boxes, or a list of ids
+MAX_JSON_BYTES = 2 * 2**30
+MAX_ARCHIVE_BYTES = 2 * 2**30  # unpacked
+MAX_ARCHIVE_FILES = 500_000

@@ -1,0 +1,162 @@
+"""The one in-memory form of annotations and detections: columns with a row for each box.
+
+Boxes are float64 `xyxy` in pixels of the upright original image, exactly as the file gives them.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from widerperson.data import limits
+from widerperson.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+ImageId = int | str
+
+
+class Role(IntEnum):
+    """What a box means to a pedestrian detector."""
+
+    PERSON = 0  # to be found, if the subset at hand includes it
+    IGNORE = 1  # neither rewarded nor punished
+    BACKGROUND = 2  # another kind of object
+
+
+@dataclass(frozen=True)
+class Image:
+    id: ImageId
+    file_name: str  # relative to the dataset's folder
+    size_wh: tuple[int, int] | None = None  # None where the annotations do not state it
+
+
+@dataclass(frozen=True)
+class TargetList:
+    """The targets of one subset, where the dataset's authors list them."""
+
+    is_target: Bools  # (boxes,)
+    count: int  # more than is_target.sum() where the list names rows that do not exist
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """One split of a dataset."""
+
+    format: str  # "widerperson" or "coco"
+    source: Path  # the file that lists the images, which lies in the dataset's folder
+    images: tuple[Image, ...]
+    image_index: Ints  # (boxes,), into `images`
+    boxes_xyxy: Floats  # (boxes, 4)
+    class_ids: Ints  # (boxes,), the source's own
+    roles: Ints  # (boxes,), values of Role
+    visibility: Floats  # (boxes,), the visible fraction; 1 where not given
+    class_names: Mapping[int, str]
+    person_class: int
+    labelled: bool = True  # False for a held-out test split
+    target_lists: Mapping[str, TargetList] = field(default_factory=dict)  # by subset name
+
+    def image_path(self, image: Image) -> Path:
+        return self.source.parent / image.file_name
+
+    def rows_by_image(self) -> list[Ints]:
+        """Each image's rows, in file order."""
+        return group_rows(self.image_index, len(self.images))
+
+    def sha256(self) -> str:
+        """A hash of all that scoring reads, so the same however the files were saved."""
+        lists = sorted(self.target_lists.items())
+        header = [[image.id for image in self.images], [(name, t.count) for name, t in lists]]
+        digest = hashlib.sha256(json.dumps(header).encode())
+        order = np.argsort(self.image_index, kind="stable")
+        columns = [self.image_index, self.boxes_xyxy, self.roles, self.visibility]
+        for column in [*columns, *(targets.is_target for _, targets in lists)]:
+            digest.update(np.asarray(column)[order].astype("<f8").tobytes())
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """A detector's people. `image_ids` includes the images in which it found none."""
+
+    image_ids: tuple[ImageId, ...]
+    image_index: Ints  # (boxes,), into `image_ids`
+    boxes_xyxy: Floats  # (boxes, 4)
+    scores: Floats  # (boxes,)
+    source: str = "detections"  # for messages
+
+    @classmethod
+    def from_images(
+        cls, found: Mapping[ImageId, ArrayLike], source: str = "detections"
+    ) -> "Detections":
+        """From each image's rows of `x1 y1 x2 y2 score`, shape (n, 5); n may be 0."""
+        tables = [_as_table(rows, f"{source}, image {name}") for name, rows in found.items()]
+        table = np.concatenate([np.empty((0, 5)), *tables])
+        return cls(tuple(found), index_of_tables(tables), table[:, :4], table[:, 4], source)
+
+    def by_image(self) -> dict[ImageId, Floats]:
+        """The inverse of `from_images`."""
+        table = np.column_stack([self.boxes_xyxy, self.scores])
+        groups = group_rows(self.image_index, len(self.image_ids))
+        return {name: table[rows] for name, rows in zip(self.image_ids, groups, strict=True)}
+
+
+def _as_table(rows: ArrayLike, place: str) -> Floats:
+    table = np.asarray(rows, dtype=np.float64)
+    if table.size == 0:
+        return np.empty((0, 5))
+    if table.ndim != 2 or table.shape[1] != 5:
+        raise InputError(f"{place}: expected rows of x1 y1 x2 y2 score, found shape {table.shape}.")
+    check_count(len(table), limits.MAX_DETECTIONS_PER_IMAGE, place)
+    check_detections(table, lambda row: f"{place}, row {row + 1}")
+    return table
+
+
+def index_of_tables(tables: Sequence[Floats]) -> Ints:
+    """For the rows of `tables` joined end to end, the table that each came from."""
+    return np.repeat(np.arange(len(tables)), np.array([len(t) for t in tables], dtype=np.int64))
+
+
+def group_rows(index: Ints, groups: int) -> list[Ints]:
+    """For each value in `range(groups)`, the rows of `index` that hold it, ascending."""
+    ends = np.cumsum(np.bincount(index, minlength=groups))
+    return np.split(np.argsort(index, kind="stable"), ends)[:groups]
+
+
+def check_count(boxes: int, limit: int, place: str) -> None:
+    if boxes > limit:
+        raise InputError(f"{place}: {boxes:,} boxes in one image; the limit is {limit:,}.")
+
+
+def check_boxes(boxes_xyxy: Floats, place_of: Callable[[int], str]) -> None:
+    """Refuse NaN, absurd coordinates and swapped corners. A box of no width or height is fine."""
+    for row in np.flatnonzero(~(np.abs(boxes_xyxy) <= limits.MAX_COORDINATE_PX).all(axis=1)):
+        raise InputError(
+            f"{place_of(int(row))}: the box {_spell(boxes_xyxy[row])} holds NaN, infinity or a "
+            f"coordinate past {limits.MAX_COORDINATE_PX:,.0f}."
+        )
+    for row in np.flatnonzero((boxes_xyxy[:, 2:] < boxes_xyxy[:, :2]).any(axis=1)):
+        raise InputError(
+            f"{place_of(int(row))}: the corners of {_spell(boxes_xyxy[row])} are swapped. "
+            "It looks like xywh; expected x1 y1 x2 y2."
+        )
+
+
+def check_detections(table: Floats, place_of: Callable[[int], str]) -> None:
+    """`check_boxes`, for rows of `x1 y1 x2 y2 score`."""
+    check_boxes(table[:, :4], place_of)
+    for row in np.flatnonzero(~(np.abs(table[:, 4]) <= limits.MAX_SCORE)):
+        raise InputError(
+            f"{place_of(int(row))}: the score {table[row, 4]:g} is NaN, infinite or past "
+            f"{limits.MAX_SCORE:g}."
+        )
+
+
+def _spell(numbers: Floats) -> str:
+    return " ".join(f"{number:g}" for number in numbers)

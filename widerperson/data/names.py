@@ -1,0 +1,83 @@
+"""Joining detections to a split's images, however the ids are spelled."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePath, PurePosixPath
+
+from widerperson.data.model import Annotations, ImageId
+from widerperson.errors import InputError, some_of
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+
+
+def is_image_name(name: ImageId) -> bool:
+    return str(name).lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_clutter(relative_path: PurePath) -> bool:
+    """Whether a system or an editor left this file: `.DS_Store`, `._x.txt`, `__MACOSX/`."""
+    return any(part.startswith((".", "__MACOSX")) for part in relative_path.parts)
+
+
+def stem(name: ImageId) -> str:
+    """The name without folders or an image's suffix."""
+    path = PurePosixPath(str(name).strip().replace("\\", "/"))
+    return path.stem if is_image_name(path.name) else path.name
+
+
+def key(name: ImageId) -> str:
+    """What the spellings of one id have in common.
+
+    >>> key("000041"), key(41), key("Images/000041.JPG")
+    ('41', '41', '41')
+    """
+    return re.sub(r"^0+(?=\d+$)", "", stem(name))
+
+
+def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[int]:
+    """The position in `truth.images` of each name.
+
+    All names are read the same way, as ids or as file names: COCO numbers its images apart from
+    their files, so that 41 and `000041.jpg` can be two images.
+    """
+    ids = [image.id for image in truth.images]
+    file_names = [image.file_name for image in truth.images]
+    for exact in (_look_up(names, ids), _look_up(names, file_names)):
+        if -1 not in exact:
+            return exact
+
+    keys = [key(name) for name in names]
+    by_file = _look_up(keys, [key(file_name) for file_name in file_names])
+    by_id = _look_up(keys, [key(image_id) for image_id in ids])
+    # An integer beside COCO's integer ids is an id; a name with a suffix is a file.
+    if all(isinstance(name, int) for name in [*names, *ids]):
+        readings = [by_id]
+    elif all(map(is_image_name, names)):
+        readings = [by_file]
+    else:
+        readings = [by_id, by_file]
+
+    complete = [reading for reading in readings if -1 not in reading]
+    if not complete:
+        closest = min(readings, key=lambda reading: reading.count(-1))
+        strangers = [repr(name) for name, at in zip(names, closest, strict=True) if at == -1]
+        raise InputError(
+            f"{source}: has detections for {some_of(strangers)}, which name no single image of "
+            f"{truth.source}. Are they for another split?"
+        )
+    for name, first, second in zip(names, complete[0], complete[-1], strict=True):
+        if first != second:
+            raise InputError(
+                f"{source}: {name!r} is ambiguous. In {truth.source} it is the id of "
+                f"{file_names[first]} and the name of {file_names[second]}. Use whole file "
+                "names, or the ids as that file writes them."
+            )
+    return complete[0]
+
+
+def _look_up(names: Sequence[ImageId], known: Sequence[ImageId]) -> list[int]:
+    """Positions in `known`; -1 for a name that is there never or twice."""
+    times = Counter(known)
+    position = {name: at for at, name in enumerate(known) if times[name] == 1}
+    return [position.get(name, -1) for name in names]

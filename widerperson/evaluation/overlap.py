@@ -1,0 +1,36 @@
+"""Sizes and overlaps of `xyxy` boxes with continuous corners."""
+
+import numpy as np
+
+from widerperson.data.model import Floats
+
+
+def heights_px(boxes: Floats) -> Floats:
+    """Rounded to 1e-6 px: `(y + 50) - y` can be a hair under 50, which is a subset's edge."""
+    return np.round(boxes[:, 3] - boxes[:, 1], 6)
+
+
+def iou(first: Floats, second: Floats) -> Floats:
+    """Intersection over union, shape (n, m); 0 where neither box has an area."""
+    shared = _intersections(first, second)
+    return _ratio(shared, _areas(first)[:, None] + _areas(second) - shared)
+
+
+def covered_fraction(first: Floats, second: Floats) -> Floats:
+    """Intersection over the area of the first box, shape (n, m); 0 where that has no area."""
+    return _ratio(_intersections(first, second), _areas(first)[:, None])
+
+
+def _areas(boxes: Floats) -> Floats:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def _intersections(first: Floats, second: Floats) -> Floats:
+    a, b = first.T[:, :, None], second.T
+    width = np.minimum(a[2], b[2]) - np.maximum(a[0], b[0])
+    height = np.minimum(a[3], b[3]) - np.maximum(a[1], b[1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return np.divide(part, whole, out=np.zeros_like(part), where=part > 0)

@@ -1,0 +1,25 @@
+"""Finding the configs that ship with the package."""
+
+from pathlib import Path
+
+from widerperson.errors import InputError
+from widerperson.files import StrPath
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds the configs inside the package; a checkout holds them beside it.
+CONFIG_DIR = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
+
+
+def config_names() -> list[str]:
+    """The names of the shipped configs, such as `widerperson/frcnn_vgg16`."""
+    return sorted(f"{path.parent.name}/{path.stem}" for path in CONFIG_DIR.glob("[!_]*/*.py"))
+
+
+def config_path(name: StrPath) -> str:
+    """The file of the shipped config `name`, as the string that a config's `_base_` takes."""
+    path = CONFIG_DIR / f"{Path(name).as_posix().removeprefix('configs/').removesuffix('.py')}.py"
+    if not path.is_file():
+        raise InputError(
+            f"{name}: no such config. The shipped ones are {', '.join(config_names())}."
+        )
+    return str(path)
