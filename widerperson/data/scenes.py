@@ -96,7 +96,7 @@ def _street(rng: Generator, horizon: int) -> PIL.Image.Image:
         figures.draw_building(draw, building, rng)
     for foot in np.sort(rng.integers(horizon, HEIGHT_PX, size=12)):
         height = int(_height_at(foot, horizon) * rng.uniform(0.5, 1.1))
-        left = rng.integers(0, WIDTH_PX)
+        left = int(rng.integers(0, WIDTH_PX))
         figures.draw_clutter(draw, Box(left, foot - height, left + int(height * ASPECT), foot), rng)
     return picture
 
@@ -134,7 +134,7 @@ def _visible_parts(people: list[_Person]) -> list[tuple[float, Bools]]:
     for person in reversed(people):
         window = covered[person.box.y1 : person.box.y2, person.box.x1 : person.box.x2]
         visible = person.mask & ~window
-        parts.append((np.count_nonzero(visible) / np.count_nonzero(person.mask), visible))
+        parts.append((float(np.count_nonzero(visible) / np.count_nonzero(person.mask)), visible))
         window |= person.mask
     return parts[::-1]
 

@@ -7,7 +7,7 @@ from typing import Any
 from widerperson.evaluation.curves import Curve
 from widerperson.version import __version__
 
-RESULT_FORMAT_VERSION = 1
+VERSIONS: dict[str, Any] = {"format_version": 1, "widerperson_version": __version__}
 
 
 @dataclass(frozen=True)
@@ -38,5 +38,4 @@ class Result:
             name: {key: value for key, value in vars(subset).items() if key != "curve"}
             for name, subset in self.subsets.items()
         }
-        versions = {"format_version": RESULT_FORMAT_VERSION, "widerperson_version": __version__}
-        return versions | vars(self) | {"subsets": subsets}
+        return VERSIONS | vars(self) | {"subsets": subsets}

@@ -1,0 +1,22 @@
+custom_imports = dict(imports=["widerperson.plugin"])
+default_scope = "mmdet"
+runner_type = "PedestrianRunner"
+
+precision = "auto"  # mixed on a GPU, full on a CPU
+randomness = dict(seed=0)
+load_from = None
+resume = False
+
+default_hooks = dict(
+    logger=dict(type="LoggerHook", interval=20, log_metric_by_epoch=False),
+    # Two are kept because mmengine deletes the oldest before it writes the next.
+    checkpoint=dict(type="CheckpointHook", by_epoch=False, interval=2000, max_keep_ckpts=2),
+    progress=dict(type="ProgressHook"),
+    finite_loss=dict(type="FiniteLossHook"),
+)
+log_processor = dict(by_epoch=False, window_size=20)
+
+val_cfg = dict(type="ValLoop")
+test_cfg = dict(type="TestLoop")
+val_evaluator = dict(type="MissRateMetric")
+test_evaluator = dict(type="MissRateMetric")

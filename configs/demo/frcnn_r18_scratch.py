@@ -1,0 +1,40 @@
+# What `widerperson demo` trains: the small detector from random weights, on generated scenes.
+_base_ = "../custom/frcnn_r18_small.py"
+
+model = dict(
+    init_cfg=None,
+    backbone=dict(out_stages=(3,), frozen=False),
+    rpn_head=dict(in_channels=128),
+    roi_head=dict(
+        bbox_roi_extractor=dict(channels=128),
+        shared_head=dict(in_features=128 * 7 * 7, width=256),
+        bbox_head=dict(in_channels=256),
+    ),
+    train_cfg=dict(rpn_proposal=dict(nms_pre=600, max_per_img=150)),
+    test_cfg=dict(rpn=dict(nms_pre=1000, max_per_img=300)),
+)
+
+resize = dict(type="Resize", scale=(256, 192), keep_ratio=True)
+train_dataloader = dict(
+    dataset=dict(
+        pipeline=[
+            dict(type="LoadUprightImage"),
+            dict(type="LoadAnnotations"),
+            resize,
+            dict(type="RandomFlip", prob=0.5),
+            dict(type="IgnoreTinyPeople", min_height_px=20),
+            dict(type="PackDetInputs"),
+        ]
+    )
+)
+val_dataloader = dict(
+    dataset=dict(pipeline=[dict(type="LoadUprightImage"), resize, dict(type="PackDetInputs")])
+)
+test_dataloader = val_dataloader
+
+train_cfg = dict(max_iters=500, images_per_pass=None)
+optim_wrapper = dict(optimizer=dict(lr=0.001), paramwise_cfg=None)
+param_scheduler = [
+    dict(type="LinearLR", by_epoch=False, start_factor=0.1, end=20),
+    dict(type="CosineAnnealingLR", by_epoch=False, eta_min=0),
+]

@@ -1,0 +1,73 @@
+"""The command line: parse, call the library, print. Only a command that needs torch loads it."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from widerperson.cli import detectors, output, scoring, system
+from widerperson.errors import WiderPersonError
+from widerperson.version import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(detectors.demo)
+app.command()(system.doctor)
+app.command()(detectors.train)
+app.command()(detectors.test)
+app.command()(detectors.detect)
+app.command("eval")(scoring.evaluate)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _widerperson(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Dense pedestrian detection: train, test, and score with the official miss rate (MR)."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit. Set WIDERPERSON_TRACEBACK=1 to see where an error came from."""
+    with output.messages_on_stderr():
+        try:
+            app(_unfolded(sys.argv[1:] if arguments is None else arguments), "widerperson")
+        except (WiderPersonError, OSError) as error:
+            if os.environ.get("WIDERPERSON_TRACEBACK"):
+                raise
+            logging.getLogger(__name__).error("%s", str(error).strip())
+            sys.exit(1)
+
+
+def _unfolded(arguments: Sequence[str]) -> list[str]:
+    """Rewrite mmdet's options of several values, or of an optional one, which Typer lacks.
+
+    >>> _unfolded(["--cfg-options", "a=1", "b=2", "--resume", "iter_5.pth"])
+    ['--cfg-options', 'a=1', '--cfg-options', 'b=2', '--resume-from', 'iter_5.pth']
+    """
+    unfolded: list[str] = []
+    for argument in arguments:
+        is_value = not argument.startswith("-")
+        if is_value and "=" in argument and unfolded[-2:-1] == ["--cfg-options"]:
+            unfolded.append("--cfg-options")
+        elif is_value and unfolded[-1:] == ["--resume"]:
+            if argument == "auto":
+                continue
+            if argument.endswith(".pth"):
+                unfolded[-1] = "--resume-from"
+        unfolded.append(argument)
+    return unfolded

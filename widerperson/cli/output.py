@@ -1,0 +1,50 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from widerperson import progress
+from widerperson.evaluation import Result
+from widerperson.report.tables import result_table
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+stdout = Console(markup=False, highlight=False, emoji=False)
+_PREFIXES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", "bold red")}
+
+
+class _Handler(logging.Handler):
+    """Prints through the progress bar's console, which keeps the bar beneath the messages."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = Text.assemble(_PREFIXES.get(record.levelno, ""), record.getMessage())
+        progress.console.print(message, soft_wrap=True)
+
+
+@contextmanager
+def messages_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("widerperson"), _Handler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+
+
+def print_json(value: Mapping[str, object]) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_result(result: Result, as_json: bool = False) -> None:
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        stdout.print(result_table(result))

@@ -1,0 +1,9 @@
+"""Train, test and detect, as library calls."""
+
+import widerperson.plugin  # noqa: F401  first, so that a broken install gets our own message
+from widerperson.experiments.configs import load_config
+from widerperson.experiments.demo import demo
+from widerperson.experiments.detection import Detector, detect
+from widerperson.experiments.runs import Run, test, train
+
+__all__ = ["Detector", "Run", "demo", "detect", "load_config", "test", "train"]

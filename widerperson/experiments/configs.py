@@ -1,0 +1,79 @@
+"""Loading a config and applying the user's changes to it."""
+
+import argparse
+import copy
+import difflib
+import inspect
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config, DictAction
+from mmengine.runner import Runner
+
+from widerperson.errors import InputError, WiderPersonError
+from widerperson.files import StrPath
+from widerperson.plugin.config import SHARED_WITH_DATASETS, blamed_on, pedestrian_datasets
+from widerperson.shipped import config_path
+
+# Read by the runner although a config need not state them.
+_OPTIONAL_KEYS = (
+    *inspect.signature(Runner).parameters,
+    *SHARED_WITH_DATASETS,
+    *("precision", "custom_imports", "compile", "find_unused_parameters", "model_wrapper_cfg"),
+    *("sync_bn", "activation_checkpointing", "efficient_conv_bn_eval"),
+)
+
+
+def load_config(
+    config: Config | StrPath, options: Mapping[str, Any] | None = None, **settings: Any
+) -> Config:
+    """A file or a shipped name, with `options` such as `{"train_cfg.max_iters": 10}` applied.
+
+    `settings` are top-level options that are skipped when None.
+    """
+    loaded = copy.deepcopy(config) if isinstance(config, Config) else _read(config)
+    changes = {key: value for key, value in settings.items() if value is not None}
+    changes = {key: str(v) if isinstance(v, Path) else v for key, v in changes.items()}
+    changes = dict(options or {}) | changes
+    known = [*loaded, *_OPTIONAL_KEYS]
+    for key in changes:
+        if (top := key.split(".")[0]) not in known:
+            guess = "".join(f" Is it {word}?" for word in difflib.get_close_matches(top, known, 1))
+            raise InputError(f"{loaded.filename}: has no setting {top!r}.{guess}")
+    with blamed_on(loaded.filename):
+        # A saved config has these in each dataset, where they would win.
+        for dataset in pedestrian_datasets(loaded):
+            for key in changes.keys() & SHARED_WITH_DATASETS:
+                dataset.pop(key, None)
+        loaded.merge_from_dict(changes)
+    if "model" not in loaded:
+        raise InputError(f"{loaded.filename}: has no model. Is it only a part of a config?")
+    return loaded
+
+
+def parse_options(assignments: Sequence[str]) -> dict[str, Any]:
+    """`KEY=VALUE` strings, read as mmdet's `--cfg-options` reads them."""
+    parsed = argparse.Namespace(options={})
+    for assignment in assignments:
+        try:
+            DictAction([], "options")(None, parsed, [assignment])
+        except (ValueError, AssertionError):
+            raise InputError(
+                f"--cfg-options {assignment}: expected KEY=VALUE, with any brackets closed."
+            ) from None
+    return parsed.options
+
+
+def _read(name: StrPath) -> Config:
+    path = Path(name).expanduser()
+    path = path if path.is_file() else Path(config_path(name))
+    if path.suffix not in (".py", ".json", ".yaml", ".yml"):
+        raise InputError(f"{path}: expected a config, which is a .py file or a shipped name.")
+    try:
+        return Config.fromfile(path)
+    except WiderPersonError:
+        raise
+    except Exception as error:  # a config is Python, and can raise anything
+        cause = f"{type(error).__name__}: {error.__cause__ or error}".splitlines()[0]
+        raise InputError(f"{path}: cannot be loaded ({cause}).") from error

@@ -1,0 +1,115 @@
+"""Finding people in photos, from a checkpoint alone."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from mmdet.registry import MODELS
+from mmengine.config import ConfigDict
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.device import get_device
+from mmengine.registry import DefaultScope
+
+from widerperson.data import Detections, ImageId, names
+from widerperson.data.coco_results import write_coco_results
+from widerperson.data.images import checked_size_wh, read_rgb
+from widerperson.data.model import Floats
+from widerperson.errors import InputError
+from widerperson.files import StrPath
+from widerperson.plugin.checkpoints import load_weights, read_checkpoint
+from widerperson.plugin.config import blamed_on
+from widerperson.plugin.hooks import warn_of_cap
+from widerperson.plugin.metric import detection_rows
+from widerperson.plugin.precision import accelerate
+from widerperson.plugin.upstream.registries import require_registered
+from widerperson.progress import track
+from widerperson.report.pictures import DEFAULT_MIN_SCORE, save_picture
+
+DETECTIONS, PICTURES = "detections.json", "pictures"
+
+
+class Detector:
+    """The model that a checkpoint describes, on the GPU if there is one."""
+
+    def __init__(self, checkpoint: StrPath, precision: str | None = None) -> None:
+        saved = read_checkpoint(checkpoint)
+        meta = saved["meta"]
+        if not (meta.get("model") and meta.get("test_pipeline")):
+            raise InputError(
+                f"{checkpoint}: does not describe its model, as those from `widerperson train` "
+                "do. `widerperson test CONFIG CHECKPOINT` takes the model from a config."
+            )
+        require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
+        self.model_config = ConfigDict(meta["model"])
+        with blamed_on(checkpoint), DefaultScope.overwrite_default_scope("mmdet"):
+            self.model = MODELS.build(self.model_config)
+            self._pipeline = Compose(meta["test_pipeline"])
+        load_weights(self.model, saved["state_dict"], checkpoint)
+        accelerate(self.model.to(get_device()).eval(), precision or meta.get("precision", "full"))
+
+    @torch.no_grad()
+    def __call__(self, image: StrPath) -> Floats:
+        """Rows of `x1 y1 x2 y2 score` in pixels of the upright image, the best first."""
+        batch = pseudo_collate([self._pipeline(dict(img_path=str(image), img_id=0))])
+        [sample] = self.model.test_step(batch)
+        return detection_rows(sample.pred_instances)
+
+
+def detect(
+    checkpoint: StrPath,
+    inputs: Sequence[StrPath],
+    out: StrPath,
+    *,
+    min_score: float = DEFAULT_MIN_SCORE,
+    precision: str | None = None,
+    overwrite: bool = False,
+) -> Detections:
+    """Detect in images and folders of images, and write `detections.json` and `pictures/` in `out`.
+
+    The file has every detection, as COCO results whose ids are the images' paths from the folder
+    that holds them all. The pictures show those from `min_score` up.
+    """
+    out = Path(out).expanduser()
+    photos = _find_photos(inputs, (out / PICTURES).resolve())
+    taken = [name for name in (DETECTIONS, PICTURES) if (out / name).exists()]
+    if taken and not overwrite:
+        raise InputError(f"{out}: already has {taken[0]}. Choose another --out, or --overwrite.")
+    for path in track(photos.values(), "Checking images", len(photos)):
+        checked_size_wh(path)
+
+    detector = Detector(checkpoint, precision)
+    found: dict[ImageId, Floats] = {}
+    for name, path in track(photos.items(), "Detecting", len(photos)):
+        found[name] = detector(path)
+        picture = out / PICTURES / (name if name.endswith(".jpg") else f"{name}.jpg")
+        save_picture(picture, read_rgb(path), found[name], min_score)
+    warn_of_cap([len(rows) for rows in found.values()], detector.model_config)
+    detections = Detections.from_images(found)
+    write_coco_results(detections, out / DETECTIONS)
+    return detections
+
+
+def _find_photos(inputs: Sequence[StrPath], own_pictures: Path) -> dict[str, Path]:
+    """By name. Pictures from an earlier run are never taken for photos, so none is overwritten."""
+    paths: list[Path] = []
+    for given in inputs:
+        path = Path(os.path.normpath(Path(given).expanduser().absolute()))
+        if not path.exists():
+            raise InputError(f"{given}: no such file or folder.")
+        if path.resolve().is_relative_to(own_pictures):
+            raise InputError(f"{given}: lies where the pictures are written. Choose another --out.")
+        inside = [
+            file
+            for file in sorted(path.rglob("*"))
+            if names.is_image_name(file.name)
+            and not names.is_clutter(file.relative_to(path))
+            and not file.resolve().is_relative_to(own_pictures)
+        ]
+        if path.is_dir() and not inside:
+            raise InputError(f"{given}: holds no images ({' '.join(names.IMAGE_SUFFIXES)}).")
+        paths += inside or [path]
+    if not paths:
+        raise InputError("Give at least one image or folder.")
+    root = os.path.commonpath([path.parent for path in paths])
+    return {path.relative_to(root).as_posix(): path for path in paths}

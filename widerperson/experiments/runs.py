@@ -1,0 +1,105 @@
+"""Training and testing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from widerperson.data import Annotations, Detections
+from widerperson.data.coco_results import write_coco_results
+from widerperson.data.submission import write_submission
+from widerperson.errors import InputError
+from widerperson.evaluation import Result
+from widerperson.experiments.configs import load_config
+from widerperson.files import StrPath, unused_name, write_json
+from widerperson.plugin.config import pedestrian_datasets
+from widerperson.plugin.runner import PedestrianRunner, miss_rate_metric
+from widerperson.plugin.work_dir import RESULT, periodic_checkpoints
+
+
+@dataclass(frozen=True)
+class Run:
+    """`result` is None with no labelled split to score, and in all but the main process."""
+
+    folder: Path
+    result: Result | None
+    detections: Detections | None
+    detections_file: Path | None = None
+
+
+def train(
+    config: Config | StrPath,
+    *,
+    data_root: StrPath | None = None,
+    work_dir: StrPath | None = None,
+    resume: bool | StrPath = False,
+    overwrite: bool = False,
+    options: Mapping[str, Any] | None = None,
+) -> Run:
+    """Train, leaving `final.pth`, `config.py`, `run.log` and `result.json` in the work dir.
+
+    `resume` is a checkpoint, or True for the work dir's latest. A work dir that holds a run is
+    refused unless that is resumed or `overwrite` is set.
+    """
+    cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
+    cfg.work_dir = str(_work_dir(cfg))
+    if resume and overwrite:
+        raise InputError("Give --resume or --overwrite, not both.")
+    if not isinstance(resume, bool):
+        cfg.resume, cfg.load_from = True, str(resume)
+    # With nothing to resume yet, a fine-tuning run must still start from its `load_from`.
+    elif resume and (periodic_checkpoints(Path(cfg.work_dir)) or not cfg.get("load_from")):
+        cfg.resume, cfg.load_from = True, None
+    runner = PedestrianRunner.from_cfg(cfg)
+    runner.overwrite = overwrite
+    runner.train()
+    metric = miss_rate_metric(runner.val_loop)
+    return Run(Path(cfg.work_dir), metric and metric.result, metric and metric.detections)
+
+
+def test(
+    config: Config | StrPath,
+    checkpoint: StrPath,
+    *,
+    data_root: StrPath | None = None,
+    split: str | None = None,
+    work_dir: StrPath | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Run:
+    """Detect in a split (default: the config's, `val`) and score it if it has annotations.
+
+    Each call makes a new folder in the work dir, such as `test_val`, for `result.json` and the
+    detections: `submission.zip` for WiderPerson's layout, `detections.json` for COCO's.
+    """
+    cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
+    datasets = pedestrian_datasets(cfg, "test_dataloader")
+    if len(datasets) != 1:
+        raise InputError(f"{cfg.filename}: test_dataloader must have one PedestrianDataset.")
+    datasets[0]["split"] = split or datasets[0]["split"]
+    folder = unused_name(_work_dir(cfg) / f"test_{datasets[0]['split']}")
+    cfg.merge_from_dict(dict(work_dir=str(folder), load_from=str(checkpoint), resume=False))
+    runner = PedestrianRunner.from_cfg(cfg)
+    runner.test()
+
+    metric = miss_rate_metric(runner.test_loop)
+    if metric is None or metric.detections is None:
+        return Run(folder, None, None)
+    file = _write_detections(metric.detections, metric.truth, folder)
+    if metric.result:
+        write_json(folder / RESULT, metric.result.to_dict(), indent=2)
+    return Run(folder, metric.result, metric.detections, file)
+
+
+def _work_dir(cfg: Config) -> Path:
+    default = Path("work_dirs", Path(cfg.filename or "run").stem)
+    return Path(cfg.get("work_dir") or default).expanduser()
+
+
+def _write_detections(detections: Detections, truth: Annotations, folder: Path) -> Path:
+    if truth.format == "widerperson":
+        write_submission(detections, file := folder / "submission.zip")
+    else:
+        write_coco_results(detections, file := folder / "detections.json", truth.person_class)
+    return file

@@ -1,0 +1,87 @@
+"""The checkpoint format: tensors and plain data, with the model's description."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from torch import Tensor, nn
+
+from widerperson.errors import InputError, some_of
+from widerperson.files import StrPath, atomic
+from widerperson.plugin.upstream import pickles
+from widerperson.version import __version__
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_FORMAT_VERSION = 1
+_NO_USE_WITHOUT_LABELS = ("LoadAnnotations",)
+
+
+def describe(config: Config) -> dict[str, Any]:
+    """What a checkpoint must say for `detect` to need no config."""
+    dataset = (config.get("test_dataloader") or config.get("val_dataloader") or {}).get("dataset")
+    steps = (dataset or {}).get("pipeline", [])
+    return dict(
+        format_version=CHECKPOINT_FORMAT_VERSION,
+        widerperson_version=__version__,
+        model=config.model,
+        test_pipeline=[step for step in steps if step["type"] not in _NO_USE_WITHOUT_LABELS],
+        precision=config.get("precision", "full"),
+    )
+
+
+def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
+    with atomic(path) as temporary:
+        torch.save(_plain(checkpoint), temporary)
+
+
+def read_checkpoint(path: StrPath) -> dict[str, Any]:
+    """Ours, anyone's from mmdet, or a bare state dict; always with `meta` and `state_dict`."""
+    content = pickles.load(path)
+    checkpoint = content if "state_dict" in content else {"state_dict": content}
+    if not isinstance(checkpoint.get("meta"), dict):
+        checkpoint["meta"] = {}
+    if (version := checkpoint["meta"].get("format_version", 0)) > CHECKPOINT_FORMAT_VERSION:
+        raise InputError(
+            f"{path}: has checkpoint format {version}. Upgrade widerperson to read it."
+        )
+    checkpoint["state_dict"] = {
+        name.removeprefix("module."): value
+        for name, value in checkpoint["state_dict"].items()
+        if isinstance(value, Tensor)
+    }
+    return checkpoint
+
+
+def load_weights(
+    model: nn.Module, weights: Mapping[str, Tensor], source: object, strict: bool = True
+) -> None:
+    """Unless `strict`, a partial fit is a warning, as fine-tuning needs. No fit is never right."""
+    own = model.state_dict()
+    fitting = {name: w for name, w in weights.items() if name in own and w.shape == own[name].shape}
+    missing = [name for name in own if name not in fitting and "num_batches_tracked" not in name]
+    unused = [name for name in weights if name not in own]
+    faults = [f"lacks or has another shape for {some_of(missing)}"] if missing else []
+    faults += [f"has {some_of(unused)}, which the model does not"] if unused else []
+    if faults and (strict or not fitting):
+        raise InputError(f"{source}: does not fit the model. It {'; and it '.join(faults)}.")
+    if faults:
+        log.warning("%s: loaded in part. It %s.", source, "; and it ".join(faults))
+    model.load_state_dict(fitting, strict=False)
+
+
+def _plain(value: Any) -> Any:
+    """Only what `torch.load(weights_only=True)` accepts. Any other object becomes its `repr`."""
+    if isinstance(value, Tensor):
+        return value.detach().cpu()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+    return value if type(value) in (str, int, float, bool, type(None)) else repr(value)

@@ -1,0 +1,56 @@
+"""Settings that our configs state once, and checks that need no data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mmengine.config import Config
+
+from widerperson.errors import InputError
+from widerperson.plugin.upstream.registries import nested_dicts
+
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+SHARED_WITH_DATASETS = ("data_root", "person_category")
+
+
+def pedestrian_datasets(config: Config, *loaders: str) -> list[dict[str, Any]]:
+    """The settings of each `PedestrianDataset` in `loaders` (default: all), wrapped or not."""
+    return [
+        settings
+        for loader in loaders or LOADERS
+        for settings in nested_dicts(config.get(loader))
+        if settings.get("type") == "PedestrianDataset"
+    ]
+
+
+def complete(config: Config) -> None:
+    """Hand the top-level `data_root` to the datasets that have none, and check the classes.
+
+    A base config cannot do this itself: mmengine evaluates it before a child sets the value.
+    """
+    datasets = pedestrian_datasets(config)
+    for dataset in datasets:
+        for key in SHARED_WITH_DATASETS:
+            if config.get(key) is not None:
+                dataset.setdefault(key, config[key])
+        if dataset.get("data_root") is None:
+            raise InputError("This config names no dataset. Give its folder with --data-root.")
+    for part in nested_dicts(config.model):
+        if datasets and part.get("num_classes", 1) != 1:
+            raise InputError(
+                f"The config gives {part.get('type', 'the model')} {part['num_classes']} classes, "
+                "but the data has one, person. Set num_classes=1."
+            )
+    for loader in filter(None, map(config.get, LOADERS)):
+        if not loader.get("num_workers"):
+            loader["persistent_workers"] = False  # torch refuses the pair
+
+
+@contextmanager
+def blamed_on(config: object) -> Iterator[None]:
+    """While parts are built from a config, these errors come from a wrong name or setting in it."""
+    try:
+        yield
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = str(error).strip("'\"").split(" Please check")[0]
+        raise InputError(f"{config}: cannot be built ({type(error).__name__}: {cause}).") from error

@@ -1,0 +1,129 @@
+"""Any split that `read_annotations` opens, as an mmdet dataset."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mmdet.registry import DATASETS
+from mmengine.dataset import BaseDataset
+
+from widerperson.data import Annotations, Role, read_annotations
+from widerperson.data.images import check_images
+from widerperson.data.model import Ints
+from widerperson.errors import InputError
+from widerperson.evaluation.overlap import heights_px
+
+log = logging.getLogger(__name__)
+
+Sizes = list[tuple[int, int]]
+
+
+@DATASETS.register_module()
+class PedestrianDataset(BaseDataset):
+    """One class, `person`, and the regions to ignore. Every image is checked on loading.
+
+    Args:
+        data_root: the dataset's folder.
+        split: `train`, `val`, `test` or a name of your own.
+        ignore_regions: the paper's ignore handling. If False, ignored boxes are background, and
+            tiny people stay targets.
+        also_train_on: names of further classes to learn as people, such as `["rider"]`.
+        person_category: for COCO data whose people have an unusual category name.
+    """
+
+    def __init__(
+        self,
+        data_root: str,
+        split: str,
+        ignore_regions: bool = True,
+        also_train_on: Sequence[str] | str = (),
+        person_category: str | None = None,
+        **settings: Any,
+    ) -> None:
+        self.ignore_regions = ignore_regions
+        self.also_train_on = [also_train_on] if isinstance(also_train_on, str) else also_train_on
+        # The metric is handed only the metainfo, and reads the same split from it.
+        source = dict(path=str(data_root), split=str(split), person_category=person_category)
+        metainfo = dict(classes=("person",), annotations=source)
+        super().__init__(data_root=str(data_root), metainfo=metainfo, **settings)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        truth = read_annotations(**self.metainfo["annotations"])
+        sizes_wh = check_images(truth)
+        roles = self._roles(truth)
+        if not self.test_mode:
+            roles = _without_empty_boxes(truth, roles, sizes_wh)
+            if not (roles == Role.PERSON).any():
+                raise InputError(f"{truth.source}: has no annotated people to train on.")
+            log.info("%s", _census(truth, roles))
+            self._report_tiny_people(truth, roles, sizes_wh)
+        boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
+        return [
+            dict(
+                img_id=image.id,
+                img_path=str(truth.image_path(image)),
+                width=width,
+                height=height,
+                ignore_regions=self.ignore_regions,
+                instances=[
+                    dict(bbox=boxes[row], bbox_label=0, ignore_flag=is_ignored[row])
+                    for row in rows[roles[rows] != Role.BACKGROUND]
+                ],
+            )
+            for image, (width, height), rows in zip(
+                truth.images, sizes_wh, truth.rows_by_image(), strict=True
+            )
+        ]
+
+    def _report_tiny_people(self, truth: Annotations, roles: Ints, sizes_wh: Sizes) -> None:
+        steps = {type(step).__name__: step for step in self.pipeline.transforms}
+        box = getattr(steps.get("Resize") or steps.get("RandomResize"), "scale", ())
+        if not (self.ignore_regions and "IgnoreTinyPeople" in steps and np.shape(box) == (2,)):
+            return
+        zoom = (np.sort(np.array(box)) / np.sort(sizes_wh)).min(axis=1)[truth.image_index]
+        heights = (heights_px(truth.boxes_xyxy) * zoom)[roles == Role.PERSON]
+        limit = steps["IgnoreTinyPeople"].min_height_px
+        if tiny := np.count_nonzero(heights < limit):
+            log.log(
+                logging.WARNING if tiny > len(heights) / 4 else logging.INFO,
+                f"{tiny:,} of the {len(heights):,} targets are under {limit} px once resized to "
+                f"{box}, and are ignored.",
+            )
+
+    def _roles(self, truth: Annotations) -> Ints:
+        roles = truth.roles.copy()
+        if not self.ignore_regions:
+            roles[roles == Role.IGNORE] = Role.BACKGROUND
+        numbers = {name: number for number, name in truth.class_names.items()}
+        for name in self.also_train_on:
+            if name not in numbers:
+                raise InputError(
+                    f"{truth.source}: also_train_on names {name!r}, but the classes are "
+                    f"{', '.join(numbers)}."
+                )
+            roles[truth.class_ids == numbers[name]] = Role.PERSON
+        return roles
+
+
+def _without_empty_boxes(truth: Annotations, roles: Ints, sizes_wh: Sizes) -> Ints:
+    """Make boxes with no area inside their image background, and report those and the clipped."""
+    inside = truth.boxes_xyxy.clip(0, np.tile(sizes_wh, 2)[truth.image_index])
+    used = roles != Role.BACKGROUND
+    empty = used & (inside[:, 2:] <= inside[:, :2]).any(axis=1)
+    clipped = used & ~empty & (inside != truth.boxes_xyxy).any(axis=1)
+    if empty.any():
+        log.warning("%s: dropped %d boxes with no area in their image.", truth.source, empty.sum())
+    if clipped.any():
+        log.info("%s: clipped %d boxes to their image.", truth.source, clipped.sum())
+    return np.where(empty, Role.BACKGROUND, roles)
+
+
+def _census(truth: Annotations, roles: Ints) -> str:
+    meaning = {Role.PERSON: "targets", Role.IGNORE: "ignored", Role.BACKGROUND: "background"}
+    pairs, counts = np.unique(np.column_stack([roles, truth.class_ids]), axis=0, return_counts=True)
+    lines = [
+        f"  {count:>9,}  {truth.class_names[class_id]}: {meaning[role]}"
+        for (role, class_id), count in zip(pairs.tolist(), counts, strict=True)
+    ]
+    return "\n".join([f"Training on {len(truth.images):,} images of {truth.source}:", *lines])

@@ -1,0 +1,112 @@
+"""What a run shows, and what stops it."""
+
+import logging
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from mmdet.registry import HOOKS
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from widerperson.errors import TrainingError, some_of
+from widerperson.progress import Progress
+
+log = logging.getLogger(__name__)
+
+
+def warn_of_cap(found_per_image: Sequence[int], model_config: Mapping[str, Any]) -> None:
+    """Say so if an image has as many detections as the model may give."""
+    test = model_config.get("test_cfg") or {}
+    setting = "model.test_cfg.rcnn.max_per_img" if "rcnn" in test else "model.test_cfg.max_per_img"
+    cap = test.get("rcnn", test).get("max_per_img")
+    if full := list(found_per_image).count(cap):
+        log.warning("%d images reached the cap of %d detections (%s).", full, cap, setting)
+
+
+@HOOKS.register_module()
+class ProgressHook(Hook):
+    """Shows the step, the recent loss and the time left, and warns of capped detections."""
+
+    def __init__(self) -> None:
+        self._bar: Progress | None = None
+        self._losses: deque[float] = deque(maxlen=20)
+        self._found: list[int] = []
+
+    @master_only
+    def before_train_iter(self, runner: Runner, **step: Any) -> None:
+        self._bar = self._bar or Progress("Training", runner.max_iters, done=runner.iter)
+
+    @master_only
+    def after_train_iter(self, runner: Runner, outputs: Mapping[str, Any], **step: Any) -> None:
+        self._losses.append(outputs["loss"].item())
+        self._advance(f"loss {fmean(self._losses):.3f}")
+
+    @master_only
+    def before_val(self, runner: Runner) -> None:
+        self._start_detecting("Validating", len(runner.val_dataloader))
+
+    @master_only
+    def before_test(self, runner: Runner) -> None:
+        self._start_detecting("Testing", len(runner.test_dataloader))
+
+    @master_only
+    def after_val_iter(self, runner: Runner, outputs: Sequence[Any], **step: Any) -> None:
+        self._found += [len(sample.pred_instances) for sample in outputs]
+        self._advance()
+
+    @master_only
+    def after_val_epoch(self, runner: Runner, metrics: Mapping[str, Any]) -> None:
+        self.after_test_epoch(runner, metrics)
+        rates = [f"{k.split('/')[0]} {v:.2f}%" for k, v in metrics.items() if "/mr_" in k]
+        if rates and self._losses and runner.iter < runner.max_iters:
+            log.info("MR at iteration %d: %s", runner.iter, ", ".join(rates))
+
+    @master_only
+    def after_test_epoch(self, runner: Runner, metrics: Mapping[str, Any]) -> None:
+        self.close()
+        warn_of_cap(self._found, runner.cfg.model)
+
+    after_test_iter = after_val_iter
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.close()
+        self._bar = None
+
+    def _advance(self, note: str = "") -> None:
+        assert self._bar
+        self._bar.advance(note)
+
+    def _start_detecting(self, title: str, batches: int) -> None:
+        self.close()
+        self._found = []
+        self._bar = Progress(title, batches)
+
+
+@HOOKS.register_module()
+class FiniteLossHook(Hook):
+    """Stops at the first loss that is NaN or infinite, before a checkpoint can be saved."""
+
+    priority = "HIGHEST"
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any, outputs: Mapping[str, Any]
+    ) -> None:
+        if math.isfinite(outputs["loss"].item()):
+            return
+        terms = [k for k, v in outputs.items() if k != "loss" and not math.isfinite(v.item())]
+        images = [sample.get("img_path") for sample in data_batch["data_samples"]]
+        raise diverged(runner, f"the loss ({', '.join(terms)}) on {some_of(images)}")
+
+
+def diverged(runner: Runner, what: str) -> TrainingError:
+    rate = next(iter(runner.optim_wrapper.get_lr().values()))[0]
+    return TrainingError(
+        f"Training diverged at iteration {runner.iter + 1}, with a learning rate of {rate:g}: "
+        f"{what} became NaN or infinite. Earlier checkpoints are kept: --resume with a lower "
+        "optim_wrapper.optimizer.lr, a longer warm-up, or --precision full."
+    )

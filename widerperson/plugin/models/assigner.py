@@ -1,0 +1,113 @@
+"""Labelling anchors and proposals in a crowd."""
+
+import torch
+from mmdet.models.task_modules import AssignResult, BaseAssigner
+from mmdet.registry import TASK_UTILS
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+UNUSED, NEGATIVE = -1, 0  # mmdet's codes; a positive is its target's row plus 1
+_PAIRS_AT_ONCE = 2**22  # bounds memory: 660 people by 200,000 anchors would be 0.5 GB a temporary
+_RUNNERS_UP = 32  # candidates that each target keeps, for ties and for when its best is taken
+
+
+def assign(
+    candidates: Tensor,
+    targets: Tensor,
+    ignored: Tensor,
+    positive_iou: float,
+    negative_iou: float,
+    ignore_iof: float,
+    match_every_target: bool,
+) -> tuple[Tensor, Tensor]:
+    """Each candidate's code and highest IoU, shapes (n,). All boxes are `xyxy`; any may be empty.
+
+    A candidate is positive from `positive_iou` up, even inside an ignore region. It is negative
+    under `negative_iou`, unless one ignored box covers `ignore_iof` of it or more. With
+    `match_every_target`, a target's best candidates are positive however low their IoU, and each
+    target that overlaps any gets one to itself.
+    """
+    best_iou = candidates.new_zeros(len(candidates))
+    codes = torch.full_like(best_iou, NEGATIVE, dtype=torch.long)
+    if len(candidates) == 0:
+        return codes, best_iou
+
+    nearest, favourites = torch.zeros_like(codes), []
+    areas, step = _areas(candidates), max(1, _PAIRS_AT_ONCE // len(candidates))
+    for start in range(0, len(targets), step):
+        block = targets[start : start + step]
+        shared = _intersections(block, candidates)
+        iou = shared / (_areas(block)[:, None] + areas - shared).clamp(min=1e-6)
+        block_iou, block_row = iou.max(dim=0)
+        nearest = torch.where(block_iou > best_iou, block_row + start, nearest)
+        best_iou = torch.maximum(best_iou, block_iou)
+        if match_every_target:
+            favourites.append(iou.topk(min(_RUNNERS_UP, len(candidates)), dim=1))
+
+    codes.masked_fill_(best_iou >= negative_iou, UNUSED)
+    for start in range(0, len(ignored), step):
+        covered = _intersections(ignored[start : start + step], candidates).amax(dim=0)
+        codes.masked_fill_((covered >= ignore_iof * areas) & (covered > 0), UNUSED)
+    codes = torch.where(best_iou >= positive_iou, nearest + 1, codes)
+
+    if favourites:
+        ious, rows = (torch.cat(column) for column in zip(*favourites, strict=True))
+        # A small person lies wholly inside several anchors, which tie up to rounding.
+        tied = rows[(ious >= ious[:, :1] * (1 - 1e-4)) & (ious > 0)]
+        codes[tied] = nearest[tied] + 1
+        owners = _one_candidate_each(ious, rows)
+        codes[list(owners)] = codes.new_tensor(list(owners.values())) + 1
+    return codes, best_iou
+
+
+def _one_candidate_each(ious: Tensor, rows: Tensor) -> dict[int, int]:
+    """Candidate to target. The best-fitting target chooses first among its ranked `rows`."""
+    choices = rows.masked_fill(ious <= 0, -1).tolist()
+    owners: dict[int, int] = {}
+    for target in ious[:, 0].argsort(descending=True, stable=True).tolist():
+        free = next((row for row in choices[target] if row not in owners), -1)
+        if free >= 0:
+            owners[free] = target
+    return owners
+
+
+def _areas(boxes: Tensor) -> Tensor:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def _intersections(few: Tensor, many: Tensor) -> Tensor:
+    a, b = few.T[:, :, None], many.T.contiguous()
+    width = torch.minimum(a[2], b[2]).sub_(torch.maximum(a[0], b[0])).clamp_(min=0)
+    return width.mul_(torch.minimum(a[3], b[3]).sub_(torch.maximum(a[1], b[1])).clamp_(min=0))
+
+
+@TASK_UTILS.register_module()
+class CrowdAssigner(BaseAssigner):
+    """`assign`, in the place of `MaxIoUAssigner`.
+
+    That one has ignore regions off by default, forgets them in an image with no target, drops the
+    positives that lie in them, and leaves a small person with no anchor.
+    """
+
+    def __init__(
+        self,
+        pos_iou_thr: float,
+        neg_iou_thr: float,
+        match_every_target: bool,
+        ignore_iof_thr: float = 0.5,
+    ) -> None:
+        self._rule = (pos_iou_thr, neg_iou_thr, ignore_iof_thr, match_every_target)
+
+    @torch.no_grad()
+    def assign(
+        self,
+        pred_instances: InstanceData,
+        gt_instances: InstanceData,
+        gt_instances_ignore: InstanceData | None = None,
+        **unused: object,
+    ) -> AssignResult:
+        targets = gt_instances.bboxes
+        ignored = targets[:0] if gt_instances_ignore is None else gt_instances_ignore.bboxes
+        codes, best_iou = assign(pred_instances.priors, targets, ignored, *self._rule)
+        label_by_code = torch.cat([codes.new_tensor([-1]), gt_instances.labels])
+        return AssignResult(len(targets), codes, best_iou, label_by_code[codes.clamp(min=0)])

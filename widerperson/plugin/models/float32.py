@@ -1,0 +1,52 @@
+"""Heads whose last layers stay in float32 under mixed precision.
+
+bfloat16 has four values from 0.99 to 1, and the miss rate is decided among the top scores. Autocast
+never lowers an elementwise op, so all the scores and box arithmetic that follow are float32 too.
+"""
+
+import torch
+from mmdet.models import RetinaHead, RPNHead
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+
+
+class Float32Conv2d(nn.Conv2d):
+    @classmethod
+    def like(cls, conv: nn.Conv2d) -> "Float32Conv2d":
+        size = conv.kernel_size[0]
+        return cls(conv.in_channels, conv.out_channels, size, padding=size // 2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            return super().forward(features.float())
+
+
+@MODELS.register_module()
+class Float32Linear(nn.Linear):
+    """For a box head's `cls_predictor_cfg` and `reg_predictor_cfg`."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            return super().forward(features.float())
+
+
+@MODELS.register_module()
+class Float32RPNHead(RPNHead):
+    rpn_cls: nn.Conv2d
+    rpn_reg: nn.Conv2d
+
+    def _init_layers(self) -> None:
+        super()._init_layers()
+        self.rpn_cls = Float32Conv2d.like(self.rpn_cls)
+        self.rpn_reg = Float32Conv2d.like(self.rpn_reg)
+
+
+@MODELS.register_module()
+class Float32RetinaHead(RetinaHead):
+    retina_cls: nn.Conv2d
+    retina_reg: nn.Conv2d
+
+    def _init_layers(self) -> None:
+        super()._init_layers()
+        self.retina_cls = Float32Conv2d.like(self.retina_cls)
+        self.retina_reg = Float32Conv2d.like(self.retina_reg)

@@ -1,0 +1,32 @@
+"""Mixed precision and memory layout."""
+
+import torch
+from torch import nn
+
+from widerperson.errors import InputError
+
+PRECISIONS = ("auto", "mixed", "full")
+
+
+def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
+    """The type that convolutions run in; None for float32. `auto` is mixed on a GPU only."""
+    if precision not in PRECISIONS:
+        raise InputError(f"precision is {precision!r}; expected one of {', '.join(PRECISIONS)}.")
+    if precision == "full" or (precision == "auto" and device.type != "cuda"):
+        return None
+    before_ampere = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < 8
+    return torch.float16 if before_ampere else torch.bfloat16
+
+
+def accelerate(model: nn.Module, precision: str) -> torch.dtype | None:
+    """Put a model that is on its device in channels-last, and its forward pass under autocast.
+
+    Returns `autocast_dtype`. The layers that give logits and box offsets opt out: see `float32.py`.
+    """
+    device = next(model.parameters()).device
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d):
+            module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
+    if dtype := autocast_dtype(precision, device):
+        model.forward = torch.autocast(device.type, dtype)(model.forward)
+    return dtype

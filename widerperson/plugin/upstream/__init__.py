@@ -1,0 +1,25 @@
+"""Every work-around for mmdet 3.3.0, mmengine 0.10.7 and mmcv-lite 2.1.0.
+
+| Module        | What is broken without it                                               |
+|---------------|-------------------------------------------------------------------------|
+| `opencv`      | a missing system library fails deep inside an import                    |
+| `ops`         | mmdet cannot be imported without compiled mmcv, which no longer builds  |
+| `configs`     | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
+| `pickles`     | checkpoints do not load on torch 2.6 or later, or else run their code   |
+| `registries`  | a `type` can name any importable function                               |
+| `resume`      | resuming decodes every image that it skips                              |
+
+All of it happens in memory; no installed file is changed.
+"""
+
+from widerperson.plugin.upstream import opencv
+
+
+def install() -> None:
+    opencv.require()
+    # These import mmengine, and so OpenCV.
+    from widerperson.plugin.upstream import configs, ops, pickles
+
+    ops.install()
+    configs.install()
+    pickles.install()

@@ -1,0 +1,91 @@
+"""Loading checkpoints without running their code.
+
+mmengine pickles its log history into every checkpoint, and torch 2.6 and later refuse to unpickle
+that. Here each class or function that torch does not trust is replaced by one that does nothing,
+so the tensors load and the rest is inert.
+"""
+
+import pickle
+import zipfile
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+import safetensors.torch
+import torch
+from mmengine.runner import checkpoint as mmengine_checkpoint
+
+from widerperson.errors import InputError
+from widerperson.files import StrPath
+
+CAN_SUBSTITUTE = hasattr(torch.serialization, "get_unsafe_globals_in_checkpoint")  # torch 2.6
+
+
+class _Inert:
+    def __init__(self, *args: object, **kwargs: object) -> None: ...
+
+    def __setstate__(self, state: object) -> None: ...
+
+
+def install() -> None:
+    """Send mmengine's own loading, such as `init_cfg=dict(type="Pretrained")`, through `load`."""
+    if CAN_SUBSTITUTE:
+        mmengine_checkpoint.CheckpointLoader.register_scheme("", _load_for_mmengine, force=True)
+        mmengine_checkpoint.load_url = _load_for_mmengine
+
+
+def load(location: StrPath) -> dict[str, Any]:
+    """A torch or safetensors file, from a path or an http(s) address, with tensors on the CPU."""
+    path = _local_file(str(location))
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        with _untrusted_made_inert(path):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except OSError:
+        raise InputError(f"{path}: cannot be read as a checkpoint. Is it cut short?") from None
+    except Exception as error:  # an unpickler fed the wrong bytes can raise anything
+        raise InputError(f"{path}: {_cause(path, error)}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: holds no dictionary of weights. Save the model's state_dict().")
+    if isinstance(content.get("meta"), dict):
+        content["meta"].pop("config", None)  # Python source, which mmengine runs on resuming
+    return content
+
+
+def _load_for_mmengine(location: str, *args: object, **kwargs: object) -> dict[str, Any]:
+    return load(location)
+
+
+def _local_file(location: str) -> Path:
+    address = urlparse(location)
+    if address.scheme not in ("http", "https"):
+        if not (path := Path(location).expanduser()).is_file():
+            raise InputError(f"{location}: no such checkpoint file.")
+        return path
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(address.path).name)
+    if not path.is_file():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(location, str(path))
+        except OSError as error:
+            raise InputError(f"{location}: cannot be downloaded ({error}).") from None
+    return path
+
+
+def _untrusted_made_inert(path: Path) -> AbstractContextManager[Any]:
+    if not (CAN_SUBSTITUTE and zipfile.is_zipfile(path)):
+        return nullcontext()
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    return torch.serialization.safe_globals([(_Inert, name) for name in names])
+
+
+def _cause(path: Path, error: Exception) -> str:
+    if not (isinstance(error, pickle.UnpicklingError) and zipfile.is_zipfile(path)):
+        return "cannot be read as a checkpoint. It is cut short, or another kind of file."
+    newer = "" if CAN_SUBSTITUTE else " Torch 2.6 or later can take its tensors alone."
+    return (
+        f"holds Python objects that could run code, and was not loaded.{newer} If you trust the "
+        "file, load it yourself and save only its state_dict."
+    )
