@@ -2,9 +2,9 @@
 
 import logging
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from time import monotonic
 from typing import TypeVar
 
 from rich import progress
@@ -23,7 +23,7 @@ class Progress:
     def __init__(self, title: str, total: int, done: int = 0) -> None:
         self._title, self._total = title, total
         self._done = self._done_at_start = done
-        self._started = self._last_line = time.monotonic()
+        self._started = self._last_line = monotonic()
         self._shown = log.isEnabledFor(logging.INFO)
         self._bar = progress.Progress(
             progress.TextColumn(title, markup=False),
@@ -39,7 +39,7 @@ class Progress:
 
     def advance(self, note: str = "") -> None:
         self._done += 1
-        now = time.monotonic()
+        now = monotonic()
         seconds_per_step = (now - self._started) / (self._done - self._done_at_start)
         left = timedelta(seconds=round(seconds_per_step * (self._total - self._done)))
         status = f"{self._done:,}/{self._total:,}  {left} left  {note}".rstrip()

@@ -1,0 +1,68 @@
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+
+from tests.builders import photo, write
+from widerperson import read_detections
+from widerperson.data.images import read_rgb
+from widerperson.experiments import Detector
+from widerperson.report.pictures import save_picture
+
+
+@pytest.fixture
+def final(trained):
+    return trained.folder / "final.pth"
+
+
+def test_a_checkpoint_alone_finds_what_validation_found(cli, final, trained, scenes, tmp_path):
+    assert cli("detect", final, scenes / "Images" / "val_0001.jpg", "--out", tmp_path).code == 0
+    found = read_detections(tmp_path / "detections.json").by_image()["val_0001.jpg"]
+    np.testing.assert_allclose(found, trained.detections.by_image()["val_0001"], atol=1e-6)
+    assert read_rgb(tmp_path / "pictures" / "val_0001.jpg").shape == (384, 512, 3)
+
+
+def test_a_turned_photo_gives_the_boxes_of_the_upright_one(final, scenes, tmp_path):
+    upright, exif = PIL.Image.open(scenes / "Images" / "val_0000.jpg"), PIL.Image.Exif()
+    exif[0x0112] = 6
+    upright.save(tmp_path / "upright.png")
+    upright.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
+    detector = Detector(final)
+    np.testing.assert_array_equal(*(detector(tmp_path / f"{n}.png") for n in ("upright", "turned")))
+
+
+def test_names_stay_apart_and_no_photo_is_overwritten(cli, final, tmp_path):
+    names = ["a/1.jpg", "a/1.png", "b/1.JPG"]
+    originals = {name: photo(tmp_path / name).read_bytes() for name in names}
+    write(tmp_path / "a" / "._1.jpg", "junk")
+    assert cli("detect", final, tmp_path, "--out", tmp_path).code == 0
+    assert "--overwrite" in cli("detect", final, tmp_path, "--out", tmp_path).err
+    assert cli("detect", final, tmp_path, "--out", tmp_path, "--overwrite").code == 0
+    assert list(read_detections(tmp_path / "detections.json").image_ids) == names
+    assert len(list(tmp_path.glob("pictures/*/*.jpg"))) == 3
+    assert originals == {name: (tmp_path / name).read_bytes() for name in names}
+    done = cli("detect", final, tmp_path / "pictures", "--out", tmp_path, "--overwrite")
+    assert "where the pictures are written" in done.err
+
+
+def test_a_bad_photo_is_refused_before_anything_is_written(cli, final, tmp_path):
+    photo(tmp_path / "1.jpg")
+    write(tmp_path / "2.jpg", "junk")
+    assert "2.jpg: cannot be read" in cli("detect", final, tmp_path, "--out", tmp_path / "out").err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_checkpoint_cannot_name_a_function_to_call(cli, final, tmp_path):
+    saved = torch.load(final)
+    saved["meta"]["model"]["backbone"] = dict(type="os.mkdir", path=str(tmp_path / "ran"))
+    torch.save(saved, tmp_path / "odd.pth")
+    done = cli("detect", tmp_path / "odd.pth", photo(tmp_path / "1.jpg"), "--out", tmp_path)
+    assert "not a registered part" in done.err
+    assert not (tmp_path / "ran").exists()
+
+
+def test_only_confident_boxes_are_drawn(tmp_path):
+    rows = np.array([[10, 20, 40, 90, 0.9], [60, 20, 90, 90, 0.4]])
+    save_picture(tmp_path / "out.jpg", np.zeros((100, 100, 3), np.uint8), rows)
+    green = read_rgb(tmp_path / "out.jpg")[50, :, 1] > 128
+    assert np.flatnonzero(green).tolist() == [10, 11, 39, 40]

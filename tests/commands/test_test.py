@@ -1,0 +1,62 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+from tests.builders import TINY, as_options, box, coco
+from widerperson import evaluate, read_detections
+
+
+@pytest.fixture
+def run_test(cli, trained, scenes, tmp_path):
+    def run(*arguments, checkpoint=trained.folder / "final.pth", data_root=scenes):
+        places = ("--data-root", data_root, "--work-dir", tmp_path)
+        return cli("test", TINY, checkpoint, *places, *arguments)
+
+    return run
+
+
+def test_validation_test_and_eval_give_one_result(run_test, trained, scenes, tmp_path):
+    printed = json.loads(run_test("--json").out)
+    assert printed["detections"] > 0
+    assert printed == trained.result.to_dict()
+    assert printed == json.loads((tmp_path / "test_val" / "result.json").read_text())
+    assert printed == evaluate(scenes, tmp_path / "test_val" / "submission.zip").to_dict()
+
+
+def test_the_unlabelled_split_gets_a_submission(run_test, tmp_path):
+    printed = json.loads(run_test("--split", "test", "--json").out)
+    assert read_detections(printed["submission"]).image_ids == ("test_0000", "test_0001")
+    assert not (tmp_path / "test_test" / "result.json").exists()
+
+
+def test_coco_data_gets_the_citypersons_protocol_and_coco_results(run_test, tmp_path):
+    boxes = [box(9, 9, 30, 70, category_id=2)]
+    truth = coco(tmp_path / "data" / "val.json", boxes, 2, ("car", "person"), (120, 90))
+    printed = json.loads(run_test("--json", data_root=truth.parent).out)
+    assert printed["protocol"] == "citypersons"
+    assert printed == evaluate(truth, tmp_path / "test_val" / "detections.json").to_dict()
+
+
+def test_testing_in_the_training_folder_twice_replaces_nothing(run_test, trained, tmp_path):
+    shutil.copytree(trained.folder, tmp_path, dirs_exist_ok=True)
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    assert (run_test().code, run_test().code) == (0, 0)
+    assert before == {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    assert len(list(tmp_path.glob("test_val*/result.json"))) == 2
+
+
+def test_reaching_the_cap_warns(run_test):
+    done = run_test(*as_options({"model.test_cfg.rcnn.max_per_img": 5}))
+    assert "3 images reached the cap of 5" in done.err
+
+
+def test_a_checkpoint_of_another_model_or_a_later_format_is_refused(run_test, trained, tmp_path):
+    saved = torch.load(trained.folder / "final.pth")
+    del saved["state_dict"]["rpn_head.rpn_cls.bias"]
+    torch.save(saved, tmp_path / "other.pth")
+    assert "rpn_head.rpn_cls.bias" in run_test(checkpoint=tmp_path / "other.pth").err
+    saved["meta"]["format_version"] = 2
+    torch.save(saved, tmp_path / "later.pth")
+    assert "Upgrade widerperson" in run_test(checkpoint=tmp_path / "later.pth").err

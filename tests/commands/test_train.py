@@ -1,0 +1,151 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import mmdet
+import pytest
+import torch
+
+from tests.builders import QUICK, ROOT, TINY, as_options, box, coco, python, write
+from widerperson import config_path
+from widerperson.experiments import demo, load_config
+
+
+@pytest.fixture
+def train(cli, scenes, tmp_path):
+    def run(*arguments, config=TINY, data_root=scenes, options=()):
+        places = ("--data-root", data_root, "--work-dir", tmp_path / "run")
+        return cli("train", config, *places, *as_options(QUICK | dict(options)), *arguments)
+
+    return run
+
+
+def test_a_run_leaves_its_model_config_log_and_result(trained, scenes):
+    saved = torch.load(trained.folder / "final.pth", weights_only=True)
+    assert (saved["meta"]["format_version"], saved["meta"]["iter"]) == (1, 4)
+    assert load_config(trained.folder / "config.py").data_root == str(scenes)
+    assert "easy/mr_percent" in (trained.folder / "run.log").read_text()
+    assert json.loads((trained.folder / "result.json").read_text()) == trained.result.to_dict()
+
+
+def test_the_console_gets_a_few_lines_and_a_table(train):
+    done = train()
+    assert done.out.startswith("widerperson protocol, 3 images")
+    assert "rider: ignored" in done.err
+    assert len(done.err.splitlines()) < 20
+
+
+def test_a_finished_run_is_replaced_only_when_asked(train, trained, tmp_path):
+    shutil.copytree(trained.folder, tmp_path / "run")
+    final = tmp_path / "run" / "final.pth"
+    before = final.read_bytes()
+    assert "--overwrite" in train().err
+    assert train("--overwrite", data_root=tmp_path / "nowhere").code == 1
+    assert final.read_bytes() == before
+    assert train("--overwrite", options={"train_cfg.max_iters": 1}).code == 0
+    assert sorted(path.name for path in final.parent.glob("*.pth")) == ["final.pth", "iter_1.pth"]
+
+
+def test_a_run_killed_during_its_last_validation_is_scored_on_resuming(train, trained, tmp_path):
+    (tmp_path / "run").mkdir()
+    shutil.copy(trained.folder / "iter_4.pth", tmp_path / "run")
+    assert train("--resume").code == 0
+    assert json.loads((tmp_path / "run" / "result.json").read_text()) == trained.result.to_dict()
+
+
+def test_a_killed_run_resumes(train, scenes, tmp_path):
+    places = ["--data-root", scenes, "--work-dir", tmp_path / "run"]
+    endless = as_options(QUICK | {"train_cfg.max_iters": 10_000})
+    command = [sys.executable, ROOT / "tools/train.py", TINY, *places, *endless]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not list(tmp_path.glob("run/iter_*.pth")):
+            time.sleep(0.01)
+        process.kill()
+    reached = max(int(path.stem[5:]) for path in tmp_path.glob("run/iter_*.pth"))
+    done = train("--resume", options={"train_cfg.max_iters": reached + 2})
+    assert f"Resuming at {reached} of" in done.err
+    assert torch.load(tmp_path / "run" / "final.pth")["meta"]["iter"] == reached + 2
+
+
+def test_fine_tuning_starts_from_load_from_even_with_resume(train, trained, tmp_path):
+    options = {"load_from": trained.folder / "final.pth", "optim_wrapper.optimizer.lr": 0}
+    assert train("--resume", options=options).code == 0
+    start, end = (torch.load(folder / "final.pth") for folder in (trained.folder, tmp_path / "run"))
+    name = "rpn_head.rpn_cls.weight"
+    assert torch.equal(start["state_dict"][name], end["state_dict"][name])
+
+
+def test_a_nan_loss_stops_the_run_and_saves_nothing_broken(train, tmp_path):
+    done = train(options={"optim_wrapper.optimizer.lr": 1e30})
+    assert done.code == 1
+    assert "diverged at iteration 2" in done.err
+    assert "train_000" in done.err
+    assert not list(tmp_path.glob("run/*.pth"))
+
+
+def test_a_damaged_validation_image_is_found_before_the_first_step(train, scenes, tmp_path):
+    shutil.copytree(scenes, tmp_path / "data")
+    write(tmp_path / "data" / "Images" / "val_0002.jpg", "junk")
+    done = train(data_root=tmp_path / "data")
+    assert "val_0002.jpg: cannot be read" in done.err
+    assert "Running" not in done.err
+
+
+def test_data_with_no_people_fails_before_training(train, tmp_path):
+    coco(tmp_path / "train.json", [box(1, 2, 3, 40)], 1, ("car", "person"), (64, 48))
+    assert "no annotated people" in train(data_root=tmp_path).err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model.roi_head.bbox_head.num_classes": 80}, "80 classes"),
+        ({"trian_cfg.max_iters": 1}, "Is it train_cfg?"),
+        ({"train_cfg.max_iter": 1}, "max_iter"),
+        ({"model.backbone.type": "Nothing"}, "Nothing is not in the"),
+        ({"train_dataloader.dataset.also_train_on": "skier"}, "the classes are pedestrian"),
+        ({"precision": "half"}, "expected one of"),
+        ({"load_from": "absent.pth"}, "no such checkpoint"),
+    ],
+)
+def test_a_wrong_setting_is_one_message(train, options, message):
+    done = train(options=options)
+    assert done.code == 1
+    assert message in done.err.splitlines()[-1]
+
+
+def test_a_wrong_config_is_one_message(train, cli, tmp_path):
+    assert "widerperson/frcnn_vgg16" in train(config="frcnn").err
+    assert "SyntaxError" in train(config=write(tmp_path / "mine.py", "model = (")).err
+    assert "--data-root" in cli("train", TINY, "--work-dir", tmp_path).err
+    assert "KEY=VALUE" in train("--cfg-options", "lr").err
+
+
+def test_data_root_replaces_the_one_in_a_saved_config(train, trained, tmp_path):
+    done = train(config=trained.folder / "config.py", data_root=tmp_path / "elsewhere")
+    assert "elsewhere: no such file or folder" in done.err
+
+
+def test_mmdets_flags_are_accepted(train, trained):
+    flags = ["--auto-scale-lr", "--launcher", "none", "--local_rank", "0"]
+    done = train(*flags, "--resume", trained.folder / "iter_2.pth")
+    assert "Resuming at 2 of 4" in done.err
+    assert done.code == 0
+
+
+def test_mmdets_own_script_trains_our_config(scenes, tmp_path):
+    script = Path(mmdet.__file__).parent / ".mim" / "tools" / "train.py"
+    options = as_options(QUICK | {"data_root": scenes})
+    done = python(script, config_path(TINY), "--work-dir", tmp_path, *options)
+    assert done.returncode == 0, done.stderr
+    assert json.loads((tmp_path / "result.json").read_text())["images"] == 3
+
+
+def test_the_demo_learns_and_says_that_its_data_is_generated(tmp_path):
+    run = demo(tmp_path, scenes={"train": 40, "val": 10}, options={"train_cfg.max_iters": 100})
+    assert run.result.subsets["easy"].ap_percent > 20  # an untrained model has under 2
+    assert json.loads((tmp_path / "result.json").read_text())["generated_data"]
+    assert len(list(tmp_path.glob("pictures/*.jpg"))) == 8

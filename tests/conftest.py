@@ -1,0 +1,62 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.builders import QUICK, ROOT
+from widerperson.cli import main
+from widerperson.data.scenes import write_scenes
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Real data and the official tools' results on it, which may not be redistributed."""
+    folder = Path(os.environ.get("WIDERPERSON_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs the reference data: set WIDERPERSON_TEST_DATA to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def expected(reference):
+    return json.loads((reference / "expected.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    root = tmp_path_factory.mktemp("scenes")
+    for seed, (split, count) in enumerate({"train": 6, "val": 3, "test": 2}.items()):
+        write_scenes(root, split, count, np.random.default_rng(seed))
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """A finished run of a few steps. Tests must leave its folder as it is."""
+    from widerperson.experiments import train
+
+    folder = tmp_path_factory.mktemp("run")
+    return train("demo/frcnn_r18_scratch", data_root=scenes, work_dir=folder, options=QUICK)
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process. An error that would be a traceback fails the test."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Finished(stop.value.code, *capsys.readouterr())
+
+    return run

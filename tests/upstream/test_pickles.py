@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import torch
+from mmengine.logging import HistoryBuffer
+from mmengine.runner import CheckpointLoader
+
+from tests.builders import write
+from widerperson import InputError
+from widerperson.plugin.upstream import pickles
+from widerperson.plugin.upstream.registries import require_registered
+
+
+class Touches:
+    """Makes a file if it is ever really unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+@pytest.mark.skipif(not pickles.CAN_SUBSTITUTE, reason="needs torch 2.6")
+@pytest.mark.parametrize("load", [pickles.load, CheckpointLoader.load_checkpoint])
+def test_an_mmdet_checkpoint_gives_its_tensors_and_runs_nothing(tmp_path, load):
+    content = dict(
+        state_dict=dict(weight=torch.arange(3)),
+        message_hub=dict(log_scalars=dict(loss=HistoryBuffer([1.0], [1]))),
+        meta=dict(palette=np.ones(3), best=np.float64(1), config="print()"),
+        extra=Touches(tmp_path / "ran"),
+    )
+    torch.save(content, tmp_path / "theirs.pth")
+    loaded = load(str(tmp_path / "theirs.pth"))
+    assert loaded["state_dict"]["weight"].tolist() == [0, 1, 2]
+    assert "config" not in loaded["meta"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_objects_in_the_old_format_are_refused_unrun(tmp_path):
+    torch.save(
+        dict(extra=Touches(tmp_path / "ran")),
+        tmp_path / "old.pth",
+        _use_new_zipfile_serialization=False,
+    )
+    with pytest.raises(InputError, match=r"old\.pth"):
+        pickles.load(tmp_path / "old.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 10, 500])
+def test_a_file_cut_short_is_explained(tmp_path, kept_bytes):
+    torch.save(dict(weight=torch.ones(1000)), path := tmp_path / "cut.pth")
+    write(path, path.read_bytes()[:kept_bytes])
+    with pytest.raises(InputError, match="cut short"):
+        pickles.load(path)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        dict(type="pathlib.Path"),
+        dict(type="print"),
+        dict(type="nms if 1 else 0"),
+        dict(type=["FPN"]),
+        dict(type="FPN", _scope_="json"),
+    ],
+)
+def test_only_registered_names_are_built(part):
+    sound = dict(type="RetinaNet", norm=dict(type="BN"), nms=dict(type="soft_nms"))
+    require_registered(sound, "file.pth")
+    with pytest.raises(InputError, match=r"file\.pth"):
+        require_registered(sound | dict(neck=[part]), "file.pth")
