@@ -11,13 +11,14 @@ model = dict(
     roi_head=dict(
         bbox_roi_extractor=dict(channels=256),
         shared_head=dict(type="FullyConnectedRoILayers", in_features=256 * 7 * 7, width=512),
-        bbox_head=dict(in_channels=512),
+        # Smooth L1's gradient fades near the target, and a short schedule leaves boxes loose.
+        bbox_head=dict(in_channels=512, loss_bbox=dict(_delete_=True, type="L1Loss")),
     ),
     train_cfg=dict(rpn_proposal=dict(nms_pre=2000, max_per_img=500)),
-    test_cfg=dict(rpn=dict(nms_pre=4000, max_per_img=1000)),
+    test_cfg=dict(rpn=dict(nms_pre=4000, max_per_img=500)),
 )
 
-size = (448, 448)  # an image is resized to fit in this
+size = (384, 384)  # an image is resized to fit in this
 train_dataloader = dict(
     num_workers=0,
     dataset=dict(
@@ -25,7 +26,7 @@ train_dataloader = dict(
             dict(type="LoadUprightImage"),
             dict(type="LoadAnnotations"),
             # A small dataset has few people of each size.
-            dict(type="RandomResize", scale=size, ratio_range=(0.55, 1.0), keep_ratio=True),
+            dict(type="RandomResize", scale=size, ratio_range=(0.6, 1.15), keep_ratio=True),
             dict(type="RandomFlip", prob=0.5),
             dict(type="IgnoreTinyPeople", min_height_px=20),
             dict(type="PackDetInputs"),
@@ -45,10 +46,10 @@ val_dataloader = dict(
 test_dataloader = val_dataloader
 
 # One image at a time: padding two to the same size would waste a third of a CPU's work.
-train_cfg = dict(max_iters=1400, val_interval=10_000, images_per_pass=1)
+train_cfg = dict(max_iters=1500, val_interval=10_000, images_per_pass=1)
 # AdamW, not the paper's SGD: the new layers have only a few steps in which to learn.
 optim_wrapper = dict(
-    optimizer=dict(_delete_=True, type="AdamW", lr=0.0003, weight_decay=0.05),
+    optimizer=dict(_delete_=True, type="AdamW", lr=0.0004, weight_decay=0.05),
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.3))),
 )
 param_scheduler = [

@@ -11,7 +11,7 @@ model = dict(
         bbox_head=dict(in_channels=256),
     ),
     train_cfg=dict(rpn_proposal=dict(nms_pre=600, max_per_img=150)),
-    test_cfg=dict(rpn=dict(nms_pre=1000, max_per_img=300)),
+    test_cfg=dict(rpn=dict(nms_pre=2000, max_per_img=400)),
 )
 
 resize = dict(type="Resize", scale=(256, 192), keep_ratio=True)
@@ -32,7 +32,7 @@ val_dataloader = dict(
 )
 test_dataloader = val_dataloader
 
-train_cfg = dict(max_iters=500, images_per_pass=None)
+train_cfg = dict(max_iters=400, images_per_pass=None)
 optim_wrapper = dict(optimizer=dict(lr=0.001), paramwise_cfg=None)
 param_scheduler = [
     dict(type="LinearLR", by_epoch=False, start_factor=0.1, end=20),

@@ -1,5 +1,6 @@
 """Settings that our configs state once, and checks that need no data."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -42,7 +43,8 @@ def complete(config: Config) -> None:
                 "but the data has one, person. Set num_classes=1."
             )
     for loader in filter(None, map(config.get, LOADERS)):
-        if not loader.get("num_workers"):
+        loader["num_workers"] = min(loader.get("num_workers", 0), os.cpu_count() or 1)
+        if not loader["num_workers"]:
             loader["persistent_workers"] = False  # torch refuses the pair
 
 
