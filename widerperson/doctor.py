@@ -77,11 +77,12 @@ def _plugin() -> Iterator[Finding]:
 
 def _device_and_ops() -> Iterator[Finding]:
     import torch
+    from mmengine.device import get_device
 
     from widerperson.plugin.precision import autocast_dtype
     from widerperson.plugin.probes import probes
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = get_device()
     if device == "cuda":
         dtype = str(autocast_dtype("auto", torch.device(device))).removeprefix("torch.")
         gpus = f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
@@ -92,7 +93,7 @@ def _device_and_ops() -> Iterator[Finding]:
             "CUDA_VISIBLE_DEVICES and install the torch that pytorch.org gives for your driver"
         )
         hint = unseen if shutil.which("nvidia-smi") else ""
-        yield Finding("device", f"CPU, {torch.get_num_threads()} threads, float32{hint}")
+        yield Finding("device", f"{device}, {torch.get_num_threads()} threads, float32{hint}")
 
     def run(probe: Callable[[str], bool], source: str) -> str:
         if not probe(device):

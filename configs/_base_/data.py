@@ -1,4 +1,5 @@
 data_root = "data/WiderPerson"
+input_size = None  # if set, replaces the scale of every resize
 
 # The short edge becomes 800 px, unless the long edge would pass 1,400.
 resize = dict(type="Resize", scale=(1400, 800), keep_ratio=True)
@@ -35,3 +36,4 @@ val_dataloader = dict(
     ),
 )
 test_dataloader = val_dataloader
+del resize  # left here, it would look like a setting that one can change

@@ -9,6 +9,7 @@ model = dict(
     backbone=dict(type="DilatedResNet", depth=18),
     rpn_head=dict(in_channels=256, feat_channels=128),
     roi_head=dict(
+        type="ScoreFusingRoIHead",
         bbox_roi_extractor=dict(channels=256),
         shared_head=dict(type="FullyConnectedRoILayers", in_features=256 * 7 * 7, width=512),
         # Smooth L1's gradient fades near the target, and a short schedule leaves boxes loose.
@@ -18,7 +19,7 @@ model = dict(
     test_cfg=dict(rpn=dict(nms_pre=4000, max_per_img=500)),
 )
 
-size = (384, 384)  # an image is resized to fit in this
+# Images are resized to fit in 384 px. For small people in large images, set input_size.
 train_dataloader = dict(
     num_workers=0,
     dataset=dict(
@@ -26,7 +27,7 @@ train_dataloader = dict(
             dict(type="LoadUprightImage"),
             dict(type="LoadAnnotations"),
             # A small dataset has few people of each size.
-            dict(type="RandomResize", scale=size, ratio_range=(0.6, 1.15), keep_ratio=True),
+            dict(type="RandomResize", scale=(384, 384), ratio_range=(0.6, 1.15), keep_ratio=True),
             dict(type="RandomFlip", prob=0.5),
             dict(type="IgnoreTinyPeople", min_height_px=20),
             dict(type="PackDetInputs"),
@@ -38,14 +39,14 @@ val_dataloader = dict(
     dataset=dict(
         pipeline=[
             dict(type="LoadUprightImage"),
-            dict(type="Resize", scale=size, keep_ratio=True),
+            dict(type="Resize", scale=(384, 384), keep_ratio=True),
             dict(type="PackDetInputs"),
         ]
     ),
 )
 test_dataloader = val_dataloader
 
-# One image at a time: padding two to the same size would waste a third of a CPU's work.
+# One image at a time: padding two to the same size would waste much of a CPU's work.
 train_cfg = dict(max_iters=1500, val_interval=10_000, images_per_pass=1)
 # AdamW, not the paper's SGD: the new layers have only a few steps in which to learn.
 optim_wrapper = dict(

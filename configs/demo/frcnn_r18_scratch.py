@@ -6,6 +6,7 @@ model = dict(
     backbone=dict(out_stages=(3,), frozen=False),
     rpn_head=dict(in_channels=128),
     roi_head=dict(
+        type="ChunkedRoIHead",  # the paper's scoring
         bbox_roi_extractor=dict(channels=128),
         shared_head=dict(in_features=128 * 7 * 7, width=256),
         bbox_head=dict(in_channels=256),
@@ -31,6 +32,7 @@ val_dataloader = dict(
     dataset=dict(pipeline=[dict(type="LoadUprightImage"), resize, dict(type="PackDetInputs")])
 )
 test_dataloader = val_dataloader
+del resize
 
 train_cfg = dict(max_iters=400, images_per_pass=None)
 optim_wrapper = dict(optimizer=dict(lr=0.001), paramwise_cfg=None)

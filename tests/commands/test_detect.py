@@ -2,11 +2,16 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
+from mmdet.registry import MODELS
+from mmengine.registry import init_default_scope
 
 from tests.builders import photo, write
 from widerperson import read_detections
 from widerperson.data.images import read_rgb
-from widerperson.experiments import Detector
+from widerperson.experiments import Detector, load_config
+from widerperson.plugin.checkpoints import describe, write_checkpoint
+from widerperson.plugin.config import complete
+from widerperson.shipped import config_names
 from widerperson.report.pictures import save_picture
 
 
@@ -22,6 +27,19 @@ def test_a_checkpoint_alone_finds_what_validation_found(cli, final, trained, sce
     assert read_rgb(tmp_path / "pictures" / "val_0001.jpg").shape == (384, 512, 3)
 
 
+@pytest.mark.parametrize("name", config_names())
+def test_every_shipped_model_is_rebuilt_from_its_checkpoint_alone(name, tmp_path):
+    init_default_scope("mmdet")
+    changes = {"input_size": 64} | ({"model.test_cfg.rpn.max_per_img": 2} if "rcnn" in name else {})
+    config = load_config(name, changes, data_root="unused")
+    complete(config)
+    weights = MODELS.build(config.model).state_dict()
+    write_checkpoint(dict(meta=describe(config), state_dict=weights), tmp_path / "final.pth")
+    detector = Detector(tmp_path / "final.pth")
+    (tmp_path / "final.pth").unlink()  # up to half a gigabyte
+    assert detector(photo(tmp_path / "1.jpg")).shape[1] == 5
+
+
 def test_a_turned_photo_gives_the_boxes_of_the_upright_one(final, scenes, tmp_path):
     upright, exif = PIL.Image.open(scenes / "Images" / "val_0000.jpg"), PIL.Image.Exif()
     exif[0x0112] = 6
@@ -35,7 +53,8 @@ def test_names_stay_apart_and_no_photo_is_overwritten(cli, final, tmp_path):
     names = ["a/1.jpg", "a/1.png", "b/1.JPG"]
     originals = {name: photo(tmp_path / name).read_bytes() for name in names}
     write(tmp_path / "a" / "._1.jpg", "junk")
-    assert cli("detect", final, tmp_path, "--out", tmp_path).code == 0
+    write(tmp_path / "b" / "2.HEIC", "junk")
+    assert "skipped 2.HEIC" in cli("detect", final, tmp_path, "--out", tmp_path).err
     assert "--overwrite" in cli("detect", final, tmp_path, "--out", tmp_path).err
     assert cli("detect", final, tmp_path, "--out", tmp_path, "--overwrite").code == 0
     assert list(read_detections(tmp_path / "detections.json").image_ids) == names

@@ -47,6 +47,15 @@ def test_testing_in_the_training_folder_twice_replaces_nothing(run_test, trained
     assert len(list(tmp_path.glob("test_val*/result.json"))) == 2
 
 
+def test_other_anchors_are_refused_and_another_size_is_pointed_out(run_test):
+    done = run_test(*as_options({"model.rpn_head.anchor_generator.ratios": "[1.0]"}))
+    assert done.code == 1
+    assert "other values of model.rpn_head.anchor_generator.ratios" in done.err
+    done = run_test(*as_options({"input_size": 128}))
+    assert done.code == 0
+    assert "resized or prepared test images otherwise" in done.err
+
+
 def test_reaching_the_cap_warns(run_test):
     done = run_test(*as_options({"model.test_cfg.rcnn.max_per_img": 5}))
     assert "3 images reached the cap of 5" in done.err

@@ -26,7 +26,7 @@ def train(cli, scenes, tmp_path):
 def test_a_run_leaves_its_model_config_log_and_result(trained, scenes):
     saved = torch.load(trained.folder / "final.pth", weights_only=True)
     assert (saved["meta"]["format_version"], saved["meta"]["iter"]) == (1, 4)
-    assert load_config(trained.folder / "config.py").data_root == str(scenes)
+    assert load_config(trained.folder / "resolved_config.py").data_root == str(scenes)
     assert "easy/mr_percent" in (trained.folder / "run.log").read_text()
     assert json.loads((trained.folder / "result.json").read_text()) == trained.result.to_dict()
 
@@ -47,6 +47,37 @@ def test_a_finished_run_is_replaced_only_when_asked(train, trained, tmp_path):
     assert final.read_bytes() == before
     assert train("--overwrite", options={"train_cfg.max_iters": 1}).code == 0
     assert sorted(path.name for path in final.parent.glob("*.pth")) == ["final.pth", "iter_1.pth"]
+
+
+def test_another_runs_checkpoint_is_not_resumed_into_a_used_folder(train, trained, tmp_path):
+    write(tmp_path / "run" / "final.pth", "mine")
+    assert "already holds a run" in train("--resume", trained.folder / "iter_2.pth").err
+
+
+def test_overwriting_never_deletes_the_weights_to_start_from(train, trained, tmp_path):
+    shutil.copytree(trained.folder, tmp_path / "run")
+    done = train("--overwrite", options={"load_from": tmp_path / "run" / "final.pth"})
+    assert "would delete it" in done.err
+
+
+def test_the_config_of_a_resumed_run_starts_a_new_one(train, trained, tmp_path):
+    train(options={"resume": True, "load_from": trained.folder / "iter_4.pth"})
+    saved = load_config(tmp_path / "run" / "resolved_config.py")
+    assert (saved.resume, saved.load_from) == (False, None)
+
+
+def test_input_size_reaches_every_pipeline(train, tmp_path):
+    train(options={"input_size": 96})
+    saved = load_config(tmp_path / "run" / "resolved_config.py")
+    assert saved.train_dataloader.dataset.pipeline[2].scale == (96, 96)
+    assert saved.val_dataloader.dataset.pipeline[1].scale == (96, 96)
+    assert saved.test_dataloader.dataset.pipeline[1].scale == (96, 96)
+
+
+def test_one_of_mmdets_backbones_can_be_swapped_in(train, tmp_path):
+    backbone = 'dict(_delete_=True, type="ResNet", depth=18, out_indices=[1])'
+    text = f'_base_ = "widerperson::{TINY}"\nmodel = dict(feature_stride=8, backbone={backbone})'
+    assert train(config=write(tmp_path / "mine.py", text)).code == 0
 
 
 def test_a_run_killed_during_its_last_validation_is_scored_on_resuming(train, trained, tmp_path):
@@ -107,6 +138,8 @@ def test_data_with_no_people_fails_before_training(train, tmp_path):
         ({"train_cfg.max_iter": 1}, "max_iter"),
         ({"model.backbone.type": "Nothing"}, "Nothing is not in the"),
         ({"train_dataloader.dataset.also_train_on": "skier"}, "the classes are pedestrian"),
+        ({"resize.scale": 1}, "no setting 'resize'"),
+        ({"input_size": "large"}, "expected pixels"),
         ({"precision": "half"}, "expected one of"),
         ({"load_from": "absent.pth"}, "no such checkpoint"),
     ],
@@ -125,7 +158,7 @@ def test_a_wrong_config_is_one_message(train, cli, tmp_path):
 
 
 def test_data_root_replaces_the_one_in_a_saved_config(train, trained, tmp_path):
-    done = train(config=trained.folder / "config.py", data_root=tmp_path / "elsewhere")
+    done = train(config=trained.folder / "resolved_config.py", data_root=tmp_path / "elsewhere")
     assert "elsewhere: no such file or folder" in done.err
 
 
@@ -146,6 +179,6 @@ def test_mmdets_own_script_trains_our_config(scenes, tmp_path):
 
 def test_the_demo_learns_and_says_that_its_data_is_generated(tmp_path):
     run = demo(tmp_path, scenes={"train": 40, "val": 10}, options={"train_cfg.max_iters": 100})
-    assert run.result.subsets["easy"].ap_percent > 20  # an untrained model has under 2
+    assert run.result.subsets["easy"].ap_percent > 20
     assert json.loads((tmp_path / "result.json").read_text())["generated_data"]
     assert len(list(tmp_path.glob("pictures/*.jpg"))) == 8

@@ -56,8 +56,10 @@ def test_two_categories_of_people_are_ambiguous_unless_one_is_unused(file):
 
 def test_a_byte_order_mark_and_numbers_in_quotes_change_nothing(file):
     clean = read_annotations(coco(file, [box(1, 2, 3, 4)])).sha256()
-    coco(file, [box("1", "2.0", 3, 4, image_id="1", category_id=1.0, iscrowd="0")])
-    write(file, "\ufeff" + json.dumps(json.loads(file.read_text()), indent=1).replace("\n", "\r\n"))
+    coco(file, [box("1", "2.0", 3, 4, image_id="001", category_id=1.0, iscrowd="0")])
+    content = json.loads(file.read_text())
+    content["images"][0]["id"] = "1"
+    write(file, "\ufeff" + json.dumps(content, indent=1).replace("\n", "\r\n"))
     assert read_annotations(file).sha256() == clean
 
 
@@ -70,6 +72,7 @@ def test_a_byte_order_mark_and_numbers_in_quotes_change_nothing(file):
         (box(1, 2, 3, 4, image_id=9), "id of one of the images; found 9"),
         (box(1, 2, 3, 4, category_id=9), "one of the categories"),
         (box(1, 2, 3, 4, ignore="maybe"), "whole number"),
+        (dict(image_id=1, bbox=[1, 2, 3, 4], label=2), "category_id.*found nothing"),
         ("text", "expected an object"),
     ],
 )
@@ -100,6 +103,13 @@ def test_a_release_written_as_coco_keeps_classes_and_roles(tmp_path, file):
     for column in ("boxes_xyxy", "class_ids", "roles"):
         assert getattr(again, column).tolist() == getattr(truth, column).tolist()
     assert COCO(file).getAnnIds(imgIds=41, iscrowd=False) == [1]
+
+
+def test_leftovers_of_another_layout_do_not_hide_the_json(file, tmp_path):
+    write(tmp_path / "Annotations" / "1.xml", "")
+    write(tmp_path / "val.txt", "1")
+    coco(file, [])
+    assert read_annotations(tmp_path).format == "coco"
 
 
 def test_results_read_back_as_written(tmp_path):

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -41,6 +43,12 @@ def test_pixels_and_size_follow_the_exif_orientation(tmp_path, orientation, suff
 def test_other_modes_become_eight_bit_rgb(tmp_path, mode, grey):
     PIL.Image.new(mode, (3, 2), grey).save(tmp_path / "grey.png")
     np.testing.assert_array_equal(read_rgb(tmp_path / "grey.png"), np.full((2, 3, 3), 100))
+
+
+def test_a_mistyped_exif_tag_does_not_matter(tmp_path):
+    entries = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    block = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    assert read_rgb(photo(tmp_path / "odd.jpg", exif=block)).shape == (64, 48, 3)
 
 
 def test_missing_and_damaged_images_are_all_counted(tmp_path):

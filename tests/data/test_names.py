@@ -35,7 +35,7 @@ def test_a_name_that_could_be_two_images_is_refused(numbered_apart):
         locate(["000001"], numbered_apart, "")
 
 
-@pytest.mark.parametrize("name", [77, "000003.jpg", "other"])
+@pytest.mark.parametrize("name", [77, "000003.jpg", "other", "train/000001.jpg"])
 def test_an_image_outside_the_split_is_refused(numbered_apart, name):
     with pytest.raises(InputError, match=f"{name!r}.*another split"):
         locate([name], numbered_apart, "")

@@ -58,7 +58,7 @@ def test_a_bad_submission_names_the_cause(submission, files, message):
         read_detections(submission(files))
 
 
-def test_an_oversized_file_is_refused(submission, monkeypatch):
+def test_an_oversized_file_is_refused(submission):
     path = submission({"1.txt": " " * (limits.MAX_TEXT_BYTES + 1)})
     with pytest.raises(InputError, match="past the limit of 32 MiB"):
         read_detections(path)
@@ -92,7 +92,9 @@ def test_writing_never_replaces_a_folder_of_files(tmp_path):
     assert kept.read_text() == "mine"
 
 
-@pytest.mark.parametrize("rows", [[[1, 2, 3, 4]], [[1, 2, 3, 4, np.nan]], [[9, 9, 3, 4, 1]]])
+@pytest.mark.parametrize(
+    "rows", [[[1, 2, 3, 4]], [[1], [1, 2]], [[1, 2, 3, 4, np.nan]], [[9, 9, 3, 4, 1]]]
+)
 def test_arrays_from_python_are_checked_as_files_are(rows):
     with pytest.raises(InputError, match="image 7"):
         Detections.from_images({7: rows})

@@ -77,6 +77,21 @@ def test_chunks_change_neither_outputs_nor_gradients():
     torch.testing.assert_close(*outcomes)
 
 
+def test_a_fused_score_is_the_geometric_mean_of_both_stages():
+    head = MODELS.build(load_config("custom/frcnn_r18_small").model).roi_head
+    nn.init.zeros_(head.bbox_head.fc_cls.weight)
+    head.bbox_head.fc_cls.bias.data = torch.tensor([4.0, 1.0]).log()  # a score of 0.8
+    one = InstanceData(bboxes=torch.tensor([[0.0, 0, 20, 50]]), scores=torch.tensor([0.8]))
+    weak = InstanceData(bboxes=one.bboxes, scores=torch.tensor([0.2]))
+    features, meta = (torch.randn(3, 256, 8, 8),), dict(img_shape=(64, 64))
+    found = head.predict_bbox(features, [meta] * 3, [one, one[:0], weak], head.test_cfg)
+    assert [each.scores.tolist() for each in found] == [
+        [pytest.approx(0.8)],
+        [],
+        [pytest.approx(0.4)],
+    ]
+
+
 @pytest.mark.parametrize(
     ("available", "drawn"),
     [((10, 999), (10, 118)), ((32, 999), (32, 96)), ((300, 999), (300, 900)), ((300, 7), (300, 7))],

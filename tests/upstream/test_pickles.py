@@ -22,28 +22,18 @@ class Touches:
 
 @pytest.mark.skipif(not pickles.CAN_SUBSTITUTE, reason="needs torch 2.6")
 @pytest.mark.parametrize("load", [pickles.load, CheckpointLoader.load_checkpoint])
-def test_an_mmdet_checkpoint_gives_its_tensors_and_runs_nothing(tmp_path, load):
+@pytest.mark.parametrize("as_zip", [True, False])
+def test_an_mmdet_checkpoint_gives_its_tensors_and_runs_nothing(tmp_path, load, as_zip):
     content = dict(
         state_dict=dict(weight=torch.arange(3)),
         message_hub=dict(log_scalars=dict(loss=HistoryBuffer([1.0], [1]))),
         meta=dict(palette=np.ones(3), best=np.float64(1), config="print()"),
         extra=Touches(tmp_path / "ran"),
     )
-    torch.save(content, tmp_path / "theirs.pth")
+    torch.save(content, tmp_path / "theirs.pth", _use_new_zipfile_serialization=as_zip)
     loaded = load(str(tmp_path / "theirs.pth"))
     assert loaded["state_dict"]["weight"].tolist() == [0, 1, 2]
     assert "config" not in loaded["meta"]
-    assert not (tmp_path / "ran").exists()
-
-
-def test_objects_in_the_old_format_are_refused_unrun(tmp_path):
-    torch.save(
-        dict(extra=Touches(tmp_path / "ran")),
-        tmp_path / "old.pth",
-        _use_new_zipfile_serialization=False,
-    )
-    with pytest.raises(InputError, match=r"old\.pth"):
-        pickles.load(tmp_path / "old.pth")
     assert not (tmp_path / "ran").exists()
 
 

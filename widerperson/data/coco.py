@@ -33,19 +33,19 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
     images = tuple(map(_image, records(content["images"], f"{path}, images")))
     if not images:
         raise InputError(f"{path}: lists no images.")
-    position = {str(image.id): at for at, image in enumerate(images)}
+    position = {names.unpadded(image.id): at for at, image in enumerate(images)}
     if len(position) < len(images):
-        twice = [name for name, n in Counter(str(image.id) for image in images).items() if n > 1]
+        twice = [name for name, n in Counter(names.unpadded(i.id) for i in images).items() if n > 1]
         raise InputError(f"{path}: several images have the id {some_of(twice)}.")
 
     boxes = records(content.get("annotations", []), f"{path}, annotations")
-    class_ids = [box.integer("category_id") if box.has("category_id") else 1 for box in boxes]
+    class_ids = [box.integer("category_id") for box in boxes]
     class_names = _class_names(content, class_ids, path)
     image_index = []
     for box, class_id in zip(boxes, class_ids, strict=True):
         if class_id not in class_names:
             raise box.error("category_id", f"one of the categories ({_spell(class_names)})")
-        if (at := position.get(str(box.image_id("image_id")))) is None:
+        if (at := position.get(names.unpadded(box.image_id("image_id")))) is None:
             raise box.error("image_id", "the id of one of the images")
         image_index.append(at)
     for at, count in Counter(image_index).most_common(1):

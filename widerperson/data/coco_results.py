@@ -24,7 +24,7 @@ def read_coco_results(
     if isinstance(content, dict) and "annotations" in content:
         content = content["annotations"]
     boxes = records(content, str(path))
-    categories = [box.integer("category_id") if box.has("category_id") else None for box in boxes]
+    categories = [box.integer("category_id") for box in boxes]
     person = _person_category(set(categories), truth, category_id, path)
 
     found: dict[ImageId, list[list[float]]] = {}
@@ -47,9 +47,9 @@ def write_coco_results(detections: Detections, path: Path, category_id: int = 1)
 
 
 def _person_category(
-    present: set[int | None], truth: Annotations | None, wanted: int | None, path: Path
+    present: set[int], truth: Annotations | None, wanted: int | None, path: Path
 ) -> int | None:
-    listed = some_of(sorted(present, key=str), shown=10)
+    listed = some_of(sorted(present), shown=10)
     if wanted is not None:
         if present and wanted not in present:
             raise InputError(f"{path}: has no category {wanted}, only {listed}.")

@@ -5,7 +5,7 @@ from pathlib import Path
 from widerperson.data.coco import read_coco
 from widerperson.data.coco_results import read_coco_results
 from widerperson.data.model import Annotations, Detections
-from widerperson.data.release import read_release
+from widerperson.data.release import is_release, read_release
 from widerperson.data.submission import read_submission
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
@@ -22,11 +22,12 @@ def read_annotations(
         raise InputError(f"{source}: is one split. To read {split!r}, give the dataset's folder.")
     if source.suffix.lower() == ".json":
         return read_coco(source, person_category)
-    if source.suffix.lower() == ".txt":
+    if source.suffix.lower() == ".txt" and is_release(source.parent):
         return read_release(source)
     hint = "Unpack it first." if source.suffix.lower() == ".zip" else ""
     raise InputError(
-        f"{source}: expected a dataset's folder, a COCO .json or a WiderPerson list of ids. {hint}"
+        f"{source}: expected a dataset's folder, a COCO .json, or a list of ids beside "
+        f"WiderPerson's Annotations/. {hint}"
     )
 
 
@@ -60,9 +61,11 @@ def _split_file(root: Path, split: str) -> Path:
 def _splits(root: Path) -> dict[str, Path]:
     files = sorted(root.glob("[!.]*"))
     splits = {file.stem: file for file in files if file.suffix.lower() == ".json"}
-    lists = [file for file in files if file.suffix == ".txt" and file.stem.lower() != "readme"]
+    lists = [
+        file for file in files if file.suffix.lower() == ".txt" and file.stem.lower() != "readme"
+    ]
     # Where both are present the release is the original, and the JSON a conversion of it.
-    if (root / "Annotations").is_dir() or ((root / "Images").is_dir() and not splits):
+    if is_release(root) and (not splits or any(root.glob("Annotations/*.txt"))):
         splits |= {file.stem: file for file in lists}
     folders = [file for file in files if file.is_dir() and file.name != "__MACOSX"]
     if not splits and len(folders) == 1 and not folders[0].is_symlink():

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
-from PIL import ExifTags, ImageOps
+from PIL import ExifTags
+from PIL.Image import Transpose
 
 from widerperson.data import limits
 from widerperson.data.model import Annotations, Floats, Image, Role
@@ -17,7 +18,16 @@ from widerperson.errors import InputError
 from widerperson.progress import track
 
 Pixels = NDArray[np.uint8]
-_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations that swap width and height
+_TURN_BY_ORIENTATION = {
+    2: Transpose.FLIP_LEFT_RIGHT,
+    3: Transpose.ROTATE_180,
+    4: Transpose.FLIP_TOP_BOTTOM,
+    5: Transpose.TRANSPOSE,
+    6: Transpose.ROTATE_270,
+    7: Transpose.TRANSVERSE,
+    8: Transpose.ROTATE_90,
+}
+_ON_ITS_SIDE = [_TURN_BY_ORIENTATION[orientation] for orientation in (5, 6, 7, 8)]
 
 # Our own limit, which is higher than the one at which Pillow warns, applies instead.
 warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
@@ -26,7 +36,9 @@ warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
 def read_rgb(path: Path) -> Pixels:
     """Shape (height, width, 3), turned upright by its EXIF orientation as a photo viewer would."""
     with _opened(path) as stored:
-        picture = ImageOps.exif_transpose(stored)
+        # Not exif_transpose: it also rewrites the EXIF block, and fails on cameras' odd tags.
+        turn = _turn(stored)
+        picture = stored if turn is None else stored.transpose(turn)
         if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
             picture = PIL.Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
         return np.array(picture.convert("RGB"))
@@ -36,9 +48,7 @@ def checked_size_wh(path: Path) -> tuple[int, int]:
     """The upright size of a picture, after decoding enough to know that the file is whole."""
     with _opened(path) as picture:
         width, height = picture.size
-        # Pillow reports a TIFF's size upright already.
-        turned = picture.format != "TIFF"
-        turned &= picture.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE
+        turned = _turn(picture) in _ON_ITS_SIDE
         picture.draft("L", (1, 1))  # a JPEG then decodes at an eighth of its size
         picture.load()
     return (height, width) if turned else (width, height)
@@ -79,6 +89,12 @@ def _check_size(
             f"{found}, but {truth.source} says {image.size_wh[0]}x{image.size_wh[1]}."
             f"{exif if image.size_wh == size_wh[::-1] else ''}"
         )
+
+
+def _turn(picture: PIL.Image.Image) -> Transpose | None:
+    if picture.format == "TIFF":  # Pillow turns these itself
+        return None
+    return _TURN_BY_ORIENTATION.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 @contextmanager

@@ -72,7 +72,7 @@ class Annotations:
     def sha256(self) -> str:
         """A hash of all that scoring reads, so the same however the files were saved."""
         lists = sorted(self.target_lists.items())
-        header = [[image.id for image in self.images], [(name, t.count) for name, t in lists]]
+        header = [[str(each.id) for each in self.images], [(name, t.count) for name, t in lists]]
         digest = hashlib.sha256(json.dumps(header).encode())
         order = np.argsort(self.image_index, kind="stable")
         columns = [self.image_index, self.boxes_xyxy, self.roles, self.visibility]
@@ -108,7 +108,10 @@ class Detections:
 
 
 def _as_table(rows: ArrayLike, place: str) -> Floats:
-    table = np.asarray(rows, dtype=np.float64)
+    try:
+        table = np.asarray(rows, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{place}: expected rows of x1 y1 x2 y2 score ({error}).") from None
     if table.size == 0:
         return np.empty((0, 5))
     if table.ndim != 2 or table.shape[1] != 5:

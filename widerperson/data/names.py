@@ -8,7 +8,18 @@ from pathlib import PurePath, PurePosixPath
 from widerperson.data.model import Annotations, ImageId
 from widerperson.errors import InputError, some_of
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".ppm",
+    ".pgm",
+)
 
 
 def is_image_name(name: ImageId) -> bool:
@@ -32,7 +43,11 @@ def key(name: ImageId) -> str:
     >>> key("000041"), key(41), key("Images/000041.JPG")
     ('41', '41', '41')
     """
-    return re.sub(r"^0+(?=\d+$)", "", stem(name))
+    return unpadded(stem(name))
+
+
+def unpadded(name: ImageId) -> str:
+    return re.sub(r"^0+(?=\d+$)", "", str(name))
 
 
 def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[int]:
@@ -49,6 +64,10 @@ def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[in
 
     keys = [key(name) for name in names]
     by_file = _look_up(keys, [key(file_name) for file_name in file_names])
+    by_file = [
+        at if _same_folder(name, file_names[at]) else -1
+        for name, at in zip(names, by_file, strict=True)
+    ]
     by_id = _look_up(keys, [key(image_id) for image_id in ids])
     # An integer beside COCO's integer ids is an id; a name with a suffix is a file.
     if all(isinstance(name, int) for name in [*names, *ids]):
@@ -74,6 +93,12 @@ def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[in
                 "names, or the ids as that file writes them."
             )
     return complete[0]
+
+
+def _same_folder(first: ImageId, second: str) -> bool:
+    """False for `train/a.jpg` and `val/a.jpg`. A name with no folder may be in any."""
+    folders = {PurePosixPath(str(name).replace("\\", "/")).parent.name for name in (first, second)}
+    return len({folder.lower() for folder in folders if folder}) < 2
 
 
 def _look_up(names: Sequence[ImageId], known: Sequence[ImageId]) -> list[int]:

@@ -30,6 +30,10 @@ CLASS_NAMES = {
 }
 
 
+def is_release(root: Path) -> bool:
+    return (root / "Annotations").is_dir() or (root / "Images").is_dir()
+
+
 def read_release(id_list: Path) -> Annotations:
     """The split whose ids are in `id_list`, such as `WiderPerson/val.txt`.
 

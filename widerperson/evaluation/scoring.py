@@ -74,8 +74,8 @@ def choose_protocol(protocol: Protocol | str | None, truth: Annotations) -> Prot
 
 
 def _id_order(truth: Annotations) -> Ints:
-    """Each image's rank by id, numbers before names."""
-    keys = [(isinstance(image.id, str), image.id) for image in truth.images]
+    """Each image's rank by id. Numbers go by value, whether or not they are in quotes."""
+    keys = [str(image.id).rjust(32, "0") for image in truth.images]
     return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
 
 
@@ -148,7 +148,7 @@ def _warn(result: Result, detections: Detections, rules: Protocol) -> None:
             "There are no detections, so every target is missed. Is the detector trained, and "
             "its score threshold low enough?"
         )
-    elif not any(subset.recall_percent for subset in result.subsets.values()):
+    elif {subset.recall_percent for subset in result.subsets.values() if subset.targets} == {0}:
         small = detections.boxes_xyxy.max() <= 2
         units = "These look like fractions of it." if small else "Is the box format right?"
         log.warning("No target was found. Boxes must be in pixels of the original image. %s", units)

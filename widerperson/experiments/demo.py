@@ -10,10 +10,11 @@ import numpy as np
 from widerperson.data import read_annotations
 from widerperson.data.images import read_rgb
 from widerperson.data.scenes import write_scenes
+from widerperson.errors import InputError
 from widerperson.experiments.detection import PICTURES
 from widerperson.experiments.runs import Run, train
 from widerperson.files import StrPath, unused_name, write_json
-from widerperson.plugin.work_dir import RESULT, require_unused
+from widerperson.plugin.work_dir import RESULT, earlier_run
 from widerperson.report.pictures import save_picture
 
 log = logging.getLogger(__name__)
@@ -32,8 +33,8 @@ def demo(
 ) -> Run:
     """Draw scenes, train on some, score the others, and save pictures of the detections."""
     folder = Path(work_dir).expanduser() if work_dir else unused_name(Path("work_dirs", "demo"))
-    if not overwrite:
-        require_unused(folder)
+    if earlier_run(folder) and not overwrite:
+        raise InputError(f"{folder}: already holds a run. Give --overwrite or another --work-dir.")
     log.info("The demo's data is generated: its figures say nothing about real photos.")
     data_root = folder / "generated_scenes"
     for seed, (split, count) in enumerate(scenes.items()):

@@ -1,5 +1,6 @@
 """Finding people in photos, from a checkpoint alone."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from widerperson.data import Detections, ImageId, names
 from widerperson.data.coco_results import write_coco_results
 from widerperson.data.images import checked_size_wh, read_rgb
 from widerperson.data.model import Floats
-from widerperson.errors import InputError
+from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 from widerperson.plugin.checkpoints import load_weights, read_checkpoint
 from widerperson.plugin.config import blamed_on
@@ -25,6 +26,8 @@ from widerperson.plugin.precision import accelerate
 from widerperson.plugin.upstream.registries import require_registered
 from widerperson.progress import track
 from widerperson.report.pictures import DEFAULT_MIN_SCORE, save_picture
+
+log = logging.getLogger(__name__)
 
 DETECTIONS, PICTURES = "detections.json", "pictures"
 
@@ -99,16 +102,19 @@ def _find_photos(inputs: Sequence[StrPath], own_pictures: Path) -> dict[str, Pat
             raise InputError(f"{given}: no such file or folder.")
         if path.resolve().is_relative_to(own_pictures):
             raise InputError(f"{given}: lies where the pictures are written. Choose another --out.")
-        inside = [
+        files = [
             file
             for file in sorted(path.rglob("*"))
-            if names.is_image_name(file.name)
+            if file.is_file()
             and not names.is_clutter(file.relative_to(path))
             and not file.resolve().is_relative_to(own_pictures)
         ]
-        if path.is_dir() and not inside:
+        photos = [file for file in files if names.is_image_name(file.name)]
+        if path.is_dir() and not photos:
             raise InputError(f"{given}: holds no images ({' '.join(names.IMAGE_SUFFIXES)}).")
-        paths += inside or [path]
+        if skipped := [file.name for file in files if not names.is_image_name(file.name)]:
+            log.warning("%s: skipped %s: not a known kind of image.", given, some_of(skipped))
+        paths += photos or [path]
     if not paths:
         raise InputError("Give at least one image or folder.")
     root = os.path.commonpath([path.parent for path in paths])

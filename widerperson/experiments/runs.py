@@ -16,7 +16,7 @@ from widerperson.experiments.configs import load_config
 from widerperson.files import StrPath, unused_name, write_json
 from widerperson.plugin.config import pedestrian_datasets
 from widerperson.plugin.runner import PedestrianRunner, miss_rate_metric
-from widerperson.plugin.work_dir import RESULT, periodic_checkpoints
+from widerperson.plugin.work_dir import RESULT, claim
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,17 @@ def train(
     overwrite: bool = False,
     options: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Train, leaving `final.pth`, `config.py`, `run.log` and `result.json` in the work dir.
+    """Train, leaving `final.pth`, `result.json`, the resolved config and a log in the work dir.
 
     `resume` is a checkpoint, or True for the work dir's latest. A work dir that holds a run is
     refused unless that is resumed or `overwrite` is set.
     """
     cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
     cfg.work_dir = str(_work_dir(cfg))
-    if resume and overwrite:
-        raise InputError("Give --resume or --overwrite, not both.")
-    if not isinstance(resume, bool):
-        cfg.resume, cfg.load_from = True, str(resume)
-    # With nothing to resume yet, a fine-tuning run must still start from its `load_from`.
-    elif resume and (periodic_checkpoints(Path(cfg.work_dir)) or not cfg.get("load_from")):
-        cfg.resume, cfg.load_from = True, None
+    # Here too, so that a run that is refused adds nothing to the log of the one that is there.
+    claim(Path(cfg.work_dir), resume or cfg.get("resume", False), overwrite)
     runner = PedestrianRunner.from_cfg(cfg)
-    runner.overwrite = overwrite
-    runner.train()
+    runner.train(resume, overwrite)
     metric = miss_rate_metric(runner.val_loop)
     return Run(Path(cfg.work_dir), metric and metric.result, metric and metric.detections)
 

@@ -1,7 +1,7 @@
 """The checkpoint format: tensors and plain data, with the model's description."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,17 @@ from torch import Tensor, nn
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath, atomic
 from widerperson.plugin.upstream import pickles
+from widerperson.plugin.work_dir import CONFIG
 from widerperson.version import __version__
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_FORMAT_VERSION = 1
 _NO_USE_WITHOUT_LABELS = ("LoadAnnotations",)
+_FREE_TO_CHANGE = (
+    *("init_cfg", "train_cfg", "test_cfg", "loss_", "pad_", "frozen"),
+    *("dynamic_sampling", "rois_at_once"),
+)
 
 
 def describe(config: Config) -> dict[str, Any]:
@@ -32,6 +37,33 @@ def describe(config: Config) -> dict[str, Any]:
         test_pipeline=[step for step in steps if step["type"] not in _NO_USE_WITHOUT_LABELS],
         precision=config.get("precision", "full"),
     )
+
+
+def require_same_model(meta: Mapping[str, Any], config: Config, source: object) -> None:
+    """Weights fit a model with other anchors or another stride, and then give nonsense."""
+    if "model" not in meta:  # not one of ours
+        return
+    now = _plain(describe(config))
+    before, after = (dict(_settings(each["model"], "model")) for each in (meta, now))
+    if changed := sorted(key for key in before | after if before.get(key) != after.get(key)):
+        raise InputError(
+            f"{source}: was trained with other values of {some_of(changed)}. Give its run's "
+            f"{CONFIG} as the config."
+        )
+    if meta.get("test_pipeline") != now["test_pipeline"]:
+        log.warning(
+            "%s: its run resized or prepared test images otherwise (see %s).", source, CONFIG
+        )
+
+
+def _settings(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """Each setting that gives the weights their meaning, by its dotted name."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            if not str(key).startswith(_FREE_TO_CHANGE):
+                yield from _settings(item, f"{path}.{key}")
+    else:
+        yield path, list(value) if isinstance(value, tuple) else value
 
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:

@@ -25,7 +25,7 @@ def pedestrian_datasets(config: Config, *loaders: str) -> list[dict[str, Any]]:
 
 
 def complete(config: Config) -> None:
-    """Hand the top-level `data_root` to the datasets that have none, and check the classes.
+    """Hand the top-level `data_root` and `input_size` to the datasets, and check the classes.
 
     A base config cannot do this itself: mmengine evaluates it before a child sets the value.
     """
@@ -36,6 +36,9 @@ def complete(config: Config) -> None:
                 dataset.setdefault(key, config[key])
         if dataset.get("data_root") is None:
             raise InputError("This config names no dataset. Give its folder with --data-root.")
+        for step in nested_dicts(dataset) if config.get("input_size") else ():
+            if step.get("type") in ("Resize", "RandomResize"):
+                step["scale"] = _size_pair(config.input_size)
     for part in nested_dicts(config.model):
         if datasets and part.get("num_classes", 1) != 1:
             raise InputError(
@@ -46,6 +49,13 @@ def complete(config: Config) -> None:
         loader["num_workers"] = min(loader.get("num_workers", 0), os.cpu_count() or 1)
         if not loader["num_workers"]:
             loader["persistent_workers"] = False  # torch refuses the pair
+
+
+def _size_pair(size: object) -> tuple[int, ...]:
+    pair = tuple(size) if isinstance(size, list | tuple) else (size, size)
+    if len(pair) != 2 or not all(type(side) is int and side > 0 for side in pair):
+        raise InputError(f"input_size is {size!r}; expected pixels, as 800 or (1400,800).")
+    return pair
 
 
 @contextmanager

@@ -88,7 +88,7 @@ class PedestrianDataset(BaseDataset):
             log.log(
                 logging.WARNING if tiny > len(heights) / 4 else logging.INFO,
                 f"{tiny:,} of the {len(heights):,} targets are under {limit} px once resized to "
-                f"{box}, and are ignored.",
+                f"{box}, and are ignored. A larger input_size keeps more.",
             )
 
     def _roles(self, truth: Annotations) -> Ints:

@@ -13,6 +13,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from widerperson.errors import TrainingError, some_of
+from widerperson.plugin.upstream.registries import nested_dicts
 from widerperson.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -20,11 +21,10 @@ log = logging.getLogger(__name__)
 
 def warn_of_cap(found_per_image: Sequence[int], model_config: Mapping[str, Any]) -> None:
     """Say so if an image has as many detections as the model may give."""
-    test = model_config.get("test_cfg") or {}
-    setting = "model.test_cfg.rcnn.max_per_img" if "rcnn" in test else "model.test_cfg.max_per_img"
-    cap = test.get("rcnn", test).get("max_per_img")
-    if full := list(found_per_image).count(cap):
-        log.warning("%d images reached the cap of %d detections (%s).", full, cap, setting)
+    test = model_config.get("test_cfg")
+    for cap in {stage["max_per_img"] for stage in nested_dicts(test) if "max_per_img" in stage}:
+        if full := list(found_per_image).count(cap):
+            log.warning(f"{full} images reached the cap of {cap} (max_per_img in model.test_cfg).")
 
 
 @HOOKS.register_module()

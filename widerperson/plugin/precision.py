@@ -24,6 +24,8 @@ def accelerate(model: nn.Module, precision: str) -> torch.dtype | None:
     Returns `autocast_dtype`. The layers that give logits and box offsets opt out: see `float32.py`.
     """
     device = next(model.parameters()).device
+    if device.type == "cuda":
+        torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions keep only 10 bits
     for module in model.modules():
         if isinstance(module, nn.Conv2d):
             module.weight.data = module.weight.data.to(memory_format=torch.channels_last)

@@ -23,9 +23,15 @@ from torch import nn
 
 from widerperson.data.formats import has_split
 from widerperson.errors import InputError, TrainingError
-from widerperson.files import write_json, write_text
+from widerperson.files import StrPath, write_json, write_text
 from widerperson.plugin import work_dir
-from widerperson.plugin.checkpoints import describe, load_weights, read_checkpoint, write_checkpoint
+from widerperson.plugin.checkpoints import (
+    describe,
+    load_weights,
+    read_checkpoint,
+    require_same_model,
+    write_checkpoint,
+)
 from widerperson.plugin.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.hooks import ProgressHook, diverged
 from widerperson.plugin.metric import MissRateMetric
@@ -41,7 +47,7 @@ class PedestrianRunner(Runner):
     _load_from: str | None
     optim_wrapper: Any
 
-    overwrite = False  # whether training may replace an earlier run in the work dir
+    _overwrite = False
     _first_iter: int | None = None  # where this process began to train; None when testing
 
     @classmethod
@@ -57,14 +63,18 @@ class PedestrianRunner(Runner):
     def detector(self) -> Any:
         return getattr(self.model, "module", self.model)
 
-    def train(self) -> nn.Module:
-        """Train, and leave `final.pth` and the validation split's `result.json`."""
-        folder, self._first_iter = Path(self.work_dir), 0
-        if self._resume and self._load_from is None:
-            self._load_from = work_dir.checkpoint_to_resume(folder)
-            self._resume = self._load_from is not None
-        elif not (self._resume or self.overwrite):
-            work_dir.require_unused(folder)
+    def train(self, resume: bool | StrPath = False, overwrite: bool = False) -> nn.Module:
+        """Train, and leave `final.pth` and the validation split's `result.json`.
+
+        `resume` is a checkpoint, or True for the work dir's latest. It defaults to the config's.
+        """
+        folder, self._first_iter, self._overwrite = Path(self.work_dir), 0, overwrite
+        if self._resume:  # mmengine's way to say it
+            resume, self._load_from = resume or self._load_from or True, None
+        resume_from = work_dir.claim(folder, resume, overwrite, self._load_from)
+        self._resume, self._load_from = bool(resume_from), resume_from or self._load_from
+        if resume is True and not resume_from:
+            log.warning("%s: has no checkpoint to resume, so training starts afresh.", folder)
         with self._reporting():
             self._skip_absent_validation()
             with blamed_on(self.cfg.filename):
@@ -117,6 +127,8 @@ class PedestrianRunner(Runner):
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         fine_tuning = self._first_iter is not None and not self._resume
         load_weights(self.detector, checkpoint["state_dict"], filename, strict=not fine_tuning)
+        if not fine_tuning:
+            require_same_model(checkpoint["meta"], self.cfg, filename)
         self._has_loaded = True
         return checkpoint
 
@@ -156,12 +168,19 @@ class PedestrianRunner(Runner):
             return
         self._first_iter = self.iter
         if is_main_process():
-            if self.overwrite and not self._resume:
+            if self._overwrite:
                 work_dir.clear(Path(self.work_dir))
-            write_text(Path(self.work_dir, work_dir.CONFIG), self.cfg.pretty_text)
+            self._write_config()
         precision = str(self.dtype or torch.float32).removeprefix("torch.")
         start = f"Resuming at {self.iter:,} of" if self._resume else "Running"
         log.info(f"{start} {self.max_iters:,} iterations on {get_device()} in {precision}.")
+
+    def _write_config(self) -> None:
+        """Less any resuming, which a new run from this file must not inherit."""
+        config = copy.deepcopy(self.cfg)
+        if config.get("resume"):
+            config.resume, config.load_from = False, None
+        write_text(Path(self.work_dir, work_dir.CONFIG), config.pretty_text)
 
     def _init_model_weights(self) -> None:
         if not self._resume:  # a resumed run needs no download
@@ -190,8 +209,8 @@ class PedestrianRunner(Runner):
             yield
         except torch.cuda.OutOfMemoryError as error:
             raise TrainingError(
-                "The GPU is out of memory. Free it, or put fewer images through at once with "
-                "--cfg-options train_cfg.images_per_pass=1."
+                "The GPU is out of memory. Free it, lower input_size, or in training put fewer "
+                "images through at once with --cfg-options train_cfg.images_per_pass=1."
             ) from error
         finally:
             package.handlers = handlers

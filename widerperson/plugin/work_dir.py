@@ -1,15 +1,12 @@
 """What a training run keeps in its folder."""
 
-import logging
 import re
 from pathlib import Path
 
 from widerperson.errors import InputError
-from widerperson.files import remove
+from widerperson.files import StrPath, remove
 
-log = logging.getLogger(__name__)
-
-FINAL, RESULT, CONFIG, LOG = "final.pth", "result.json", "config.py", "run.log"
+FINAL, RESULT, CONFIG, LOG = "final.pth", "result.json", "resolved_config.py", "run.log"
 
 
 def periodic_checkpoints(work_dir: Path) -> list[Path]:
@@ -25,22 +22,27 @@ def earlier_run(work_dir: Path) -> list[Path]:
     return [*finished, *periodic_checkpoints(work_dir)]
 
 
-def require_unused(work_dir: Path) -> None:
-    if found := earlier_run(work_dir):
-        raise InputError(
-            f"{work_dir}: already holds a run ({found[0].name}). Continue it with --resume, "
-            "replace it with --overwrite, or choose another --work-dir."
-        )
-
-
-def checkpoint_to_resume(work_dir: Path) -> str | None:
-    """The newest periodic checkpoint; None if the run never got as far as one."""
-    if saved := periodic_checkpoints(work_dir):
+def claim(
+    work_dir: Path, resume: bool | StrPath, overwrite: bool, load_from: str | None = None
+) -> str | None:
+    """Refuse a run that would replace or mix with another. Returns the checkpoint to resume."""
+    earlier = earlier_run(work_dir)
+    if overwrite:
+        if resume:
+            raise InputError("Give --resume or --overwrite, not both.")
+        if load_from and Path(load_from).resolve() in [path.resolve() for path in earlier]:
+            raise InputError(f"{load_from}: --overwrite would delete it. Use another --work-dir.")
+        return None
+    if resume is True and (saved := periodic_checkpoints(work_dir)):
         return str(saved[-1])
-    if earlier_run(work_dir):
-        raise InputError(f"{work_dir}: the run has finished, and has no iter_*.pth to resume.")
-    log.warning("%s: has no checkpoint to resume, so training starts afresh.", work_dir)
-    return None
+    named = None if isinstance(resume, bool) else Path(resume)
+    if earlier and not (named and named.parent.resolve() == work_dir.resolve()):
+        go_on = "continue it with --resume, " if periodic_checkpoints(work_dir) else ""
+        raise InputError(
+            f"{work_dir}: already holds a run ({earlier[0].name}). You can {go_on}replace it with "
+            "--overwrite, or choose another --work-dir."
+        )
+    return str(named) if named else None
 
 
 def clear(work_dir: Path) -> None:

@@ -6,18 +6,24 @@ from typing import Any
 from mmdet.models import FasterRCNN
 from mmdet.registry import MODELS
 
+from widerperson.errors import InputError
+
 
 @MODELS.register_module()
 class ImprovedFasterRCNN(FasterRCNN):
     """Faster R-CNN on one feature map, in which each of the paper's changes is one setting.
 
     The anchors and the RoI pooling take their stride from `backbone.stride`, and
-    `dynamic_sampling` chooses the sampler of both stages.
+    `dynamic_sampling` chooses the sampler of both stages. For a backbone with no such setting,
+    state its stride as `feature_stride`.
     """
 
-    def __init__(self, dynamic_sampling: bool = True, **parts: Any) -> None:
+    def __init__(
+        self, dynamic_sampling: bool = True, feature_stride: int | None = None, **parts: Any
+    ) -> None:
         parts = copy.deepcopy(parts)
-        stride = parts["backbone"]["stride"]
+        if not (stride := feature_stride or parts["backbone"].get("stride")):
+            raise InputError("This backbone has no `stride`, so set model.feature_stride.")
         parts["rpn_head"]["anchor_generator"]["strides"] = [stride]
         parts["roi_head"]["bbox_roi_extractor"]["stride"] = stride
         sampler = "DynamicSampler" if dynamic_sampling else "RandomSampler"

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from mmdet.models import StandardRoIHead
 from mmdet.registry import MODELS
+from mmdet.structures.bbox import bbox2roi
+from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from torchvision.ops import SqueezeExcitation, roi_pool
@@ -59,7 +61,7 @@ class ChunkedRoIHead(StandardRoIHead):
         super().__init__(**settings)
         self.rois_at_once = rois_at_once
 
-    def _bbox_forward(self, x: tuple[Tensor], rois: Tensor) -> dict[str, Tensor | None]:
+    def _bbox_forward(self, x: tuple[Tensor], rois: Tensor) -> dict[str, Any]:
         first, *rest = rois.split(self.rois_at_once)
         outputs = [self._predict_chunk(x, first)]
         for chunk in rest:
@@ -70,3 +72,28 @@ class ChunkedRoIHead(StandardRoIHead):
     def _predict_chunk(self, x: tuple[Tensor], rois: Tensor) -> tuple[Tensor, Tensor]:
         result = super()._bbox_forward(x, rois)
         return result["cls_score"], result["bbox_pred"]
+
+
+@MODELS.register_module()
+class ScoreFusingRoIHead(ChunkedRoIHead):
+    """Scores a detection by the geometric mean of its own score and its proposal's.
+
+    This is not in the paper. The two stages make different mistakes when neither has trained long.
+    """
+
+    def predict_bbox(
+        self,
+        x: tuple[Tensor],
+        batch_img_metas: list[dict[str, Any]],
+        rpn_results_list: list[InstanceData],
+        rcnn_test_cfg: dict[str, Any],
+        rescale: bool = False,
+    ) -> list[InstanceData]:
+        rois = bbox2roi([proposals.bboxes for proposals in rpn_results_list])
+        objectness = torch.cat([proposals.scores for proposals in rpn_results_list])
+        outputs = self._bbox_forward(x, rois)
+        person = (outputs["cls_score"].softmax(dim=1)[:, 0] * objectness).sqrt()
+        fused = torch.stack([person, 1 - person], dim=1).log()  # the box head takes a softmax
+        counts = [len(proposals) for proposals in rpn_results_list]
+        by_image = (column.split(counts) for column in (rois, fused, outputs["bbox_pred"]))
+        return self.bbox_head.predict_by_feat(*by_image, batch_img_metas, rcnn_test_cfg, rescale)

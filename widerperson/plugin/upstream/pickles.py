@@ -6,8 +6,10 @@ so the tensors load and the rest is inert.
 """
 
 import pickle
+import pickletools
 import zipfile
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -46,7 +48,7 @@ def load(location: StrPath) -> dict[str, Any]:
     except OSError:
         raise InputError(f"{path}: cannot be read as a checkpoint. Is it cut short?") from None
     except Exception as error:  # an unpickler fed the wrong bytes can raise anything
-        raise InputError(f"{path}: {_cause(path, error)}") from None
+        raise InputError(f"{path}: {_cause(error)}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path}: holds no dictionary of weights. Save the model's state_dict().")
     if isinstance(content.get("meta"), dict):
@@ -75,14 +77,25 @@ def _local_file(location: str) -> Path:
 
 
 def _untrusted_made_inert(path: Path) -> AbstractContextManager[Any]:
-    if not (CAN_SUBSTITUTE and zipfile.is_zipfile(path)):
+    if not CAN_SUBSTITUTE:
         return nullcontext()
-    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    if zipfile.is_zipfile(path):
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    else:
+        names = _globals_in_old_format(path)  # where torch trusts a name, its own meaning wins
     return torch.serialization.safe_globals([(_Inert, name) for name in names])
 
 
-def _cause(path: Path, error: Exception) -> str:
-    if not (isinstance(error, pickle.UnpicklingError) and zipfile.is_zipfile(path)):
+def _globals_in_old_format(path: Path) -> list[str]:
+    """mmdet publishes models in torch's old format: three small pickles, then the content."""
+    with path.open("rb") as file:
+        steps = chain.from_iterable(pickletools.genops(file) for _ in range(4))
+        names = {str(name) for step, name, _ in steps if step.name == "GLOBAL"}
+    return [name.replace(" ", ".").replace("__builtin__", "builtins") for name in names]
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, pickle.UnpicklingError):
         return "cannot be read as a checkpoint. It is cut short, or another kind of file."
     newer = "" if CAN_SUBSTITUTE else " Torch 2.6 or later can take its tensors alone."
     return (

@@ -7,7 +7,7 @@ mmengine imports and calls any dotted name given as a `type`, imports the packag
 from collections.abc import Iterator
 from typing import Any
 
-from mmdet.registry import MODELS, TASK_UTILS, TRANSFORMS
+from mmdet.registry import MODELS, TASK_UTILS, TRANSFORMS, WEIGHT_INITIALIZERS
 
 from widerperson.errors import InputError
 
@@ -29,7 +29,7 @@ def require_registered(description: Any, source: object) -> None:
 def _is_registered(name: object) -> bool:
     if not isinstance(name, str) or not (bare := name.removeprefix("mmdet.")).isidentifier():
         return False
-    for registry in (MODELS, TASK_UTILS, TRANSFORMS):
+    for registry in (MODELS, TASK_UTILS, TRANSFORMS, WEIGHT_INITIALIZERS):
         registry.import_from_location()
         if bare in registry.module_dict or bare in registry.parent.module_dict:
             return True
