@@ -11,8 +11,8 @@ from widerperson.data.images import read_rgb
 from widerperson.experiments import Detector, load_config
 from widerperson.plugin.checkpoints import describe, write_checkpoint
 from widerperson.plugin.config import complete
-from widerperson.shipped import config_names
 from widerperson.report.pictures import save_picture
+from widerperson.shipped import config_names
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The WiderPerson release: `Images/`, `Annotations/`, a list of ids for each split."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -59,15 +60,24 @@ def read_release(id_list: Path) -> Annotations:
         images.append(Image(image_id, f"Images/{file_name}"))
         tables.append(_read_boxes(label_file) if label_file else np.empty((0, 5)))
 
-    table, image_index = np.concatenate(tables), index_of_tables(tables)
-    class_ids = table[:, 0].astype(np.int64)
+    truth = from_tables(id_list, images, tables, labelled)
     mat = root / "Evaluation" / f"widerperson_{id_list.stem}_info.mat"
-    has_lists = labelled and mat.is_file()
+    if labelled and mat.is_file():
+        return replace(truth, target_lists=read_target_lists(mat, images, list(map(len, tables))))
+    return truth
+
+
+def from_tables(
+    id_list: Path, images: Sequence[Image], tables: Sequence[Floats], labelled: bool
+) -> Annotations:
+    """A split from each image's rows of `class x1 y1 x2 y2`."""
+    table = np.concatenate(tables)
+    class_ids = table[:, 0].astype(np.int64)
     return Annotations(
         format="widerperson",
         source=id_list,
         images=tuple(images),
-        image_index=image_index,
+        image_index=index_of_tables(tables),
         boxes_xyxy=table[:, 1:],
         class_ids=class_ids,
         roles=np.where(class_ids == PEDESTRIAN, Role.PERSON, Role.IGNORE),
@@ -75,7 +85,6 @@ def read_release(id_list: Path) -> Annotations:
         class_names=CLASS_NAMES,
         person_class=PEDESTRIAN,
         labelled=labelled,
-        target_lists=read_target_lists(mat, images, [len(t) for t in tables]) if has_lists else {},
     )
 
 

@@ -11,7 +11,7 @@ from PIL import ImageDraw
 
 from widerperson.data import figures, release
 from widerperson.data.figures import Box, random_colour
-from widerperson.data.model import Annotations, Bools, Floats, Image, Role, index_of_tables
+from widerperson.data.model import Bools, Floats, Image
 from widerperson.progress import track
 
 WIDTH_PX, HEIGHT_PX = 512, 384
@@ -37,21 +37,7 @@ def write_scenes(root: Path, split: str, count: int, rng: Generator) -> None:
         images.append(Image(name, f"Images/{name}.jpg"))
         scene.picture.save(root / images[-1].file_name, quality=90)
         tables.append(scene.rows)
-    table = np.concatenate(tables)
-    class_ids = table[:, 0].astype(np.int64)
-    truth = Annotations(
-        format="widerperson",
-        source=root / f"{split}.txt",
-        images=tuple(images),
-        image_index=index_of_tables(tables),
-        boxes_xyxy=table[:, 1:],
-        class_ids=class_ids,
-        roles=np.where(class_ids == release.PEDESTRIAN, Role.PERSON, Role.IGNORE),
-        visibility=np.ones(len(table)),
-        class_names=release.CLASS_NAMES,
-        person_class=release.PEDESTRIAN,
-        labelled=split != "test",
-    )
+    truth = release.from_tables(root / f"{split}.txt", images, tables, labelled=split != "test")
     release.write_release(truth, root, split)
 
 
