@@ -32,7 +32,7 @@ def read_coco_results(
         rows = found.setdefault(box.image_id("image_id"), [])
         if category == person:
             rows.append([*box.box_xywh_as_xyxy("bbox"), box.number("score")])
-    if others := len(boxes) - categories.count(person):
+    if others := sum(category != person for category in categories):
         log.warning("%s: left out %d detections that are not category %s.", path, others, person)
     return Detections.from_images(found, source=str(path))
 
