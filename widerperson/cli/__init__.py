@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from widerperson.cli import detectors, output, scoring, system
+from widerperson.cli import datasets, detectors, output, scoring, system
 from widerperson.errors import WiderPersonError
 from widerperson.version import __version__
 
@@ -23,7 +23,12 @@ app.command()(system.doctor)
 app.command()(detectors.train)
 app.command()(detectors.test)
 app.command()(detectors.detect)
+app.command()(detectors.propose)
 app.command("eval")(scoring.evaluate)
+app.command()(scoring.compare)
+app.command()(scoring.recall)
+app.command()(datasets.stats)
+app.command()(datasets.convert)
 
 
 def _show_version(wanted: bool) -> None:

@@ -11,8 +11,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from widerperson.cli.output import AsJson, print_json, print_result
-from widerperson.cli.scoring import PersonCategory
+from widerperson.cli.options import AsJson, Images, PersonCategory, Split, Truth
+from widerperson.cli.output import print_json, print_result
+from widerperson.data import read_annotations
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.report.pictures import DEFAULT_MIN_SCORE
@@ -32,6 +33,10 @@ CfgOptions = Annotated[
 ]
 PrecisionOption = Annotated[
     Precision | None, Option(help="Default: auto, which is mixed on a GPU and full on a CPU.")
+]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="A module that registers parts of your own."),
 ]
 _MMDET = "As in mmdet's scripts"
 LauncherOption = Annotated[Launcher | None, Option(help="Job launcher.", rich_help_panel=_MMDET)]
@@ -132,20 +137,13 @@ def detect(
         float, Option(min=0, max=1, help="The lowest score drawn. The file has every box.")
     ] = DEFAULT_MIN_SCORE,
     precision: PrecisionOption = None,
-    imports: Annotated[
-        list[str] | None,
-        Option("--import", metavar="MODULE", help="A module that registers parts of your own."),
-    ] = None,
+    imports: Imports = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find people in photos, and write their boxes and annotated pictures."""
     from widerperson import experiments
 
-    for module in imports or []:
-        try:
-            import_module(module)
-        except ImportError as error:
-            raise InputError(f"--import {module}: {error}. Is it on PYTHONPATH?") from error
+    _import(imports)
     found = experiments.detect(
         checkpoint,
         images,
@@ -157,6 +155,33 @@ def detect(
     people, photos = (found.scores >= min_score).sum(), len(found.image_ids)
     print(f"Images: {photos:,}. People with a score of {min_score:g} or more: {people:,}.")
     log.info("detections.json and pictures/ are in %s.", out)
+
+
+def propose(
+    checkpoint: Checkpoint,
+    truth: Truth,
+    out: Annotated[Path, Option(metavar="FILE", help="A new .zip or .json.")],
+    count: Annotated[int, Option(help="The most proposals for an image.")] = 1000,
+    split: Split = None,
+    imports: Imports = None,
+    images: Images = None,
+    person_category: PersonCategory = None,
+) -> None:
+    """Write the proposals of a Faster R-CNN's first stage on a split, for `recall`."""
+    from widerperson import experiments
+
+    _import(imports)
+    dataset = read_annotations(truth, split, person_category, images)
+    found = experiments.propose(checkpoint, dataset, out, count=count)
+    print(f"Wrote {len(found.scores):,} proposals for {len(found.image_ids):,} images to {out}.")
+
+
+def _import(modules: list[str] | None) -> None:
+    for module in modules or []:
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise InputError(f"--import {module}: {error}. Is it on PYTHONPATH?") from error
 
 
 def _options(

@@ -4,17 +4,18 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated
+from pathlib import Path
 
-import typer
 from rich.console import Console
 from rich.text import Text
 
 from widerperson import progress
 from widerperson.evaluation import Result
-from widerperson.report.tables import result_table
+from widerperson.report.detector_tables import result_table
+from widerperson.report.page import Page
+from widerperson.report.table import Table
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+log = logging.getLogger(__name__)
 stdout = Console(markup=False, highlight=False, emoji=False)
 _PREFIXES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", "bold red")}
 
@@ -47,4 +48,16 @@ def print_result(result: Result, as_json: bool = False) -> None:
     if as_json:
         print_json(result.to_dict())
     else:
-        stdout.print(result_table(result))
+        print_tables(result_table(result))
+
+
+def print_tables(*tables: Table) -> None:
+    # In a pipe or a file, nothing calls for folding a table to 80 columns.
+    console = stdout if stdout.is_terminal else Console(width=10_000)
+    for at, table in enumerate(tables):
+        console.line(int(at > 0))
+        console.print(table.to_terminal())
+
+
+def save_report(page: Page, path: Path) -> None:
+    log.info("The report is %s, with its figures and tables in %s.", path, page.save(path))

@@ -1,40 +1,151 @@
-"""Commands that only read boxes."""
+"""Commands that score boxes. matplotlib is loaded only for a report."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from widerperson import evaluation
-from widerperson.cli.output import AsJson, print_result
+from widerperson import analysis, evaluation, read_annotations
+from widerperson.cli import options
+from widerperson.cli.output import print_json, print_tables, save_report
+from widerperson.evaluation import Comparison, Result
+from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
+from widerperson.report import detector_tables as tables
+from widerperson.report.table import Table
 
-PersonCategory = Annotated[
+_FORMATS = "COCO results, or a folder or zip in WiderPerson's or Caltech's format."
+Errors = Annotated[
+    bool, Option("--errors", help="Also print the kinds of error, and MR by height and density.")
+]
+ErrorsIn = Annotated[
     str | None,
-    Option(metavar="NAME", help="The COCO category of people, if not person or pedestrian."),
+    Option(metavar="SUBSET", help="The subset whose errors are sorted. Default: hard or all."),
 ]
 
 
 def evaluate(
-    truth: Annotated[Path, Argument(help="A dataset's folder, or its annotation file.")],
-    detections: Annotated[Path, Argument(help="A submission folder or zip, or COCO results.")],
-    split: Annotated[str | None, Option(metavar="NAME", help="Default: val.")] = None,
-    protocol: Annotated[
-        str | None,
-        Option(metavar="NAME", help=f"{' or '.join(evaluation.PROTOCOLS)}. Default: by format."),
-    ] = None,
-    person_category: PersonCategory = None,
-    category_id: Annotated[
-        int | None, Option(help="The category of people in detections that have several.")
-    ] = None,
-    as_json: AsJson = False,
+    truth: options.Truth,
+    detections: Annotated[Path, Argument(help=_FORMATS)],
+    split: options.Split = None,
+    protocol: options.ProtocolName = None,
+    subsets: options.Subsets = None,
+    errors: Errors = False,
+    errors_in: ErrorsIn = None,
+    report: options.Report = None,
+    names: options.Names = None,
+    as_json: options.AsJson = False,
+    images: options.Images = None,
+    person_category: options.PersonCategory = None,
+    category_id: options.CategoryId = None,
 ) -> None:
     """Score any detector's output with the official miss rate."""
+    [name] = options.named([detections], names)
     result = evaluation.evaluate(
-        truth,
+        read_annotations(truth, split, person_category, images),
         detections,
+        protocol=protocol,
+        subsets=subsets or (),
+        category_id=category_id,
+    )
+    diagnoses = _diagnoses({name: result}, errors, errors_in)
+    if as_json:
+        print_json(result.to_dict() | ({"errors": diagnoses[name].to_dict()} if diagnoses else {}))
+    else:
+        print_tables(tables.result_table(result), *_error_tables(diagnoses))
+    if report:
+        _save_detector_report(Comparison.of({name: result}), errors_in, report)
+
+
+def compare(
+    truth: options.Truth,
+    detections: Annotated[list[Path], Argument(help=f"For each detector: {_FORMATS}")],
+    split: options.Split = None,
+    protocol: options.ProtocolName = None,
+    subsets: options.Subsets = None,
+    resamples: Annotated[int, Option(help="Of the images.")] = DEFAULT_RESAMPLES,
+    seed: Annotated[int, Option(help="Of the resamples.")] = 0,
+    errors: Errors = False,
+    errors_in: ErrorsIn = None,
+    report: options.Report = None,
+    names: options.Names = None,
+    as_json: options.AsJson = False,
+    images: options.Images = None,
+    person_category: options.PersonCategory = None,
+    category_id: options.CategoryId = None,
+) -> None:
+    """Give each detector's miss rate with a 95% interval, and say which differences are real."""
+    by_name = options.named(detections, names)
+    comparison = evaluation.compare(
+        read_annotations(truth, split, person_category, images),
+        by_name,
+        resamples=resamples,
+        seed=seed,
+        protocol=protocol,
+        subsets=subsets or (),
+        category_id=category_id,
+    )
+    diagnoses = _diagnoses(comparison.results, errors, errors_in)
+    if as_json:
+        content = comparison.to_dict()
+        for name, diagnosis in diagnoses.items():
+            content["detectors"][name]["errors"] = diagnosis.to_dict()
+        print_json(content)
+    else:
+        differences = [tables.difference_table(comparison)] if comparison.differences else []
+        print_tables(tables.interval_table(comparison), *differences, *_error_tables(diagnoses))
+    if report:
+        _save_detector_report(comparison, errors_in, report)
+
+
+def recall(
+    truth: options.Truth,
+    proposals: Annotated[list[Path], Argument(help=f"For each method: {_FORMATS}")],
+    split: options.Split = None,
+    protocol: options.ProtocolName = None,
+    subsets: options.Subsets = None,
+    iou: Annotated[float, Option(help="The IoU from which a target is covered.")] = 0.5,
+    report: options.Report = None,
+    names: options.Names = None,
+    as_json: options.AsJson = False,
+    person_category: options.PersonCategory = None,
+    category_id: options.CategoryId = None,
+) -> None:
+    """Give recall against the number of proposals per image."""
+    found = analysis.proposal_recall(
+        truth,
+        options.named(proposals, names),
+        min_iou=iou,
         split=split,
         protocol=protocol,
+        subsets=subsets or (),
         person_category=person_category,
         category_id=category_id,
     )
-    print_result(result, as_json)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        print_tables(tables.proposal_table(found))
+    if report:
+        from widerperson.report.reports import proposal_report
+
+        save_report(proposal_report(found), report)
+
+
+def _diagnoses(
+    results: Mapping[str, Result], wanted: bool, subset: str | None
+) -> dict[str, analysis.Diagnosis]:
+    if not (wanted or subset):
+        return {}
+    return {name: analysis.diagnose(result, subset) for name, result in results.items()}
+
+
+def _error_tables(diagnoses: Mapping[str, analysis.Diagnosis]) -> list[Table]:
+    builders = (tables.error_table, tables.height_table, tables.density_table)
+    return [build(diagnoses) for build in builders if diagnoses]
+
+
+def _save_detector_report(comparison: Comparison, errors_in: str | None, path: Path) -> None:
+    from widerperson.report.reports import detector_report
+
+    save_report(detector_report(comparison, errors_in), path)

@@ -1,15 +1,23 @@
 """COCO JSON annotations, CityPersons' `val_gt.json` among them."""
 
 import logging
+import math
 import re
-from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from widerperson.data import limits, names
-from widerperson.data.model import Annotations, Floats, Image, Role, check_boxes, check_count
+from widerperson.data import citypersons, names, seq
+from widerperson.data.model import (
+    Annotations,
+    Image,
+    ImageId,
+    Role,
+    boxes_xywh_to_xyxy,
+    boxes_xyxy_to_xywh,
+    check_fullest_image,
+)
 from widerperson.data.records import Record, read_json, records
 from widerperson.errors import InputError, some_of
 from widerperson.files import write_json
@@ -31,12 +39,11 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         hint = " A list looks like detections: the truth comes first." * isinstance(content, list)
         raise InputError(f'{path}: COCO annotations are an object with "images".{hint}')
     images = tuple(map(_image, records(content["images"], f"{path}, images")))
-    if not images:
-        raise InputError(f"{path}: lists no images.")
+    names.check_distinct([image.id for image in images], path)
+    root = path.parent
+    if citypersons.is_cityscapes(images) and not (root / images[0].file_name).exists():
+        root, images = citypersons.dataset_root(path), tuple(map(citypersons.placed, images))
     position = {names.unpadded(image.id): at for at, image in enumerate(images)}
-    if len(position) < len(images):
-        twice = [name for name, n in Counter(names.unpadded(i.id) for i in images).items() if n > 1]
-        raise InputError(f"{path}: several images have the id {some_of(twice)}.")
 
     boxes = records(content.get("annotations", []), f"{path}, annotations")
     class_ids = [box.integer("category_id") for box in boxes]
@@ -48,19 +55,20 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         if (at := position.get(names.unpadded(box.image_id("image_id")))) is None:
             raise box.error("image_id", "the id of one of the images")
         image_index.append(at)
-    for at, count in Counter(image_index).most_common(1):
-        check_count(count, limits.MAX_ANNOTATIONS_PER_IMAGE, f"{path}, image {images[at].id}")
+    check_fullest_image(np.array(image_index, dtype=np.int64), images, path)
 
-    boxes_xyxy = np.array([box.box_xywh_as_xyxy("bbox") for box in boxes]).reshape(-1, 4)
-    check_boxes(boxes_xyxy, lambda row: boxes[row].place)
-    person = _person_class(class_names, set(class_ids), person_category, path)
+    boxes_xywh = np.array([box.box_xywh("bbox") for box in boxes]).reshape(-1, 4)
+    used = {c for box, c in zip(boxes, class_ids, strict=True) if not box.flag("ignore")}
+    person = _person_class(class_names, used, person_category, path)
     roles = [_role(box, c, person, class_names[c]) for box, c in zip(boxes, class_ids, strict=True)]
     return Annotations(
         format="coco",
         source=path,
+        split=names.split_of(path),
+        root=root,
         images=images,
         image_index=np.array(image_index, dtype=np.int64),
-        boxes_xyxy=boxes_xyxy,
+        boxes_xyxy=boxes_xywh_to_xyxy(boxes_xywh, lambda row: boxes[row].place),
         class_ids=np.array(class_ids, dtype=np.int64),
         roles=np.array(roles, dtype=np.int64),
         visibility=np.array([_visibility(box) for box in boxes]),
@@ -72,12 +80,10 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
 
 def write_coco(truth: Annotations, path: Path) -> None:
     """Write annotations with their classes. Ignored boxes get both `ignore` and `iscrowd`."""
-    keys = [names.key(image.id) for image in truth.images]
-    numbered = truth.format != "coco" and all(map(str.isdecimal, keys))  # COCO tools expect ints
-    ids = [int(k) if numbered else image.id for k, image in zip(keys, truth.images, strict=True)]
+    ids = coco_ids(truth)
     content: dict[str, object] = {
         "images": [
-            {"id": image_id, "file_name": image.file_name}
+            {"id": image_id, "file_name": _file_name(image)}
             | dict(zip(("width", "height"), image.size_wh or (), strict=False))
             for image_id, image in zip(ids, truth.images, strict=True)
         ],
@@ -93,16 +99,31 @@ def write_coco(truth: Annotations, path: Path) -> None:
                 "area": box[2] * box[3],
                 "iscrowd": int(truth.roles[row] == Role.IGNORE),
                 "ignore": int(truth.roles[row] == Role.IGNORE),
-                "vis_ratio": float(truth.visibility[row]),
             }
+            | _visibility_fields(float(truth.visibility[row]))
             for row, box in enumerate(boxes_xyxy_to_xywh(truth.boxes_xyxy).tolist())
         ]
     write_json(path, content)
 
 
-def boxes_xyxy_to_xywh(boxes_xyxy: Floats) -> Floats:
-    """Sizes are rounded to 1e-9 px, so that 50 does not come back as 49.99999999999999."""
-    return np.hstack([boxes_xyxy[:, :2], np.round(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 9)])
+def coco_ids(truth: Annotations) -> list[ImageId]:
+    """The ids that `write_coco` gives the images. COCO's tools expect integers."""
+    ids = [image.id for image in truth.images]
+    if truth.format in ("caltech", "caltech-text", "crowdhuman"):
+        return (names.id_ranks(truth) + 1).tolist()
+    return ids if truth.format == "coco" else names.as_numbers(ids)
+
+
+def _file_name(image: Image) -> str:
+    """From the dataset's folder. A video's frame goes by the name under which it is extracted."""
+    path = PurePosixPath(image.folder, image.file_name)
+    return image.file_name if not image.folder or seq.is_frame(path) else str(path)
+
+
+def _visibility_fields(visibility: float) -> dict[str, object]:
+    """JSON has no infinity, which is the visibility of Caltech's unoccluded people."""
+    whole = math.isinf(visibility)
+    return {"vis_ratio": 1.0, "unoccluded": 1} if whole else {"vis_ratio": visibility}
 
 
 def _image(image: Record) -> Image:
@@ -133,7 +154,7 @@ def _person_class(
 ) -> int:
     accepted = (wanted.lower(),) if wanted else PERSON_NAMES
     named = [number for number, name in class_names.items() if name.lower() in accepted]
-    # Some exporters add an unused parent category of the same name.
+    # Some exporters add an unused parent category of the same name, and Caltech ignores `people`.
     named = [number for number in named if number in used] or named[:1]
     if len(named) == 1:
         return named[0]
@@ -157,13 +178,11 @@ def _role(box: Record, class_id: int, person_class: int, class_name: str) -> Rol
 
 
 def _visibility(box: Record) -> float:
+    if box.flag("unoccluded"):
+        return math.inf
     if box.has("vis_ratio"):
         return box.number("vis_ratio")
-    if box.has("vis_bbox"):
-        boxes = np.array([box.box_xywh_as_xyxy(key) for key in ("vis_bbox", "bbox")])
-        visible, whole = boxes_xyxy_to_xywh(boxes)[:, 2:].prod(axis=1)
-        return visible / whole if whole else 0.0
-    return 1.0
+    return box.visible_fraction("vis_bbox", "bbox") if box.has("vis_bbox") else 1.0
 
 
 def _spell(class_names: Mapping[int, str]) -> str:

@@ -3,8 +3,7 @@
 import logging
 from pathlib import Path
 
-from widerperson.data.coco import boxes_xyxy_to_xywh
-from widerperson.data.model import Annotations, Detections, ImageId
+from widerperson.data.model import Annotations, Detections, ImageId, boxes_xyxy_to_xywh
 from widerperson.data.records import read_json, records
 from widerperson.errors import InputError, some_of
 from widerperson.files import write_json
@@ -31,7 +30,8 @@ def read_coco_results(
     for box, category in zip(boxes, categories, strict=True):
         rows = found.setdefault(box.image_id("image_id"), [])
         if category == person:
-            rows.append([*box.box_xywh_as_xyxy("bbox"), box.number("score")])
+            x, y, width, height = box.box_xywh("bbox")
+            rows.append([x, y, x + width, y + height, box.number("score")])
     if others := sum(category != person for category in categories):
         log.warning("%s: left out %d detections that are not category %s.", path, others, person)
     return Detections.from_images(found, source=str(path))
@@ -56,7 +56,7 @@ def _person_category(
         return wanted
     if not present:
         return None
-    if truth and truth.format == "coco" and present <= set(truth.class_names):
+    if truth and truth.format in ("coco", "citypersons") and present <= set(truth.class_names):
         if truth.person_class in present:
             return truth.person_class
         raise InputError(

@@ -1,66 +1,132 @@
 """Choosing the reader from the path."""
 
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+from widerperson.data import bundles, names
+from widerperson.data.caltech import annotations as caltech
+from widerperson.data.caltech.layout import parse_frame, place_images
+from widerperson.data.caltech.results import is_caltech_results, read_caltech_results
+from widerperson.data.citypersons import read_citypersons
 from widerperson.data.coco import read_coco
 from widerperson.data.coco_results import read_coco_results
+from widerperson.data.crowdhuman import read_crowdhuman
+from widerperson.data.images import image_exists
 from widerperson.data.model import Annotations, Detections
 from widerperson.data.release import is_release, read_release
 from widerperson.data.submission import read_submission
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 
+# The benchmarks' own names for a split's file, with the best last.
+_RELEASED_AS = ("*_gt.json", "annotation_*.odgt", "anno_*.mat")
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz")
+
 
 def read_annotations(
-    path: StrPath, split: str | None = None, person_category: str | None = None
+    path: StrPath,
+    split: str | None = None,
+    person_category: str | None = None,
+    images: StrPath | None = None,
 ) -> Annotations:
-    """Read a split (default `val`) of a dataset's folder, or the one split that a file holds."""
-    source = _existing(path)
-    if source.is_dir():
-        source = _split_file(source, split or "val")
-    elif split and split not in source.stem:
-        raise InputError(f"{source}: is one split. To read {split!r}, give the dataset's folder.")
-    if source.suffix.lower() == ".json":
-        return read_coco(source, person_category)
-    if source.suffix.lower() == ".txt" and is_release(source.parent):
-        return read_release(source)
-    hint = "Unpack it first." if source.suffix.lower() == ".zip" else ""
-    raise InputError(
-        f"{source}: expected a dataset's folder, a COCO .json, or a list of ids beside "
-        f"WiderPerson's Annotations/. {hint}"
-    )
+    """Read a split of a dataset's folder, or the one split that a file holds.
+
+    The split defaults to `val`, or to `test` for Caltech. `images` is the folder of images, where
+    they do not lie with the annotations.
+    """
+    truth = _read(existing(path), split, person_category)
+    return _with_images_in(existing(images), truth) if images else truth
 
 
 def read_detections(
     path: StrPath, truth: Annotations | None = None, category_id: int | None = None
 ) -> Detections:
-    """Read a submission folder or zip, or COCO results (see `read_coco_results` for the rest)."""
-    source = _existing(path)
+    """Read COCO results, or a folder or zip in WiderPerson's or Caltech's format.
+
+    `truth` says which category is people, unless `category_id` does, and which frames are scored.
+    """
+    source = existing(path)
     if source.is_dir() or source.suffix.lower() == ".zip":
+        if is_caltech_results(bundles.text_names(source)):
+            return read_caltech_results(source, truth)
         return read_submission(source)
     if source.suffix.lower() == ".json":
         return read_coco_results(source, truth, category_id)
-    raise InputError(f"{source}: expected a folder or .zip of ID.txt files, or COCO results .json.")
+    raise InputError(
+        f"{source}: expected COCO results .json, or a folder or .zip of ID.txt or setNN/VNNN.txt "
+        "files."
+    )
 
 
-def has_split(root: StrPath, split: str) -> bool:
-    return split in _splits(Path(root).expanduser())
+def split_names(root: StrPath) -> list[str]:
+    """The splits that a dataset's folder has."""
+    folder = Path(root).expanduser()
+    return list(_split_files(folder) or caltech.find_splits(folder))
 
 
-def _split_file(root: Path, split: str) -> Path:
-    splits = _splits(root)
-    if split not in splits:
-        others = f", only {some_of(splits, shown=6)}" if splits else ""
-        raise InputError(
-            f"{root}: has no {split!r} split{others}. Expected WiderPerson's {split}.txt beside "
-            f"Annotations/, or COCO's {split}.json."
-        )
-    return splits[split]
+def existing(path: StrPath) -> Path:
+    found = Path(path).expanduser()
+    if not found.exists():
+        raise InputError(f"{path}: no such file or folder.")
+    return found
 
 
-def _splits(root: Path) -> dict[str, Path]:
+def _read(source: Path, split: str | None, person_category: str | None) -> Annotations:
+    if source.is_dir() and (file := _split_files(source).get(split or "val")):
+        return _read_file(file, person_category)
+    if source.is_dir() or source.suffix.lower() == ".vbb":
+        found = caltech.find_splits(source)
+        name = split or ("val" if not found else "test" if source.is_dir() else next(iter(found)))
+        if name not in found:
+            raise _no_split(source, name)
+        return caltech.read_caltech(source, name, found[name])
+    if split and split not in source.stem:
+        raise InputError(f"{source}: is one split. To read {split!r}, give the dataset's folder.")
+    return _read_file(source, person_category)
+
+
+def _read_file(file: Path, person_category: str | None) -> Annotations:
+    match file.suffix.lower():
+        case ".json":
+            return read_coco(file, person_category)
+        case ".mat":
+            return read_citypersons(file)
+        case ".odgt":
+            return read_crowdhuman(file)
+        case ".txt" if is_release(file.parent):
+            return read_release(file)
+    raise InputError(
+        f"{file}: expected a dataset's folder, a COCO .json, a CityPersons .mat, a Caltech .vbb, a "
+        "CrowdHuman .odgt, or a list of ids beside WiderPerson's Annotations/."
+        + " Unpack it first."
+        * (file.suffix.lower() in _ARCHIVES)
+    )
+
+
+def _no_split(source: Path, split: str) -> InputError:
+    if others := split_names(source):
+        return InputError(f"{source}: has no {split!r} split, only {some_of(others, shown=6)}.")
+    if source.is_file():
+        return InputError(f"{source}: a .vbb needs its released name and folder, set06/V000.vbb.")
+    return InputError(
+        f"{source}: has no {split!r} split. Expected WiderPerson's {split}.txt beside "
+        f"Annotations/, COCO's {split}.json, CityPersons' anno_{split}.mat, CrowdHuman's "
+        f"annotation_{split}.odgt, or Caltech's setNN/VNNN.vbb or text annotations."
+    )
+
+
+def _split_files(root: Path) -> dict[str, Path]:
+    """For the formats that keep a split in one file."""
     files = sorted(root.glob("[!.]*"))
-    splits = {file.stem: file for file in files if file.suffix.lower() == ".json"}
+    near = [*sorted(root.glob("annotations/[!.]*")), *files]
+    released = {
+        names.split_of(file): file
+        for pattern in _RELEASED_AS
+        for file in near
+        if fnmatchcase(file.name.lower(), pattern)
+    }
+    splits = released | {file.stem: file for file in files if file.suffix.lower() == ".json"}
     lists = [
         file for file in files if file.suffix.lower() == ".txt" and file.stem.lower() != "readme"
     ]
@@ -69,12 +135,23 @@ def _splits(root: Path) -> dict[str, Path]:
         splits |= {file.stem: file for file in lists}
     folders = [file for file in files if file.is_dir() and file.name != "__MACOSX"]
     if not splits and len(folders) == 1 and not folders[0].is_symlink():
-        return _splits(folders[0])  # unpacking an archive often adds a folder on top
+        return _split_files(folders[0])  # unpacking an archive often adds a folder on top
     return splits
 
 
-def _existing(path: StrPath) -> Path:
-    found = Path(path).expanduser()
-    if not found.exists():
-        raise InputError(f"{path}: no such file or folder.")
-    return found
+def _with_images_in(folder: Path, truth: Annotations) -> Annotations:
+    """`folder` may be the dataset's own, or one inside it such as `Images` or `leftImg8bit/val`."""
+    roots = [folder, *folder.absolute().parents[:2]]
+    if truth.format.startswith("caltech"):
+        frames = [frame for image in truth.images if (frame := parse_frame(image.id))]
+        root, images = place_images(frames, roots)
+        options = [replace(truth, root=root, images=images)]
+    else:
+        options = [replace(truth, root=root) for root in roots]
+    for option in options:
+        if any(image_exists(option.image_path(image)) for image in option.images):
+            return option
+    raise InputError(
+        f"{folder}: holds no image of {truth.source}. Expected, for example, "
+        f"{options[0].image_path(options[0].images[0])}."
+    )

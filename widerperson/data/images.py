@@ -1,5 +1,6 @@
 """Opening pictures. Everything that reads pixels does it here, so all agree on which way is up."""
 
+import io
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags
 from PIL.Image import Transpose
 
-from widerperson.data import limits
+from widerperson.data import limits, seq
 from widerperson.data.model import Annotations, Floats, Image, Role
 from widerperson.errors import InputError
 from widerperson.progress import track
@@ -47,11 +48,20 @@ def read_rgb(path: Path) -> Pixels:
 def checked_size_wh(path: Path) -> tuple[int, int]:
     """The upright size of a picture, after decoding enough to know that the file is whole."""
     with _opened(path) as picture:
-        width, height = picture.size
-        turned = _turn(picture) in _ON_ITS_SIDE
+        size_wh = _upright_size_wh(picture)
         picture.draft("L", (1, 1))  # a JPEG then decodes at an eighth of its size
         picture.load()
-    return (height, width) if turned else (width, height)
+    return size_wh
+
+
+def stated_size_wh(path: Path) -> tuple[int, int]:
+    """The upright size of a picture, from its header."""
+    with _opened(path) as picture:
+        return _upright_size_wh(picture)
+
+
+def image_exists(path: Path) -> bool:
+    return (path.parent if seq.is_frame(path) else path).is_file()
 
 
 def check_images(truth: Annotations) -> list[tuple[int, int]]:
@@ -60,7 +70,7 @@ def check_images(truth: Annotations) -> list[tuple[int, int]]:
     def check(image: Image, people_xyxy: Floats) -> tuple[int, int] | InputError:
         try:
             size_wh = checked_size_wh(truth.image_path(image))
-            _check_size(truth, image, size_wh, people_xyxy)
+            check_size(truth, image, size_wh, people_xyxy)
         except InputError as error:
             return error
         return size_wh
@@ -76,9 +86,10 @@ def check_images(truth: Annotations) -> list[tuple[int, int]]:
     return [outcome for outcome in outcomes if isinstance(outcome, tuple)]
 
 
-def _check_size(
+def check_size(
     truth: Annotations, image: Image, size_wh: tuple[int, int], people_xyxy: Floats
 ) -> None:
+    """Refuse a picture that is not the one on which the people were annotated."""
     found = f"{truth.image_path(image)}: the image is {size_wh[0]}x{size_wh[1]}"
     if image.size_wh is None:
         if (people_xyxy[:, :2] > size_wh).any():
@@ -91,6 +102,11 @@ def _check_size(
         )
 
 
+def _upright_size_wh(picture: PIL.Image.Image) -> tuple[int, int]:
+    width, height = picture.size
+    return (height, width) if _turn(picture) in _ON_ITS_SIDE else (width, height)
+
+
 def _turn(picture: PIL.Image.Image) -> Transpose | None:
     if picture.format == "TIFF":  # Pillow turns these itself
         return None
@@ -101,7 +117,8 @@ def _turn(picture: PIL.Image.Image) -> Transpose | None:
 def _opened(path: Path) -> Iterator[PIL.Image.Image]:
     too_large = InputError(f"{path}: the image is past the limit of {limits.MAX_PIXELS:,} pixels.")
     try:
-        with PIL.Image.open(path) as picture:
+        content = io.BytesIO(seq.read_frame(path)) if seq.is_frame(path) else path
+        with PIL.Image.open(content) as picture:
             if picture.width * picture.height > limits.MAX_PIXELS:
                 raise too_large
             yield picture

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +21,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 ImageId = int | str
+Format = Literal["widerperson", "coco", "citypersons", "caltech", "caltech-text", "crowdhuman"]
 
 
 class Role(IntEnum):
@@ -33,8 +35,9 @@ class Role(IntEnum):
 @dataclass(frozen=True)
 class Image:
     id: ImageId
-    file_name: str  # relative to the dataset's folder
-    size_wh: tuple[int, int] | None = None  # None where the annotations do not state it
+    file_name: str  # as the annotations give it
+    size_wh: tuple[int, int] | None = None  # None where the format does not state it
+    folder: str = ""  # what lies between the dataset's folder and `file_name`; may be a .seq video
 
 
 @dataclass(frozen=True)
@@ -42,28 +45,39 @@ class TargetList:
     """The targets of one subset, where the dataset's authors list them."""
 
     is_target: Bools  # (boxes,)
-    count: int  # more than is_target.sum() where the list names rows that do not exist
+    per_image: Ints  # (images,); also counts the listed rows that an annotation file lacks
+
+    @property
+    def count(self) -> int:
+        return int(self.per_image.sum())
 
 
 @dataclass(frozen=True, eq=False)
 class Annotations:
     """One split of a dataset."""
 
-    format: str  # "widerperson" or "coco"
-    source: Path  # the file that lists the images, which lies in the dataset's folder
+    format: Format
+    source: Path  # the file that lists the images; for Caltech, the folder of annotations
+    split: str
+    root: Path  # the dataset's folder, under which the images lie
     images: tuple[Image, ...]
     image_index: Ints  # (boxes,), into `images`
     boxes_xyxy: Floats  # (boxes, 4)
     class_ids: Ints  # (boxes,), the source's own
     roles: Ints  # (boxes,), values of Role
-    visibility: Floats  # (boxes,), the visible fraction; 1 where not given
+    visibility: Floats  # (boxes,), the visible fraction; 1 if not given, inf if a .vbb says whole
     class_names: Mapping[int, str]
     person_class: int
     labelled: bool = True  # False for a held-out test split
     target_lists: Mapping[str, TargetList] = field(default_factory=dict)  # by subset name
+    track_ids: Ints | None = None  # (boxes,), the same for one person in all frames of a video
 
     def image_path(self, image: Image) -> Path:
-        return self.source.parent / image.file_name
+        return self.root / image.folder / image.file_name
+
+    @property
+    def states_visibility(self) -> bool:
+        return bool((self.visibility != 1).any())
 
     def rows_by_image(self) -> list[Ints]:
         """Each image's rows, in file order."""
@@ -100,6 +114,10 @@ class Detections:
         table = np.concatenate([np.empty((0, 5)), *tables])
         return cls(tuple(found), index_of_tables(tables), table[:, :4], table[:, 4], source)
 
+    def index_into(self, positions: Sequence[int]) -> Ints:
+        """`image_index` for another list of images, given each of `image_ids`' position in it."""
+        return np.array(positions, dtype=np.int64)[self.image_index]
+
     def by_image(self) -> dict[ImageId, Floats]:
         """The inverse of `from_images`."""
         table = np.column_stack([self.boxes_xyxy, self.scores])
@@ -126,6 +144,12 @@ def index_of_tables(tables: Sequence[Floats]) -> Ints:
     return np.repeat(np.arange(len(tables)), np.array([len(t) for t in tables], dtype=np.int64))
 
 
+def check_fullest_image(image_index: Ints, images: Sequence[Image], source: Path) -> None:
+    counts = np.bincount(image_index, minlength=len(images))
+    place = f"{source}, image {images[int(counts.argmax())].id}"
+    check_count(int(counts.max()), limits.MAX_ANNOTATIONS_PER_IMAGE, place)
+
+
 def group_rows(index: Ints, groups: int) -> list[Ints]:
     """For each value in `range(groups)`, the rows of `index` that hold it, ascending."""
     ends = np.cumsum(np.bincount(index, minlength=groups))
@@ -149,6 +173,30 @@ def check_boxes(boxes_xyxy: Floats, place_of: Callable[[int], str]) -> None:
             f"{place_of(int(row))}: the corners of {_spell(boxes_xyxy[row])} are swapped. "
             "It looks like xywh; expected x1 y1 x2 y2."
         )
+
+
+def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Callable[[int], str]) -> Floats:
+    """Convert a file's boxes, refusing negative sizes and whatever `check_boxes` does."""
+    for row in np.flatnonzero((boxes_xywh[:, 2:] < 0).any(axis=1)):
+        raise InputError(
+            f"{place_of(int(row))}: the box {_spell(boxes_xywh[row])} has a negative size. "
+            "Expected x y width height."
+        )
+    with np.errstate(invalid="ignore"):
+        boxes_xyxy = np.hstack([boxes_xywh[:, :2], boxes_xywh[:, :2] + boxes_xywh[:, 2:]])
+    check_boxes(boxes_xyxy, place_of)
+    return boxes_xyxy
+
+
+def boxes_xyxy_to_xywh(boxes_xyxy: Floats) -> Floats:
+    """Sizes are rounded to 1e-9 px, so that 50 does not come back as 49.99999999999999."""
+    return np.hstack([boxes_xyxy[:, :2], np.round(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 9)])
+
+
+def visible_fraction(visible_xywh: Floats, whole_xywh: Floats) -> Floats:
+    """The ratio of the two boxes' areas, row by row; 0 where the whole has no area."""
+    visible, whole = visible_xywh[:, 2:].prod(axis=1), whole_xywh[:, 2:].prod(axis=1)
+    return np.divide(visible, whole, out=np.zeros(len(whole)), where=whole > 0)
 
 
 def check_detections(table: Floats, place_of: Callable[[int], str]) -> None:

@@ -1,12 +1,16 @@
 """Joining detections to a split's images, however the ids are spelled."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import PurePath, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
-from widerperson.data.model import Annotations, ImageId
+import numpy as np
+
+from widerperson.data.model import Annotations, ImageId, Ints
 from widerperson.errors import InputError, some_of
+from widerperson.files import StrPath
 
 IMAGE_SUFFIXES = (
     ".jpg",
@@ -48,6 +52,55 @@ def key(name: ImageId) -> str:
 
 def unpadded(name: ImageId) -> str:
     return re.sub(r"^0+(?=\d+$)", "", str(name))
+
+
+def split_of(annotation_file: PurePath) -> str:
+    """The split in a file's name, less what the benchmarks' releases add to it.
+
+    >>> [split_of(PurePath(name)) for name in ("val.json", "val_gt.json", "anno_train.mat")]
+    ['val', 'val', 'train']
+    """
+    return re.sub("^anno(tation)?_|_gt$", "", annotation_file.stem)
+
+
+def as_numbers(ids: Sequence[ImageId]) -> list[ImageId]:
+    """Integers if all the ids spell one, such as `"000041"`, and otherwise the ids unchanged."""
+    keys = [key(name) for name in ids]
+    return list(map(int, keys)) if all(map(str.isdecimal, keys)) else list(ids)
+
+
+def id_ranks(truth: Annotations) -> Ints:
+    """Each image's rank by id, from 0. Numbers go by value, whether or not they are in quotes."""
+    keys = [str(image.id).rjust(32, "0") for image in truth.images]
+    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+def check_distinct(ids: Sequence[ImageId], source: object) -> None:
+    if not ids:
+        raise InputError(f"{source}: lists no images.")
+    if twice := [name for name, times in Counter(map(unpadded, ids)).items() if times > 1]:
+        raise InputError(f"{source}: several images have the id {some_of(twice)}.")
+
+
+def distinct_labels(paths: Sequence[StrPath]) -> list[str]:
+    """A short name for each path: its last part, or what tells it from others that end alike.
+
+    >>> distinct_labels(["a/val/found.json", "b/val/found.json", "res/ACF++"])
+    ['a', 'b', 'ACF++']
+    """
+    whole = [Path(os.path.normpath(Path(path).expanduser().absolute())) for path in paths]
+    parts = [(*p.parent.parts, p.name if p.is_dir() else p.stem) for p in whole]
+    labels = []
+    for own in parts:
+        rivals, depth = [other for other in parts if other[-1] == own[-1] and other != own], 1
+        while rivals and depth < len(own) and all(r[-depth:] == own[-depth:] for r in rivals):
+            depth += 1
+        labels.append(own[-depth])
+    seen: Counter[str] = Counter()
+    for at, label in enumerate(labels):
+        seen[label] += 1
+        labels[at] = label if seen[label] == 1 else f"{label} ({seen[label]})"
+    return labels
 
 
 def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[int]:

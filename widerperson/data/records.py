@@ -13,11 +13,16 @@ from widerperson.errors import InputError
 
 
 def read_json(path: Path) -> Any:
+    return parse_json(read_text(path, limits.MAX_JSON_BYTES), path)
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     try:
-        return json.loads(read_text(path, limits.MAX_JSON_BYTES))
+        return json.loads(text)
     except json.JSONDecodeError as error:
+        line = first_line - 1 + error.lineno
         raise InputError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
+            f"{path}, line {line}, column {error.colno}: not valid JSON ({error.msg})."
         ) from None
     except (RecursionError, ValueError) as error:
         raise InputError(f"{path}: not valid JSON ({error}).") from None
@@ -65,15 +70,25 @@ class Record:
             return value
         return self.text(key) if isinstance(value, str) else self.integer(key)
 
-    def box_xywh_as_xyxy(self, key: str) -> list[float]:
+    def child(self, key: str) -> "Record":
+        """An object inside this one; empty where absent."""
+        if not isinstance(value := self.fields.get(key) or {}, dict):
+            raise self.error(key, "an object")
+        return Record(value, f"{self.place}, {key}")
+
+    def box_xywh(self, key: str) -> list[float]:
         value = self.fields.get(key)
         numbers = [_to_float(number) for number in value] if isinstance(value, list) else []
         if len(numbers) != 4 or not all(map(math.isfinite, numbers)):
             raise self.error(key, "four finite numbers, [x, y, width, height]")
-        x, y, width, height = numbers
-        if width < 0 or height < 0:
+        if min(numbers[2:]) < 0:
             raise self.error(key, "[x, y, width, height] with no negative size")
-        return [x, y, x + width, y + height]
+        return numbers
+
+    def visible_fraction(self, visible_key: str, whole_key: str) -> float:
+        """The ratio of two boxes' areas; 0 where the whole has no area."""
+        visible, whole = (math.prod(self.box_xywh(key)[2:]) for key in (visible_key, whole_key))
+        return visible / whole if whole else 0.0
 
 
 def records(value: Any, place: str) -> list[Record]:

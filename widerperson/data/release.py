@@ -76,6 +76,8 @@ def from_tables(
     return Annotations(
         format="widerperson",
         source=id_list,
+        split=id_list.stem,
+        root=id_list.parent,
         images=tuple(images),
         image_index=index_of_tables(tables),
         boxes_xyxy=table[:, 1:],

@@ -46,7 +46,7 @@ def read_target_lists(
             np.isin(np.arange(1, count + 1), rows)
             for rows, count in zip(rows_from_1, row_counts, strict=True)
         ]
-        lists[subset] = TargetList(np.concatenate(masks), sum(map(len, rows_from_1)))
+        lists[subset] = TargetList(np.concatenate(masks), np.array(list(map(len, rows_from_1))))
     return lists
 
 

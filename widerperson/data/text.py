@@ -8,6 +8,7 @@ from widerperson.data import limits
 from widerperson.data.model import Floats, check_count
 from widerperson.errors import InputError
 
+Line = tuple[int, list[str]]
 _SEPARATORS = str.maketrans(',;"', "   ")
 
 
@@ -34,6 +35,30 @@ def decode(content: bytes, name: object) -> str:
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
 
 
+def split_lines(text: str) -> list[Line]:
+    """The number and the fields of each line that is not blank."""
+    numbered = enumerate(text.translate(_SEPARATORS).splitlines(), start=1)
+    return [(number, fields) for number, line in numbered if (fields := line.split())]
+
+
+def parse_rows(lines: list[Line], name: object, columns: str, has_commas: bool) -> Floats:
+    """A table with a number for each word of `columns`. There may be no lines."""
+    width = len(columns.split())
+    rows = []
+    for number, fields in lines:
+        try:
+            if len(fields) != width:
+                raise ValueError
+            rows.append(list(map(float, fields)))
+        except ValueError:
+            hint = " Decimals take a point, not a comma." * (has_commas and len(fields) > width)
+            raise InputError(
+                f"{name}, line {number}: expected {width} numbers ({columns}), "
+                f"found {_quote(fields)}.{hint}"
+            ) from None
+    return np.array(rows, dtype=np.float64).reshape(-1, width)
+
+
 def parse_counted_rows(
     text: str, name: object, columns: str, max_rows: int
 ) -> tuple[Floats, list[int]]:
@@ -41,11 +66,7 @@ def parse_counted_rows(
 
     Returns the table and the line number of each row. Blank lines are skipped.
     """
-    lines = [
-        (number, fields)
-        for number, line in enumerate(text.translate(_SEPARATORS).splitlines(), start=1)
-        if (fields := line.split())
-    ]
+    lines = split_lines(text)
     if not lines:
         raise InputError(f"{name}: the file is empty. An image with no boxes has the one line 0.")
     (count_line, count), *rows = lines
@@ -54,20 +75,7 @@ def parse_counted_rows(
             f"{name}, line {count_line}: expected the number of boxes, found {_quote(count)}."
         )
     check_count(len(rows), max_rows, str(name))
-
-    width = len(columns.split())
-    table = np.empty((len(rows), width))
-    for row, (number, fields) in enumerate(rows):
-        try:
-            if len(fields) != width:
-                raise ValueError
-            table[row] = [float(field) for field in fields]
-        except ValueError:
-            hint = " Decimals take a point, not a comma." if len(fields) > width else ""
-            raise InputError(
-                f"{name}, line {number}: expected {width} numbers ({columns}), "
-                f"found {_quote(fields)}.{hint if ',' in text else ''}"
-            ) from None
+    table = parse_rows(rows, name, columns, has_commas="," in text)
     if float(count[0]) != len(rows):
         raise InputError(
             f"{name}, line {count_line}: the count line says {count[0]} boxes, "
@@ -77,9 +85,14 @@ def parse_counted_rows(
 
 
 def format_counted_rows(table: Floats) -> str:
-    """The inverse of `parse_counted_rows`, with no digit lost."""
+    """The inverse of `parse_counted_rows`."""
+    return f"{len(table)}\n{format_rows(table)}"
+
+
+def format_rows(table: Floats) -> str:
+    """A line for each row, with no digit lost."""
     rows = (" ".join(repr(value).removesuffix(".0") for value in row) for row in table.tolist())
-    return "\n".join([str(len(table)), *rows, ""])
+    return "".join(f"{row}\n" for row in rows)
 
 
 def _is_number(field: str) -> bool:

@@ -1,7 +1,18 @@
-"""The official miss rate, in NumPy."""
+"""The official miss rate, and its uncertainty, in NumPy."""
 
-from widerperson.evaluation.protocols import PROTOCOLS, Protocol, Subset
+from widerperson.evaluation.comparison import Comparison, compare
+from widerperson.evaluation.protocols import PROTOCOLS, Protocol
 from widerperson.evaluation.result import Result, SubsetResult
 from widerperson.evaluation.scoring import evaluate
+from widerperson.evaluation.subsets import Subset
 
-__all__ = ["PROTOCOLS", "Protocol", "Result", "Subset", "SubsetResult", "evaluate"]
+__all__ = [
+    "PROTOCOLS",
+    "Comparison",
+    "Protocol",
+    "Result",
+    "Subset",
+    "SubsetResult",
+    "compare",
+    "evaluate",
+]

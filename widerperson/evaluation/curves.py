@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widerperson.data.model import Floats, Ints
-from widerperson.evaluation.matching import Outcome
+from widerperson.evaluation.matching import FALSE_POSITIVE
+
+T = TypeVar("T", np.int64, np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +23,11 @@ class Curve:
     images: int
 
     @classmethod
-    def of(cls, ranked_outcomes: Ints, cuts: Ints, targets: int, images: int) -> "Curve":
-        """A point for each of `cuts`: a number of the best detections to accept."""
+    def of(cls, found: Ints, cuts: Ints, targets: int, images: int) -> "Curve":
+        """From a matcher's ranked outcomes, with a point for each number of them in `cuts`."""
         true, false = (
-            np.concatenate([[0], np.cumsum(ranked_outcomes == kind)])[cuts]
-            for kind in (Outcome.TRUE_POSITIVE, Outcome.FALSE_POSITIVE)
+            np.concatenate([[0], np.cumsum(is_kind)])[cuts]
+            for is_kind in (found >= 0, found == FALSE_POSITIVE)
         )
         return cls(true, false, targets, images)
 
@@ -37,8 +41,11 @@ class Curve:
 
     def miss_rates(self, reference_fppi: Sequence[float]) -> Floats:
         """At the last point whose FPPI is at most each reference; 1 where there is none."""
-        points_within = np.searchsorted(self.fppi, reference_fppi, side="right")
-        return 1 - np.concatenate([[0], self.recall])[points_within]
+        return 1 - self.at_references(self.recall, reference_fppi)
+
+    def at_references(self, values: NDArray[T], reference_fppi: Sequence[float]) -> NDArray[T]:
+        """Of a value for each point, those at which `miss_rates` reads the curve; else 0."""
+        return np.insert(values, 0, 0)[np.searchsorted(self.fppi, reference_fppi, side="right")]
 
     def average_precision(self) -> float:
         """All-point VOC AP: the area under the best precision at that recall or beyond."""

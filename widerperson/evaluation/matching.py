@@ -1,68 +1,78 @@
 """Deciding, within one image, which detections are right.
 
-A matcher takes detections in descending score (n, 4), annotated boxes (m, 4), and for each subset
-which of those are targets (subsets, m); the rest are ignored. It gives each detection's Outcome in
-each subset (subsets, n).
+A matcher gives, for each subset and detection (subsets, n), the row of the target that it found,
+or else FALSE_POSITIVE or DROPPED.
 """
 
 from collections.abc import Iterator
-from enum import IntEnum
+from dataclasses import dataclass
 
 import numpy as np
 
 from widerperson.data.model import Bools, Floats, Ints
 from widerperson.evaluation.overlap import covered_fraction, iou
 
-MIN_OVERLAP = 0.5  # reaching it is enough
+FALSE_POSITIVE, DROPPED = -1, -2
 _BLOCK = 512  # detections compared at once, which bounds memory
 
 
-class Outcome(IntEnum):
-    FALSE_POSITIVE = 0
-    TRUE_POSITIVE = 1
-    DROPPED = 2
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """What a matcher is given of one image. Boxes are `xyxy`."""
+
+    detections: Floats  # (n, 4), in descending score
+    counts: Bools  # (subsets, n); False for those that a subset leaves out beforehand
+    is_target: Bools  # (subsets, m); the other boxes are ignored
+    as_targets: Floats  # (m, 4), each box's shape in a subset where it is a target
+    as_ignored: Floats  # (m, 4), and where it is not; only Caltech has the two differ
+    min_overlap: float  # reaching it is enough
 
 
-def match_best_box(detections: Floats, boxes: Floats, is_target: Bools, counts: Bools) -> Ints:
+def match_best_box(scene: Scene) -> Ints:
     """WiderPerson's rule: a detection belongs to the box of highest IoU, the first on a tie.
 
     That box may be ignored, which drops the detection, or already found, which makes it a false
-    positive even if a free target also overlaps it. `counts` (subsets, n) is False for detections
-    that a subset leaves out beforehand.
+    positive even if a free target also overlaps it.
     """
-    outcomes = np.where(counts, Outcome.FALSE_POSITIVE, Outcome.DROPPED)
-    if len(boxes) == 0:
-        return outcomes
-    best = np.full(len(detections), -1)
-    for block in _blocks(len(detections)):
-        overlaps = iou(detections[block], boxes)
-        best[block] = np.where(overlaps.max(axis=1) >= MIN_OVERLAP, overlaps.argmax(axis=1), -1)
-    for outcome, targets, counted in zip(outcomes, is_target, counts, strict=True):
-        matched = np.flatnonzero(counted & (best >= 0))
-        outcome[matched[np.unique(best[matched], return_index=True)[1]]] = Outcome.TRUE_POSITIVE
-        outcome[matched[~targets[best[matched]]]] = Outcome.DROPPED
-    return outcomes
+    found = np.where(scene.counts, FALSE_POSITIVE, DROPPED)
+    best, overlap = best_overlaps(scene.detections, scene.as_targets)
+    for rows, targets, counted in zip(found, scene.is_target, scene.counts, strict=True):
+        close = np.flatnonzero(counted & (overlap >= scene.min_overlap))
+        firsts = close[np.unique(best[close], return_index=True)[1]]
+        rows[firsts] = best[firsts]
+        rows[close[~targets[best[close]]]] = DROPPED
+    return found
 
 
-def match_free_target(detections: Floats, boxes: Floats, is_target: Bools, counts: Bools) -> Ints:
+def match_free_target(scene: Scene) -> Ints:
     """CityPersons' rule: a detection takes the free target of highest IoU, the last on a tie.
 
-    Failing that, it is dropped if one ignored box covers half of it. `counts` is as above.
+    Failing that, it is dropped if one ignored box covers half of it.
     """
-    outcomes = np.where(counts, Outcome.FALSE_POSITIVE, Outcome.DROPPED)
-    free = is_target.copy()
-    for block in _blocks(len(detections)):
-        overlaps = iou(detections[block], boxes)
-        close = overlaps >= MIN_OVERLAP
-        covered = covered_fraction(detections[block], boxes) >= MIN_OVERLAP
-        for subset, outcome in enumerate(outcomes[:, block]):
-            outcome[covered[:, ~is_target[subset]].any(axis=1)] = Outcome.DROPPED
-            for row in np.flatnonzero(counts[subset, block] & (close & free[subset]).any(axis=1)):
-                last_first = np.flatnonzero(close[row] & free[subset])[::-1]
+    found = np.where(scene.counts, FALSE_POSITIVE, DROPPED)
+    free = scene.is_target.copy()
+    for block in _blocks(len(scene.detections)):
+        overlaps = iou(scene.detections[block], scene.as_targets)
+        close = overlaps >= scene.min_overlap
+        covered = covered_fraction(scene.detections[block], scene.as_ignored) >= scene.min_overlap
+        for subset, rows in enumerate(found[:, block]):
+            rows[covered[:, ~scene.is_target[subset]].any(axis=1)] = DROPPED
+            hopeful = scene.counts[subset, block] & (close & free[subset]).any(axis=1)
+            for at in np.flatnonzero(hopeful):
+                last_first = np.flatnonzero(close[at] & free[subset])[::-1]
                 if len(last_first):
-                    free[subset, last_first[overlaps[row, last_first].argmax()]] = False
-                    outcome[row] = Outcome.TRUE_POSITIVE
-    return outcomes
+                    rows[at] = last_first[overlaps[at, last_first].argmax()]
+                    free[subset, rows[at]] = False
+    return found
+
+
+def best_overlaps(boxes: Floats, others: Floats) -> tuple[Ints, Floats]:
+    """For each box, the first of `others` with the highest IoU, and that IoU; 0 with no others."""
+    best, overlap = np.zeros(len(boxes), dtype=np.int64), np.zeros(len(boxes))
+    for block in _blocks(len(boxes) if len(others) else 0):
+        overlaps = iou(boxes[block], others)
+        best[block], overlap[block] = overlaps.argmax(axis=1), overlaps.max(axis=1)
+    return best, overlap
 
 
 def _blocks(count: int) -> Iterator[slice]:

@@ -1,37 +1,73 @@
 """The benchmarks' rules, as data. docs/evaluation.md gives them in words."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from math import inf
 
-from widerperson.data.model import Bools, Floats, Ints
+import numpy as np
+
+from widerperson.data.model import Annotations, Bools, Floats, Format, Ints, Role, TargetList
+from widerperson.errors import InputError
 from widerperson.evaluation import curves, matching
-
-
-@dataclass(frozen=True)
-class Subset:
-    """The people who must be found. Both ends of each range are included."""
-
-    name: str
-    min_height_px: float
-    max_height_px: float = inf
-    min_visibility: float = -inf
-    max_visibility: float = inf
+from widerperson.evaluation.overlap import heights_px
+from widerperson.evaluation.subsets import Subset
 
 
 @dataclass(frozen=True)
 class Protocol:
     name: str
     subsets: tuple[Subset, ...]
-    match: Callable[[Floats, Floats, Bools, Bools], Ints]
+    match: Callable[[matching.Scene], Ints]
     cut: Callable[[Floats], Ints]
     reference_fppi: tuple[float, ...]
+    min_overlap: float = 0.5
     inclusive_corners: bool = False  # adds 1 px to every width and height
     uses_target_lists: bool = False  # the dataset's own lists, where present, replace the ranges
     max_detections_per_image: int | None = None
     # Only detections with min_height / slack <= height < max_height * slack are scored.
     height_slack: float | None = None
+    aspect: float | None = None  # width over height, forced on targets and detections
+    bounds_xyxy: tuple[float, float, float, float] | None = None  # a target lies within these
+    excludes_max_height_in: tuple[Format, ...] = ()  # where a subset's greatest height is too tall
 
+    def continuous(self, boxes_xyxy: Floats) -> Floats:
+        return boxes_xyxy + np.array([0, 0, 1, 1]) * self.inclusive_corners
+
+    def shaped(self, boxes_xyxy: Floats) -> Floats:
+        """Targets or detections as they are matched."""
+        boxes = self.continuous(boxes_xyxy)
+        if self.aspect:
+            excess = (boxes[:, 2] - boxes[:, 0]) - self.aspect * (boxes[:, 3] - boxes[:, 1])
+            boxes += excess[:, None] * np.array([0.5, 0, -0.5, 0])
+        return boxes
+
+    def targets(self, truth: Annotations, subset: Subset) -> TargetList:
+        if self.uses_target_lists and subset.name in truth.target_lists:
+            return truth.target_lists[subset.name]
+        boxes = self.continuous(truth.boxes_xyxy)
+        heights = heights_px(boxes)
+        within = np.less if truth.format in self.excludes_max_height_in else np.less_equal
+        is_target = (
+            (truth.roles == Role.PERSON)
+            & (subset.min_height_px <= heights)
+            & within(heights, subset.max_height_px)
+            & (subset.min_visibility <= truth.visibility)
+            & (truth.visibility <= subset.max_visibility)
+        )
+        if bounds := self.bounds_xyxy:
+            is_target &= ((bounds[:2] <= boxes[:, :2]) & (boxes[:, 2:] <= bounds[2:])).all(axis=1)
+        per_image = np.bincount(truth.image_index[is_target], minlength=len(truth.images))
+        return TargetList(is_target, per_image)
+
+    def scored(self, heights_px: Floats, subset: Subset) -> Bools:
+        """Which detections of these heights the subset scores."""
+        if (slack := self.height_slack) is None:
+            return np.ones(len(heights_px), dtype=bool)
+        low, high = subset.min_height_px / slack, subset.max_height_px * slack
+        return (low <= heights_px) & (heights_px < high)
+
+
+_EXACT_FPPI = tuple(10 ** (step / 4 - 2) for step in range(9))
 
 WIDERPERSON = Protocol(
     name="widerperson",
@@ -42,7 +78,7 @@ WIDERPERSON = Protocol(
     ),
     match=matching.match_best_box,
     cut=curves.cut_at_thousandths,
-    reference_fppi=tuple(10 ** (step / 4 - 2) for step in range(9)),
+    reference_fppi=_EXACT_FPPI,
     inclusive_corners=True,
     uses_target_lists=True,
 )
@@ -62,5 +98,58 @@ CITYPERSONS = Protocol(
     height_slack=1.25,
 )
 
-PROTOCOLS = {protocol.name: protocol for protocol in (WIDERPERSON, CITYPERSONS)}
-DEFAULT_BY_FORMAT = {"widerperson": WIDERPERSON, "coco": CITYPERSONS}
+CALTECH = replace(
+    CITYPERSONS,
+    name="caltech",
+    subsets=(*CITYPERSONS.subsets, Subset("near", min_height_px=80, min_visibility=inf)),
+    reference_fppi=_EXACT_FPPI,
+    max_detections_per_image=None,
+    aspect=0.41,
+    bounds_xyxy=(5, 5, 635, 475),
+    excludes_max_height_in=("caltech",),
+)
+
+# Some papers score the new annotations with people at the border as targets.
+CALTECH_NO_BORDER = replace(CALTECH, name="caltech-no-border", bounds_xyxy=None)
+# IterDet and its followers drop the height filter, and match as CityPersons does.
+WIDERPERSON_ALL = replace(
+    WIDERPERSON,
+    name="widerperson-all",
+    subsets=(Subset("all", min_height_px=0),),
+    match=matching.match_free_target,
+    cut=curves.cut_at_each_detection,
+    uses_target_lists=False,
+)
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (WIDERPERSON, CITYPERSONS, CALTECH, WIDERPERSON_ALL, CALTECH_NO_BORDER)
+}
+DEFAULT_BY_FORMAT: dict[Format, Protocol] = {
+    "widerperson": WIDERPERSON,
+    "coco": CITYPERSONS,
+    "citypersons": CITYPERSONS,
+    "crowdhuman": CITYPERSONS,
+    "caltech": CALTECH,
+    "caltech-text": CALTECH,
+}
+
+
+def choose_protocol(
+    protocol: Protocol | str | None, truth: Annotations, subsets: Iterable[Subset | str] = ()
+) -> Protocol:
+    """The one named, or else the dataset's, with the user's `subsets` after its own."""
+    if isinstance(protocol, str):
+        if protocol.lower() not in PROTOCOLS:
+            raise InputError(
+                f"No protocol is named {protocol!r}. There are {', '.join(PROTOCOLS)}."
+            )
+        protocol = PROTOCOLS[protocol.lower()]
+    rules = protocol or DEFAULT_BY_FORMAT[truth.format]
+    for given in subsets:
+        subset = Subset.parse(given) if isinstance(given, str) else given
+        listed = truth.target_lists if rules.uses_target_lists else ()
+        if subset.name in [*listed, *(each.name for each in rules.subsets)]:
+            raise InputError(f"A subset is already named {subset.name!r}. Choose another name.")
+        rules = replace(rules, subsets=(*rules.subsets, subset))
+    return rules

@@ -1,10 +1,11 @@
 """What an evaluation gives, and its JSON form."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from widerperson.evaluation.curves import Curve
+from widerperson.evaluation.matches import Matches
 from widerperson.version import __version__
 
 VERSIONS: dict[str, Any] = {"format_version": 1, "widerperson_version": __version__}
@@ -12,9 +13,10 @@ VERSIONS: dict[str, Any] = {"format_version": 1, "widerperson_version": __versio
 
 @dataclass(frozen=True)
 class SubsetResult:
-    """All but `targets` is None for a subset with no targets."""
+    """The rates are None for a subset with no targets."""
 
     targets: int
+    definition: str  # the ranges of height and visibility, in words
     mr_percent: float | None = None
     ap_percent: float | None = None
     recall_percent: float | None = None
@@ -31,11 +33,36 @@ class Result:
     detections: int
     detections_over_cap: int  # left out by the protocol's cap on each image
     subsets: Mapping[str, SubsetResult]
+    matches: Matches = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints and `result.json` holds."""
-        subsets = {
-            name: {key: value for key, value in vars(subset).items() if key != "curve"}
-            for name, subset in self.subsets.items()
-        }
-        return VERSIONS | vars(self) | {"subsets": subsets}
+        subsets = {name: _without(subset, "curve") for name, subset in self.subsets.items()}
+        return VERSIONS | _without(self, "matches") | {"subsets": subsets}
+
+    def warnings(self) -> Iterator[str]:
+        """What was left out of the figures, or suggests a mistake in the detections."""
+        if self.detections == 0:
+            yield (
+                "There are no detections, so every target is missed. Is the detector trained, and "
+                "its score threshold low enough?"
+            )
+        elif {subset.recall_percent for subset in self.subsets.values() if subset.targets} == {0}:
+            small = self.matches.boxes_xyxy.max() <= 2
+            units = "These look like fractions of it." if small else "Is the box format right?"
+            yield f"No target was found. Boxes must be in pixels of the original image. {units}"
+        if self.detections and self.missing_images:
+            yield (
+                f"{self.missing_images:,} of {self.images:,} images are not in the detections, and "
+                "count as having none."
+            )
+        if self.detections_over_cap:
+            yield (
+                f"The {self.protocol} protocol keeps the best "
+                f"{self.matches.rules.max_detections_per_image:,} detections of an image; "
+                f"{self.detections_over_cap:,} were left out."
+            )
+
+
+def _without(record: object, name: str) -> dict[str, Any]:
+    return {key: value for key, value in vars(record).items() if key != name}

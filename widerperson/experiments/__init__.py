@@ -4,6 +4,7 @@ import widerperson.plugin  # noqa: F401  first, so that a broken install gets ou
 from widerperson.experiments.configs import load_config
 from widerperson.experiments.demo import demo
 from widerperson.experiments.detection import Detector, detect
+from widerperson.experiments.proposals import propose
 from widerperson.experiments.runs import Run, test, train
 
-__all__ = ["Detector", "Run", "demo", "detect", "load_config", "test", "train"]
+__all__ = ["Detector", "Run", "demo", "detect", "load_config", "propose", "test", "train"]

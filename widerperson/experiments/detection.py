@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from mmdet.registry import MODELS
@@ -54,9 +55,12 @@ class Detector:
     @torch.no_grad()
     def __call__(self, image: StrPath) -> Floats:
         """Rows of `x1 y1 x2 y2 score` in pixels of the upright image, the best first."""
-        batch = pseudo_collate([self._pipeline(dict(img_path=str(image), img_id=0))])
-        [sample] = self.model.test_step(batch)
+        [sample] = self.model.test_step(self.batch(image))
         return detection_rows(sample.pred_instances)
+
+    def batch(self, image: StrPath) -> Any:
+        """The image as the model's test pipeline prepares it."""
+        return pseudo_collate([self._pipeline(dict(img_path=str(image), img_id=0))])
 
 
 def detect(

@@ -8,6 +8,7 @@ from typing import Any
 from mmengine.config import Config
 
 from widerperson.data import Annotations, Detections
+from widerperson.data.caltech.results import write_caltech_results
 from widerperson.data.coco_results import write_coco_results
 from widerperson.data.submission import write_submission
 from widerperson.errors import InputError
@@ -65,7 +66,7 @@ def test(
     """Detect in a split (default: the config's, `val`) and score it if it has annotations.
 
     Each call makes a new folder in the work dir, such as `test_val`, for `result.json` and the
-    detections: `submission.zip` for WiderPerson's layout, `detections.json` for COCO's.
+    detections: `submission.zip` for WiderPerson and Caltech, and otherwise `detections.json`.
     """
     cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
     datasets = pedestrian_datasets(cfg, "test_dataloader")
@@ -94,6 +95,8 @@ def _work_dir(cfg: Config) -> Path:
 def _write_detections(detections: Detections, truth: Annotations, folder: Path) -> Path:
     if truth.format == "widerperson":
         write_submission(detections, file := folder / "submission.zip")
+    elif truth.format.startswith("caltech"):
+        write_caltech_results(detections, file := folder / "submission.zip")
     else:
         write_coco_results(detections, file := folder / "detections.json", truth.person_class)
     return file

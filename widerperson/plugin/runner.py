@@ -21,7 +21,7 @@ from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from torch import nn
 
-from widerperson.data.formats import has_split
+from widerperson.data.formats import split_names
 from widerperson.errors import InputError, TrainingError
 from widerperson.files import StrPath, write_json, write_text
 from widerperson.plugin import work_dir
@@ -189,11 +189,7 @@ class PedestrianRunner(Runner):
     def _skip_absent_validation(self) -> None:
         for dataset in pedestrian_datasets(self.cfg, "val_dataloader"):
             root = dataset["data_root"]
-            if (
-                dataset["split"] == "val"
-                and has_split(root, "train")
-                and not has_split(root, "val")
-            ):
+            if dataset["split"] == "val" and {"train", "val"} & set(split_names(root)) == {"train"}:
                 log.warning("%s: has no val split, so the model will not be scored.", root)
                 self._val_loop = None
 

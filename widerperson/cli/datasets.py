@@ -1,0 +1,77 @@
+"""Commands about datasets and their files."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from widerperson import analysis, data
+from widerperson.cli import options
+from widerperson.cli.output import print_json, print_tables, save_report
+from widerperson.errors import InputError
+from widerperson.evaluation.result import VERSIONS
+from widerperson.report.dataset_tables import dataset_tables
+
+log = logging.getLogger(__name__)
+
+
+def stats(
+    truths: Annotated[list[Path], Argument(help="Datasets' folders, or annotation files.")],
+    splits: Annotated[
+        list[str] | None,
+        Option("--split", metavar="NAME", help="Default: val; for Caltech, test. Repeatable."),
+    ] = None,
+    report: options.Report = None,
+    names: options.Names = None,
+    as_json: options.AsJson = False,
+    images: options.Images = None,
+    person_category: options.PersonCategory = None,
+) -> None:
+    """Count datasets' people, density and overlap, side by side."""
+    if images and len(truths) > 1:
+        raise InputError("--images is for one dataset. With several, keep each with its images.")
+    datasets = {}
+    for name, path in options.named(truths, names).items():
+        for split in dict.fromkeys(splits) if splits else [None]:
+            truth = data.read_annotations(path, split, person_category, images)
+            own_name = path.is_file() or (names and len(splits or ()) < 2)
+            datasets[name if own_name else f"{name} {truth.split}"] = analysis.statistics(truth)
+    with_sum = len(truths) == 1 and len(datasets) > 1
+    listed = [{"name": name} | each.to_dict() for name, each in datasets.items()]
+    if as_json:
+        print_json(listed[0] if len(listed) == 1 else VERSIONS | {"datasets": listed})
+    else:
+        print_tables(*dataset_tables(datasets, with_sum))
+    for name, each in datasets.items():
+        for note in each.left_out:
+            log.info("Left out of %s: %s", name, note)
+    if report:
+        from widerperson.report.reports import dataset_report
+
+        save_report(dataset_report(datasets, with_sum), report)
+
+
+def convert(
+    source: Annotated[Path, Argument(help="A dataset, detections, or a .seq video.")],
+    dest: Annotated[Path, Argument(help="A new .json, .zip or folder.")],
+    to: Annotated[str, Option(metavar="FORMAT", help=f"{', '.join(data.conversion.FORMATS)}.")],
+    truth: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="For detections: their dataset, which names the images."),
+    ] = None,
+    split: options.Split = None,
+    person_category: options.PersonCategory = None,
+    category_id: options.CategoryId = None,
+) -> None:
+    """Rewrite annotations or detections in another format, or extract a video's frames."""
+    written = data.convert(
+        source,
+        dest,
+        to,
+        truth=truth,
+        split=split,
+        person_category=person_category,
+        category_id=category_id,
+    )
+    print(f"Wrote {written} to {dest}.")

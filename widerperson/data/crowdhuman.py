@@ -1,0 +1,60 @@
+"""CrowdHuman's `.odgt`: a JSON object on each line."""
+
+from pathlib import Path
+
+import numpy as np
+
+from widerperson.data import limits, names
+from widerperson.data.model import (
+    Annotations,
+    Image,
+    Role,
+    boxes_xywh_to_xyxy,
+    check_fullest_image,
+)
+from widerperson.data.records import Record, parse_json, records
+from widerperson.data.text import read_text
+from widerperson.errors import InputError
+
+PERSON = 1
+
+
+def read_crowdhuman(path: Path) -> Annotations:
+    """The full-body boxes. Any tag but `person`, and `extra.ignore`, mark an ignore region."""
+    images: list[Image] = []
+    boxes: list[Record] = []
+    image_index: list[int] = []
+    for number, text in enumerate(read_text(path, limits.MAX_JSON_BYTES).splitlines(), start=1):
+        if not text.strip():
+            continue
+        place = f"{path}, line {number}"
+        if not isinstance(content := parse_json(text, path, number), dict):
+            raise InputError(f'{place}: expected an object with "ID" and "gtboxes".')
+        image_id = names.stem(Record(content, place).image_id("ID"))
+        listed = records(content.get("gtboxes"), f"{place}, gtboxes")
+        boxes += listed
+        image_index += [len(images)] * len(listed)
+        images.append(Image(image_id, f"{image_id}.jpg", folder="Images"))
+    names.check_distinct([image.id for image in images], path)
+    check_fullest_image(np.array(image_index, dtype=np.int64), images, path)
+
+    tags = [box.text("tag") for box in boxes]
+    class_by_tag = {tag: at for at, tag in enumerate(dict.fromkeys(["person", *tags]), PERSON)}
+    class_ids = np.array([class_by_tag[tag] for tag in tags], dtype=np.int64)
+    flagged = np.array([box.child("extra").flag("ignore") for box in boxes], dtype=bool)
+    boxes_xywh = np.array([box.box_xywh("fbox") for box in boxes]).reshape(-1, 4)
+    visibility = [box.visible_fraction("vbox", "fbox") if box.has("vbox") else 1.0 for box in boxes]
+    return Annotations(
+        format="crowdhuman",
+        source=path,
+        split=names.split_of(path),
+        root=path.parent,
+        images=tuple(images),
+        image_index=np.array(image_index, dtype=np.int64),
+        boxes_xyxy=boxes_xywh_to_xyxy(boxes_xywh, lambda row: boxes[row].place),
+        class_ids=class_ids,
+        roles=np.where((class_ids == PERSON) & ~flagged, Role.PERSON, Role.IGNORE),
+        visibility=np.array(visibility),
+        class_names={number: tag for tag, number in class_by_tag.items()},
+        person_class=PERSON,
+    )

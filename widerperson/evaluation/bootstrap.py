@@ -1,0 +1,57 @@
+"""MR on resamples of a split's images, from matches that were made once.
+
+An image drawn twice counts twice, so a resample only reweights the ranked outcomes.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from widerperson.data.model import Floats, Ints
+from widerperson.evaluation.matches import Matches
+from widerperson.evaluation.matching import FALSE_POSITIVE
+
+_BLOCK = 50  # resamples worked on at once, which bounds memory
+
+
+def draw_images(images: int, resamples: int, rng: np.random.Generator) -> Iterator[Ints]:
+    """Blocks of shape (resamples, images): how often each image is drawn, with replacement."""
+    for done in range(0, resamples, _BLOCK):
+        yield rng.multinomial(images, np.full(images, 1 / images), min(_BLOCK, resamples - done))
+
+
+class ResampledMissRate:
+    """One subset's MR as a function of how often each image is drawn.
+
+    The curve keeps the score thresholds that it has on the whole split.
+    """
+
+    def __init__(self, matches: Matches, subset: str) -> None:
+        found = matches.found[subset]
+        self._true_ranks = np.flatnonzero(found >= 0)
+        self._false_ranks = np.flatnonzero(found == FALSE_POSITIVE)
+        self._image_index, self._cuts = matches.image_index, np.append(0, matches.cuts)
+        self._targets_per_image = matches.targets[subset].per_image
+        self._references = np.array(matches.rules.reference_fppi)
+
+    def __call__(self, draws: Ints) -> Floats:
+        """MR as a fraction for each row of `draws`; NaN for one that holds no target."""
+        # The first false positive past each reference ends the curve at the last cut before it.
+        stops = np.append(self._false_ranks, len(self._image_index))[self._false_within(draws)]
+        accepted = self._cuts[np.searchsorted(self._cuts, stops, side="right") - 1]
+        true_within = np.searchsorted(self._true_ranks, accepted)
+        weights = draws[:, self._image_index[self._true_ranks[: true_within.max()]]]
+        found = np.take_along_axis(np.pad(weights, ((0, 0), (1, 0))).cumsum(axis=1), true_within, 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            miss_rates = 1 - found / (draws @ self._targets_per_image)[:, None]
+            return np.exp(np.log(miss_rates).mean(axis=1))
+
+    def _false_within(self, draws: Ints) -> Ints:
+        """How many of the false positives fit under each reference, (resamples, references)."""
+        images = draws.sum(axis=1, keepdims=True)
+        count = 2 * draws.shape[1]  # most are far past the last reference, and need no summing
+        while True:
+            fppi = draws[:, self._image_index[self._false_ranks[:count]]].cumsum(axis=1) / images
+            if count >= len(self._false_ranks) or (fppi[:, -1] > self._references[-1]).all():
+                return np.array([np.searchsorted(row, self._references, "right") for row in fppi])
+            count *= 4

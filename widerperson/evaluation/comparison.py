@@ -1,0 +1,170 @@
+"""Several detectors on one split: each one's MR with an interval, and whether they differ."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from widerperson.data import Annotations, Detections
+from widerperson.data.model import Floats
+from widerperson.data.names import distinct_labels
+from widerperson.errors import InputError
+from widerperson.evaluation.bootstrap import ResampledMissRate, draw_images
+from widerperson.evaluation.protocols import Protocol, choose_protocol
+from widerperson.evaluation.result import VERSIONS, Result
+from widerperson.evaluation.scoring import evaluate, labelled_truth
+from widerperson.evaluation.subsets import Subset
+from widerperson.files import StrPath
+
+DEFAULT_RESAMPLES = 1000
+MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
+Interval = tuple[float, float]  # 95%: the 2.5th and 97.5th percentiles of the resamples
+Named = Mapping[str, Detections | StrPath] | Sequence[StrPath]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The second detector's MR less the first's, in points: negative where the second is better."""
+
+    first: str
+    second: str
+    subset: str
+    points: float
+    interval_points: Interval
+    p_value: float  # two-sided; never under 2 / (resamples + 1)
+    better: str | None  # None where the interval includes 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    results: Mapping[str, Result]  # by detector
+    intervals_percent: Mapping[str, Mapping[str, Interval]]  # by detector, then subset with targets
+    differences: Sequence[Difference]
+    resamples: int
+    seed: int
+
+    @classmethod
+    def of(
+        cls, results: Mapping[str, Result], resamples: int = DEFAULT_RESAMPLES, seed: int = 0
+    ) -> "Comparison":
+        """Bootstrap results on one split. All get the same resamples, which pairs them."""
+        _check_settings(resamples, seed)
+        if len({(r.truth_sha256, r.matches.rules) for r in results.values()}) != 1:
+            raise InputError("Compare one or more results, all on one split under one protocol.")
+        rates = _resampled_percent(results, resamples, np.random.default_rng(seed))
+        intervals: dict[str, dict[str, Interval]] = {name: {} for name in results}
+        differences = []
+        for subset, by_detector in rates.items():
+            for name, resampled in by_detector.items():
+                intervals[name][subset] = _interval(resampled)
+            for first, second in combinations(results, 2):
+                before, after = (results[n].subsets[subset].mr_percent for n in (first, second))
+                assert before is not None
+                assert after is not None
+                gaps = by_detector[second] - by_detector[first]
+                low, high = _interval(gaps)
+                tail = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
+                p_value = min(1.0, 2 * (int(tail) + 1) / (len(gaps) + 1))
+                better = second if high < 0 else first if low > 0 else None
+                differences.append(
+                    Difference(first, second, subset, after - before, (low, high), p_value, better)
+                )
+        return cls(results, intervals, differences, resamples, seed)
+
+    @property
+    def any_result(self) -> Result:
+        """For what all the results share: the split, the protocol and the targets."""
+        return next(iter(self.results.values()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `compare --json` prints."""
+        shared = ("protocol", "truth_sha256", "images")
+        detectors = {}
+        for name, result in self.results.items():
+            own = {k: v for k, v in result.to_dict().items() if k not in (*shared, *VERSIONS)}
+            for subset, figures in own["subsets"].items():
+                interval = self.intervals_percent[name].get(subset)
+                figures["mr_interval_percent"] = interval and list(interval)
+            detectors[name] = own
+        return {
+            **VERSIONS,
+            **{key: getattr(self.any_result, key) for key in shared},
+            "resamples": self.resamples,
+            "seed": self.seed,
+            "detectors": detectors,
+            "differences": [
+                asdict(each) | {"interval_points": list(each.interval_points)}
+                for each in self.differences
+            ],
+        }
+
+
+def compare(
+    truth: Annotations | StrPath,
+    detections: Named,
+    *,
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 0,
+    split: str | None = None,
+    protocol: Protocol | str | None = None,
+    subsets: Iterable[Subset | str] = (),
+    person_category: str | None = None,
+    category_id: int | None = None,
+) -> Comparison:
+    """Score each detector as `evaluate` does, and bootstrap the results over images.
+
+    `detections` maps names to detections, or lists paths, which are then named by their files.
+    """
+    _check_settings(resamples, seed)
+    truth = labelled_truth(truth, split, person_category)
+    rules = choose_protocol(protocol, truth, subsets)
+    results = {
+        name: evaluate(truth, found, protocol=rules, category_id=category_id)
+        for name, found in by_name(detections).items()
+    }
+    return Comparison.of(results, resamples, seed)
+
+
+def by_name(detections: Named) -> Mapping[str, Detections | StrPath]:
+    if isinstance(detections, Mapping):
+        return detections
+    if isinstance(detections, str | Path):
+        raise InputError(f"Give a list of paths, such as [{str(detections)!r}].")
+    return dict(zip(distinct_labels(detections), detections, strict=True))
+
+
+def _check_settings(resamples: int, seed: int) -> None:
+    if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
+        raise InputError(f"Resamples must number {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
+    if seed < 0:
+        raise InputError("The seed must be 0 or more.")
+
+
+def _resampled_percent(
+    results: Mapping[str, Result], resamples: int, rng: np.random.Generator
+) -> dict[str, dict[str, Floats]]:
+    """MRs by subset and then by detector, on the resamples that hold a target."""
+    shared = next(iter(results.values()))
+    rate_of = {
+        (subset, name): ResampledMissRate(result.matches, subset)
+        for subset, figures in shared.subsets.items()
+        if figures.targets
+        for name, result in results.items()
+    }
+    blocks = [
+        {key: rate(draws) for key, rate in rate_of.items()}
+        for draws in draw_images(shared.images, resamples, rng)
+    ]
+    rates: dict[str, dict[str, Floats]] = {}
+    for subset, name in rate_of:
+        resampled = np.concatenate([block[subset, name] for block in blocks])
+        rates.setdefault(subset, {})[name] = 100 * resampled[~np.isnan(resampled)]
+    return rates
+
+
+def _interval(values: Floats) -> Interval:
+    low, high = np.percentile(values, [2.5, 97.5]).tolist()
+    return low, high

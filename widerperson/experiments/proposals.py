@@ -1,0 +1,63 @@
+"""The proposals of a two-stage detector's RPN, as a file that `recall` reads."""
+
+from pathlib import Path
+
+import torch
+from mmengine.config import ConfigDict
+
+from widerperson.data import Annotations, Detections, limits, read_annotations
+from widerperson.data.conversion import write_detections
+from widerperson.data.images import check_images
+from widerperson.data.model import Floats
+from widerperson.errors import InputError
+from widerperson.experiments.detection import Detector
+from widerperson.files import StrPath
+from widerperson.plugin.metric import detection_rows
+from widerperson.progress import track
+
+
+def propose(
+    checkpoint: StrPath,
+    truth: Annotations | StrPath,
+    out: StrPath,
+    *,
+    count: int = 1000,
+) -> Detections:
+    """Write up to `count` proposals for each image of a split, after the RPN's own NMS.
+
+    `out` is a `.json` for COCO results, or a `.zip` for WiderPerson's smaller submission format.
+    """
+    out = Path(out).expanduser()
+    if not (to := {".json": "coco", ".zip": "widerperson"}.get(out.suffix.lower())):
+        raise InputError(f"{out}: the name must end in .zip or .json.")
+    if out.exists():
+        raise InputError(f"{out}: already exists. Remove it, or choose another name.")
+    if not 1 <= count <= limits.MAX_DETECTIONS_PER_IMAGE:
+        raise InputError(f"The count must be from 1 to {limits.MAX_DETECTIONS_PER_IMAGE:,}.")
+    if not isinstance(truth, Annotations):
+        truth = read_annotations(truth)
+
+    detector = Detector(checkpoint, "full")
+    if not getattr(detector.model, "with_rpn", False):
+        raise InputError(
+            f"{checkpoint}: this detector has no RPN. Give `recall` its detections instead."
+        )
+    check_images(truth)
+    rpn = detector.model.rpn_head
+    # NMS removes most candidates, so it needs several for each that is to be left.
+    candidates = max(rpn.test_cfg.nms_pre, 6 * count)
+    rpn.test_cfg = ConfigDict(rpn.test_cfg, max_per_img=count, nms_pre=candidates)
+    images = track(truth.images, "Proposing", len(truth.images))
+    found = {image.id: _proposals(detector, truth.image_path(image)) for image in images}
+    proposals = Detections.from_images(found, source=str(out))
+    write_detections(proposals, out, to, truth)
+    return proposals
+
+
+@torch.no_grad()
+def _proposals(detector: Detector, image: Path) -> Floats:
+    model = detector.model
+    batch = model.data_preprocessor(detector.batch(image), False)
+    features = model.extract_feat(batch["inputs"])
+    [proposals] = model.rpn_head.predict(features, batch["data_samples"], rescale=True)
+    return detection_rows(proposals)

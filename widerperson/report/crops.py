@@ -1,0 +1,145 @@
+"""The worst errors of each kind, cut from their images (the paper's Fig. 12)."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import PIL.Image
+from matplotlib.figure import Figure as Canvas
+from PIL import ImageDraw
+
+from widerperson.analysis import Diagnosis
+from widerperson.analysis.diagnosis import key
+from widerperson.analysis.error_kinds import FalsePositive, Miss
+from widerperson.data import Role
+from widerperson.data.images import check_size, image_exists, read_rgb
+from widerperson.data.model import Floats, Ints
+from widerperson.errors import InputError
+from widerperson.evaluation.overlap import heights_px
+from widerperson.report.detector_tables import KIND_NAMES
+from widerperson.report.page import Crop, Figure
+from widerperson.report.plotting import PAGE_IN, finished, styled
+
+PER_KIND = 8
+SIZE_WH = (200, 280)
+_RED, _GREEN, _WHITE, _BLUE = (255, 45, 45), (0, 230, 90), (235, 235, 235), (50, 170, 255)
+_MAX_FAULTS = 20  # by then the fault is the dataset's, and opening more images is no use
+Layer = tuple[Floats, tuple[int, int, int], int]  # boxes, their colour and their line width
+
+
+class Cropper:
+    """Finds a diagnosis' worst errors among the images that exist."""
+
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        self._diagnosis, self._matches = diagnosis, diagnosis.matches
+        self._truth = truth = diagnosis.matches.truth
+        self.has_image = np.array([image_exists(truth.image_path(i)) for i in truth.images])
+        self.faults: list[str] = []  # of the images that could not be used
+
+    def false_positives(self, name: str) -> Figure | None:
+        """The highest-scoring of each kind, among those that 1 FPPI accepts."""
+        matches, rows = self._matches, {}
+        accepted = self._diagnosis.false_kinds[: self._diagnosis.accepted]
+        for kind in FalsePositive:
+            ranks = np.flatnonzero(accepted == kind)
+            rows[key(kind)] = self._crops(
+                matches.image_index[ranks],
+                matches.boxes_xyxy[ranks],
+                [f"score {score:.3g}" for score in matches.scores[ranks]],
+            )
+        caption = (
+            f"{name}: the highest-scoring false positives, in red. Green: targets. White: ignored."
+        )
+        return _sheet(f"worst_false_positives_{name}", caption, rows)
+
+    def misses(self, name: str) -> Figure | None:
+        """The tallest of each kind, which should have been the easiest."""
+        truth, rows = self._truth, {}
+        heights = heights_px(self._matches.rules.continuous(truth.boxes_xyxy))
+        tallest_first = np.argsort(-heights, kind="stable")
+        for kind in Miss:
+            missed = tallest_first[self._diagnosis.miss_kinds[tallest_first] == kind]
+            rows[KIND_NAMES.get(key(kind), key(kind))] = self._crops(
+                truth.image_index[missed],
+                truth.boxes_xyxy[missed],
+                [f"{height:.0f} px" for height in heights[missed]],
+                with_detections=True,
+            )
+        caption = f"{name}: the tallest missed targets, in red. Blue: detections."
+        return _sheet(f"worst_misses_{name}", caption, rows)
+
+    def _crops(
+        self, images: Ints, boxes: Floats, labels: list[str], with_detections: bool = False
+    ) -> list[Crop]:
+        crops: list[Crop] = []
+        for at, box, label in zip(images.tolist(), boxes, labels, strict=True):
+            if len(crops) < PER_KIND and (picture := self._picture(at)):
+                context = self._detections(at) if with_detections else self._annotations(at)
+                jpeg = _cut(picture, box, [*context, (box[None], _RED, 3)])
+                crops.append(Crop(jpeg, label, self._truth.images[at].file_name))
+        return crops
+
+    def _picture(self, at: int) -> PIL.Image.Image | None:
+        truth, image = self._truth, self._truth.images[at]
+        if not self.has_image[at]:
+            return None
+        people = truth.boxes_xyxy[(truth.image_index == at) & (truth.roles == Role.PERSON)]
+        try:
+            picture = PIL.Image.fromarray(read_rgb(truth.image_path(image)))
+            check_size(truth, image, picture.size, people)
+        except InputError as error:
+            self.faults.append(str(error))
+            self.has_image[at] = False
+            if len(self.faults) >= _MAX_FAULTS:
+                self.has_image[:] = False
+            return None
+        return picture
+
+    def _annotations(self, at: int) -> list[Layer]:
+        truth = self._truth
+        here = (truth.image_index == at) & (truth.roles != Role.BACKGROUND)
+        is_target = self._matches.targets[self._diagnosis.subset].is_target
+        boxes = truth.boxes_xyxy
+        return [(boxes[here & ~is_target], _WHITE, 1), (boxes[here & is_target], _GREEN, 2)]
+
+    def _detections(self, at: int) -> list[Layer]:
+        accepted = slice(self._diagnosis.accepted)
+        here = self._matches.image_index[accepted] == at
+        return [(self._matches.boxes_xyxy[accepted][here], _BLUE, 2)]
+
+
+def _cut(picture: PIL.Image.Image, box: Floats, layers: list[Layer]) -> bytes:
+    """A JPEG of `box` and its surroundings."""
+    size = np.array(SIZE_WH)
+    zoom = (size / (1.5 * (box[2:] - box[:2]).clip(8))).min()
+    corner = (box[:2] + box[2:]) / 2 - size / zoom / 2
+    # Shrunk first, because the transform does not smooth what it skips.
+    step = max(1, min(int(1 / zoom), *picture.size))
+    window = (np.concatenate([corner, corner + size / zoom]) / step).tolist()
+    crop = picture.reduce(step).transform(
+        SIZE_WH, PIL.Image.Transform.EXTENT, window, PIL.Image.Resampling.BICUBIC, fillcolor="#555"
+    )
+    draw = ImageDraw.Draw(crop)
+    for boxes, colour, width in layers:
+        for drawn in ((boxes - np.tile(corner, 2)) * zoom).clip(-10, size.max() + 10).tolist():
+            draw.rectangle(drawn, outline=colour, width=width)
+    jpeg = io.BytesIO()
+    crop.save(jpeg, "JPEG", quality=88, subsampling=0)
+    return jpeg.getvalue()
+
+
+@styled()
+def _sheet(name: str, caption: str, by_kind: dict[str, list[Crop]]) -> Figure | None:
+    if not (rows := {kind: crops for kind, crops in by_kind.items() if crops}):
+        return None
+    columns = max(map(len, rows.values()))
+    cell_in = (PAGE_IN - 0.3) / PER_KIND
+    canvas = Canvas((0.3 + cell_in * columns, cell_in * SIZE_WH[1] / SIZE_WH[0] * len(rows)))
+    canvas.set_layout_engine("constrained", w_pad=0.015, h_pad=0.015, wspace=0, hspace=0)
+    grid = canvas.add_gridspec(len(rows), columns)
+    for row, (kind, crops) in enumerate(rows.items()):
+        for column, crop in enumerate(crops):
+            axes = canvas.add_subplot(grid[row, column], frame_on=False)
+            axes.imshow(PIL.Image.open(io.BytesIO(crop.jpeg)), interpolation="none")
+            axes.set(xticks=[], yticks=[], ylabel=kind if column == 0 else "")
+    return replace(finished(canvas, name, caption, dpi=240), crops=rows)

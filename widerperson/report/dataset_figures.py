@@ -1,0 +1,61 @@
+"""The paper's Figs. 5 to 7: how tall people are, where they stand, and their classes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from widerperson.analysis import Statistics
+from widerperson.report import plotting
+from widerperson.report.page import Figure
+from widerperson.report.plotting import finished, legend, line_style, new_plot, short, styled
+
+_BINS_PER_OCTAVE = 4
+
+
+@styled()
+def scale_figure(datasets: Mapping[str, Statistics]) -> Figure:
+    """Each dataset must have a person."""
+    octaves = {name: np.log2(each.heights_px.clip(1)) for name, each in datasets.items()}
+    # A few specks and giants would otherwise stretch the axis.
+    ends = np.array([np.percentile(values, [0.1, 99.9]) for values in octaves.values()])
+    low, high = np.floor(ends.min()), np.floor(ends.max()) + 1
+    edges = np.linspace(low, high, int(high - low) * _BINS_PER_OCTAVE + 1)
+    canvas, axes = new_plot("height (px)", "probability density, per octave")
+    entries = []
+    for at, (name, values) in enumerate(octaves.items()):
+        density = np.histogram(values, edges)[0] / len(values) * _BINS_PER_OCTAVE
+        style = line_style(at)
+        axes.stairs(density, 2**edges, fill=True, color=style["color"], alpha=0.1)
+        entries.append((axes.stairs(density, 2**edges, linewidth=1.3, **style), short(name)))
+    axes.set_xscale("log", base=2)
+    axes.set(xlim=(2**low, 2**high), ylim=(0, axes.get_ylim()[1] * (1.05 + 0.07 * len(entries))))
+    plotting.plain_numbers(axes.xaxis)
+    legend(axes, entries, loc="upper right")
+    return finished(canvas, "scale", "The distribution of persons' heights, in quarter octaves.")
+
+
+@styled()
+def location_figure(name: str, dataset: Statistics) -> Figure:
+    assert dataset.locations is not None
+    assert dataset.aspect
+    shape = float(np.clip(1 / dataset.aspect, 0.3, 1.5))
+    canvas, axes = new_plot("", "", height_in=0.55 + 2.55 * shape)
+    heat = axes.imshow(dataset.locations, "inferno", extent=(0, 1, 1, 0), aspect=shape, vmin=0)
+    axes.set(title=short(name), xticks=[], yticks=[])
+    canvas.colorbar(heat, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label="persons per image")
+    caption = f"{name}: how many persons cover each place, with all images scaled to one size."
+    return finished(canvas, f"locations_{name}", caption)
+
+
+@styled()
+def class_figure(name: str, dataset: Statistics) -> Figure:
+    counts = [dataset.classes[label] for label in dataset.person_classes]
+    shares = [100 * count / dataset.persons for count in counts]
+    canvas, axes = new_plot("share of persons (%)", "", height_in=0.85 + 0.28 * len(counts))
+    bars = axes.barh(range(len(counts)), shares, 0.65, color=plotting.COLOURS[0])
+    axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
+    axes.set_yticks(range(len(counts)), list(map(short, dataset.person_classes)))
+    axes.set(title=short(name), xlim=(0, 112), xticks=range(0, 101, 20))
+    axes.invert_yaxis()
+    axes.grid(False, axis="y")
+    return finished(canvas, f"classes_{name}", f"{name}: the classes that are counted as persons.")

@@ -1,0 +1,155 @@
+"""The tables of detectors' scores and errors, and of proposals."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from widerperson.analysis import Diagnosis, ProposalRecall
+from widerperson.analysis.diagnosis import Bin
+from widerperson.evaluation import Comparison, Result
+from widerperson.report.table import Cell, Table
+
+KIND_NAMES = {"lost_to_nms": "lost to NMS"}
+
+
+def result_table(result: Result) -> Table:
+    title = (
+        f"{result.protocol} protocol, {result.images:,} images, {result.detections:,} detections, "
+        f"truth {result.truth_sha256[:8]}"
+    )
+    rows: list[list[Cell]] = [
+        [name, subset.targets, subset.mr_percent, subset.ap_percent, subset.recall_percent]
+        for name, subset in result.subsets.items()
+    ]
+    bold = frozenset((row, 2) for row in range(len(rows)))
+    return Table("scores", title, ["subset", "targets", "MR %", "AP %", "recall %"], rows, "", bold)
+
+
+def miss_rate_table(comparison: Comparison) -> Table:
+    """The table of a paper: a row for each detector, and the best of each subset in bold."""
+    subsets = list(comparison.any_result.subsets)
+    rates = [[r.subsets[s].mr_percent for s in subsets] for r in comparison.results.values()]
+    bold = frozenset(
+        (row, 1 + column)
+        for row, own in enumerate(rates)
+        for column, rate in enumerate(own)
+        if rate is not None and len(rates) > 1 and rate == min(r[column] or 0 for r in rates)
+    )
+    rows: list[list[Cell]] = [
+        [name, *own] for name, own in zip(comparison.results, rates, strict=True)
+    ]
+    title = "Log-average miss rate (MR, %); lower is better"
+    return Table("miss_rates", title, ["detector", *subsets], rows, bold=bold)
+
+
+def interval_table(comparison: Comparison) -> Table:
+    shared = comparison.any_result
+    rows: list[list[Cell]] = []
+    for subset in shared.subsets:
+        for name, result in comparison.results.items():
+            own = result.subsets[subset]
+            interval = comparison.intervals_percent[name].get(subset, (None, None))
+            rates = [own.mr_percent, *interval, own.ap_percent, own.recall_percent]
+            rows.append([subset, name, own.targets, *rates])
+    return Table(
+        "scores",
+        f"{shared.protocol} protocol, {shared.images:,} images, truth {shared.truth_sha256[:8]}",
+        ["subset", "detector", "targets", "MR %", "low", "high", "AP %", "recall %"],
+        rows,
+        f"Low to high is MR's 95% interval over {comparison.resamples:,} resamples of the images.",
+        frozenset((row, 3) for row in range(len(rows))),
+    )
+
+
+def difference_table(comparison: Comparison) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            d.subset,
+            d.first,
+            d.second,
+            d.points,
+            *d.interval_points,
+            d.p_value,
+            d.better or "unclear",
+        ]
+        for d in comparison.differences
+    ]
+    return Table(
+        "differences",
+        "Differences in MR, in points, by a paired bootstrap",
+        ["subset", "A", "B", "B less A", "low", "high", "p", "better"],
+        rows,
+        "Unclear means that the 95% interval, low to high, includes 0.",
+        decimals={"p": 3},
+    )
+
+
+def error_table(diagnoses: Mapping[str, Diagnosis]) -> Table:
+    rows: list[list[Cell]] = []
+    for name, each in diagnoses.items():
+        for error, costs in (("false positive", each.false_positives), ("miss", each.misses)):
+            for kind, cost in costs.items():
+                fixed = cost.mr_if_fixed_percent
+                gain = max(0.0, each.mr_percent - fixed)
+                rows.append([name, error, KIND_NAMES.get(kind, kind), cost.count, fixed, gain])
+    first = 1 if len(diagnoses) == 1 else 0  # one detector needs no naming
+    return Table(
+        "errors",
+        f"Errors in {_subset(diagnoses)}, counted at 1 false positive per image",
+        ["detector", "error", "kind", "count", "MR % if fixed", "gain"][first:],
+        [row[first:] for row in rows],
+        "Each kind is fixed alone, so the gains do not add up.",
+    )
+
+
+def height_table(diagnoses: Mapping[str, Diagnosis]) -> Table:
+    bins = {name: each.by_height for name, each in diagnoses.items()}
+    title = f"MR (%) by height in {_subset(diagnoses)}"
+    return _bin_table("by_height", title, "height (px)", bins, height_label)
+
+
+def density_table(diagnoses: Mapping[str, Diagnosis]) -> Table:
+    bins = {name: each.by_density for name, each in diagnoses.items()}
+    title = f"MR (%) by crowd density in {_subset(diagnoses)}"
+    return _bin_table("by_density", title, "pedestrians in the image", bins, density_label)
+
+
+def height_label(each: Bin) -> str:
+    return f"{each.low}+" if each.high is None else f"{each.low} to {each.high}"
+
+
+def density_label(each: Bin) -> str:
+    if each.high is None:
+        return f"{each.low}+"
+    return str(each.low) if each.high == each.low + 1 else f"{each.low} to {each.high - 1}"
+
+
+def _bin_table(
+    name: str,
+    title: str,
+    heading: str,
+    bins: Mapping[str, Sequence[Bin]],
+    label: Callable[[Bin], str],
+) -> Table:
+    rows: list[list[Cell]] = [
+        [label(same[0]), same[0].targets, *(each.mr_percent for each in same)]
+        for same in zip(*bins.values(), strict=True)
+    ]
+    return Table(name, title, [heading, "targets", *(bins if len(bins) > 1 else ["MR %"])], rows)
+
+
+def _subset(diagnoses: Mapping[str, Diagnosis]) -> str:
+    return f"subset {next(iter(diagnoses.values())).subset}"
+
+
+def proposal_table(recall: ProposalRecall) -> Table:
+    rows: list[list[Cell]] = [
+        [subset, name, count, *(100 * recall.recall(name, subset, recall.budgets)).tolist()]
+        for subset, count in recall.targets.items()
+        for name in recall.methods
+    ]
+    return Table(
+        "recall",
+        f"Recall (%) at IoU {recall.rules.min_overlap:g} by proposals per image, "
+        f"{recall.rules.name} protocol, {len(recall.truth.images):,} images",
+        ["subset", "proposals", "targets", *(f"{budget:,}" for budget in recall.budgets)],
+        rows,
+    )
