@@ -1,12 +1,19 @@
 """Small files and objects for tests."""
 
+import io
 import json
+import struct
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
+from scipy.io import savemat
+
+from widerperson.data.model import Image
+from widerperson.data.release import from_tables
 
 ROOT = Path(__file__).parents[1]
 TINY = "demo/frcnn_r18_scratch"
@@ -69,3 +76,57 @@ def random_boxes(rng, count, extent=300, heights=(20, 120)):
     height = rng.uniform(*heights, count)
     corner = rng.uniform(0, extent, (count, 2))
     return np.hstack([corner, corner + np.column_stack([0.41 * height, height])])
+
+
+def seq_video(path, frames, size_wh=(640, 480), trailer_bytes=8, kind=102):
+    """A Norpix video whose frame n is a flat grey of level n."""
+    header = bytearray(1024)
+    header[:4], header[568:576] = b"\xed\xfe\0\0", struct.pack("<II", kind, frames)
+    records = []
+    for number in range(frames):
+        jpeg = io.BytesIO()
+        PIL.Image.new("RGB", size_wh, (number,) * 3).save(jpeg, "JPEG", quality=95)
+        records.append(struct.pack("<I", jpeg.tell() + 4) + jpeg.getvalue() + bytes(trailer_bytes))
+    return write(path, bytes(header) + b"".join(records))
+
+
+def vbb(path, objects_by_frame, frames=60):
+    """Caltech's annotations from `(label, xywh)` or `(label, xywh, visible xywh)`.
+
+    Equal labels are one track.
+    """
+    labels = sorted({each[0] for objects in objects_by_frame.values() for each in objects})
+    fields = [(name, "O") for name in ("id", "pos", "occl", "lock", "posv")]
+    lists = np.empty((1, frames), dtype=object)
+    for frame in range(frames):
+        rows = [
+            (labels.index(label) + 1, whole, len(visible), 0, visible[0] if visible else (0,) * 4)
+            for label, whole, *visible in objects_by_frame.get(frame, ())
+        ]
+        lists[0, frame] = np.array(rows, dtype=fields) if rows else np.zeros((0, 0))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = dict(nFrame=frames, objLists=lists, objLbl=np.array(labels, dtype=object))
+    savemat(path, dict(A=content), appendmat=False)
+    return path
+
+
+def citypersons(path, rows_by_name, dtype=np.uint16):
+    """From rows of `class x y w h instance xv yv wv hv`."""
+    cells = np.empty((1, len(rows_by_name)), dtype=object)
+    for at, (name, rows) in enumerate(rows_by_name.items()):
+        boxes = np.array(rows, dtype=dtype)
+        cells[0, at] = dict(cityname=name.split("_")[0], im_name=name, bbs=boxes)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    savemat(path, dict(anno_val_aligned=cells))
+    return path
+
+
+def in_memory(people, ignored=None):
+    """A COCO-like split from each image's `xyxy` boxes. Its ids count from 0."""
+    ignored = ignored or [[]] * len(people)
+    tables = [
+        np.array([[c, *b] for c, boxes in ((1, own), (4, others)) for b in boxes]).reshape(-1, 5)
+        for own, others in zip(people, ignored, strict=True)
+    ]
+    images = [Image(at, f"{at}.jpg") for at in range(len(people))]
+    return replace(from_tables(Path("val.txt"), images, tables, labelled=True), format="coco")

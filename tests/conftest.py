@@ -1,12 +1,14 @@
 import json
 import os
+import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.builders import QUICK, ROOT
+from tests.builders import QUICK, ROOT, write
+from widerperson import read_annotations
 from widerperson.cli import main
 from widerperson.data.scenes import write_scenes
 
@@ -60,3 +62,13 @@ def cli(capsys):
         return Finished(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def caltech(reference, tmp_path_factory):
+    """The real test annotations, read once."""
+    folder = tmp_path_factory.mktemp("caltech")
+    with tarfile.open(reference / "caltech" / "annotations.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            write(folder / member.name, archive.extractfile(member).read())
+    return read_annotations(folder)

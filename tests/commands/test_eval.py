@@ -55,4 +55,4 @@ def test_scoring_and_help_load_no_torch(files):
         assert done.returncode == 0
         imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
         assert "widerperson.cli" in imported
-        assert not imported & {"torch", "mmengine", "mmcv", "cv2"}
+        assert not imported & {"torch", "mmengine", "mmcv", "cv2", "matplotlib", "scipy"}

@@ -30,11 +30,12 @@ def test_a_missing_libgl_names_the_package(tmp_path):
         assert "Traceback" not in done.stderr
 
 
-def test_the_wheel_carries_the_configs(tmp_path):
+def test_the_wheel_carries_the_configs_and_the_template(tmp_path):
     built = python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     assert built.returncode == 0, built.stderr
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
+    assert (tmp_path / "widerperson" / "report" / "page.html").is_file()
     listing = (
         "from widerperson import shipped as s; print(s.CONFIG_DIR, *s.config_names(), sep=';')"
     )

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 
-from tests.builders import TINY, as_options, box, coco
+from tests.builders import TINY, as_options, box, coco, seq_video, vbb
 from widerperson import evaluate, read_detections
 
 
@@ -69,3 +69,12 @@ def test_a_checkpoint_of_another_model_or_a_later_format_is_refused(run_test, tr
     saved["meta"]["format_version"] = 2
     torch.save(saved, tmp_path / "later.pth")
     assert "Upgrade widerperson" in run_test(checkpoint=tmp_path / "later.pth").err
+
+
+def test_caltech_is_read_from_its_videos_and_gets_its_own_format(run_test, tmp_path):
+    root = tmp_path / "caltech"
+    vbb(root / "annotations" / "set06" / "V000.vbb", {29: [("person", (99, 99, 41, 100))]}, 30)
+    seq_video(root / "set06" / "V000.seq", 30)
+    printed = json.loads(run_test("--split", "test", "--json", data_root=root).out)
+    assert (printed["protocol"], printed["detections"] > 0) == ("caltech", True)
+    assert printed == evaluate(root, tmp_path / "test_test" / "submission.zip").to_dict()

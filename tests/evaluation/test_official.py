@@ -40,8 +40,16 @@ def test_widerperson_without_the_mat_and_through_coco(reference, expected, found
     assert_official(result.to_dict()["subsets"], official)
 
 
+@pytest.mark.parametrize("truth", ["val_gt.json", "anno_val.mat"])
 @pytest.mark.parametrize("name", ["csp.json", "csp_retrained.json"])
-def test_citypersons(reference, expected, name):
+def test_citypersons(reference, expected, truth, name):
     folder = reference / "citypersons"
-    result = evaluate(folder / "val_gt.json", folder / "detections" / name)
+    result = evaluate(folder / truth, folder / "detections" / name)
     assert_official(result.to_dict()["subsets"], expected["citypersons"][name])
+
+
+def test_caltech(reference, expected, caltech):
+    result = evaluate(caltech, reference / "caltech" / "res" / "ACF++").to_dict()
+    assert (result["protocol"], result["images"], result["missing_images"]) == ("caltech", 4024, 0)
+    del result["subsets"]["small"]  # which the official code does not have
+    assert_official(result["subsets"], expected["caltech"]["ACF++"])

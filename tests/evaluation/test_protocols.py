@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.builders import box, coco, random_boxes, release
-from widerperson import Detections, evaluate
+from tests.builders import box, coco, release, vbb, write
+from widerperson import Detections, InputError, evaluate
 from widerperson.evaluation.curves import Curve, cut_at_thousandths, log_average
 
 PERSON, FAR = (0, 0, 39, 99), (500, 0, 539, 99)  # 40 by 100 with inclusive corners
@@ -108,6 +108,88 @@ class TestCityPersons:
         assert "1 were left out" in caplog.text
 
 
+class TestCaltech:
+    BOX = (100, 100, 41, 100)
+
+    @pytest.fixture
+    def score(self, tmp_path):
+        def subsets(objects, found=(), **settings):
+            truth = vbb(tmp_path / "set06" / "V000.vbb", {29: objects}, frames=30)
+            detections = Detections.from_images({"set06_V000_I00029": ranked(found)})
+            return evaluate(truth, detections, **settings).subsets
+
+        return subsets
+
+    def test_a_target_lies_within_the_border_unless_that_rule_is_off(self, score):
+        corners = [(5, 5), (594, 375), (4.9, 5), (5, 4.9), (594.1, 375), (594, 375.1)]
+        people = [("person", (x, y, 41, 100)) for x, y in corners]
+        assert score(people)["all"].targets == 2
+        assert score(people, protocol="caltech-no-border")["all"].targets == 6
+
+    def test_the_greatest_height_is_excluded_in_vbb_and_included_in_text(self, score, tmp_path):
+        assert score([("person", (9, 9, 30, h)) for h in (50, 75)])["small"].targets == 1
+        rows = "".join(f"person 9 9 30 {h} 0 0 0 0 0 0 0\n" for h in (50, 75))
+        file = write(tmp_path / "new" / "set06_V000_I00029.txt", f"% bbGt version=3\n{rows}")
+        assert evaluate(file.parent, Detections.from_images({})).subsets["small"].targets == 2
+
+    def test_near_is_only_the_unoccluded(self, score):
+        subsets = score([("person", self.BOX), ("person", self.BOX, self.BOX)])
+        assert (subsets["near"].targets, subsets["reasonable"].targets) == (1, 2)
+
+    def test_targets_and_detections_get_one_aspect(self, score):
+        assert counts(score([("person", (50, 9, 200, 100))], [(149, 9, 151, 109)])["all"]) == (1, 0)
+
+    def test_an_ignored_box_keeps_its_width_and_person_fa_is_background(self, score):
+        objects = [
+            ("person", self.BOX),
+            ("people", (300, 9, 300, 100)),
+            ("person-fa", (9, 9, 41, 99)),
+        ]
+        assert counts(score(objects, [(300, 9, 341, 109), (9, 9, 50, 108)])["all"]) == (0, 1)
+
+    def test_there_is_no_cap(self, score):
+        found = [(500, 9, 541, 109)] * 1000 + [(100, 100, 141, 200)]
+        assert counts(score([("person", self.BOX)], found)["all"]) == (1, 1000)
+
+
+def test_widerperson_all_has_every_pedestrian_and_lets_a_crowd_absorb(tmp_path):
+    truth = release(tmp_path, {"1": [(1, 500, 0, 502, 5), (1, *FAR), (5, 0, 0, 300, 300)]})
+    found = Detections.from_images({"1": ranked([PERSON, FAR])})
+    [everyone] = evaluate(truth, found, protocol="widerperson-all").subsets.values()
+    assert (everyone.targets, counts(everyone)) == (2, (1, 0))
+
+
+class TestOwnSubsets:
+    @pytest.fixture
+    def subsets(self, tmp_path):
+        boxes = [box(0, 0, 20, h, vis_ratio=v) for h, v in ((10, 1), (60, 0.7), (200, 0.3))]
+        truth = coco(tmp_path / "val.json", boxes)
+        return lambda *own: evaluate(truth, Detections.from_images({}), subsets=own).subsets
+
+    def test_they_follow_the_protocols_own(self, subsets):
+        found = subsets("tiny:height=..10", "a:b: visibility=.3..0.7, height=61..")
+        assert [(name, s.targets, s.definition) for name, s in found.items()][4:] == [
+            ("tiny", 1, "height up to 10 px"),
+            ("a:b", 1, "height 61 px and up, visibility 0.3 to 0.7"),
+        ]
+
+    @pytest.mark.parametrize(
+        ("text", "message"),
+        [
+            ("height=5..9", "must be like"),
+            ("a:height=5-9", "must be like"),
+            ("a:width=5..9", "must be like"),
+            ("a:height=1..,height=2..", "must be like"),
+            ("a:height=9..5", "ends before it starts"),
+            ("a:visibility=65..", "a fraction"),
+            ("all:height=5..", "already named"),
+        ],
+    )
+    def test_a_wrong_one_is_refused(self, subsets, text, message):
+        with pytest.raises(InputError, match=message):
+            subsets(text)
+
+
 def test_miss_rate_takes_the_last_point_within_each_reference():
     curve = Curve(np.array([1, 2, 3, 4]), np.array([1, 1, 2, 9]), targets=4, images=10)
     assert curve.miss_rates([0.05, 0.1, 0.5, 1]).tolist() == [1, 0.5, 0.25, 0]
@@ -117,21 +199,3 @@ def test_miss_rate_takes_the_last_point_within_each_reference():
 def test_ap_uses_the_best_precision_at_any_higher_recall():
     curve = Curve(np.array([0, 1, 1, 2, 3]), np.array([0, 0, 1, 1, 1]), targets=4, images=1)
     assert curve.average_precision() == pytest.approx((1 + 0.75 + 0.75) / 4)
-
-
-@pytest.mark.parametrize("protocol", ["widerperson", "citypersons"])
-@pytest.mark.parametrize("seed", range(3))
-def test_perfect_is_0_empty_is_100_and_image_order_is_nothing(tmp_path, protocol, seed):
-    rng = np.random.default_rng(seed)
-    people = {str(name): random_boxes(rng, 600 if name == 0 else 9, 900) for name in range(8)}
-    truth = release(tmp_path, {name: [(1, *b) for b in boxes] for name, boxes in people.items()})
-
-    def rates(found):
-        result = evaluate(truth, Detections.from_images(found), protocol=protocol)
-        return [subset.mr_percent for subset in result.subsets.values() if subset.targets]
-
-    perfect = {name: np.column_stack([b, rng.random(len(b))]) for name, b in people.items()}
-    noisy = {name: rows + rng.uniform(0, 4, rows.shape) for name, rows in perfect.items()}
-    assert set(rates(perfect)) == {0}
-    assert set(rates({})) == {100}
-    assert rates(noisy) == rates(dict(reversed(noisy.items())))

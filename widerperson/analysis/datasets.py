@@ -188,19 +188,19 @@ def _locations(by_image: list[Floats], sizes_wh: Mapping[int, tuple[int, int]]) 
 
 def _left_out(truth: Annotations, sized_images: int) -> list[str]:
     if not truth.labelled:
-        return ["All but the number of images: this split has no annotations."]
+        return ["all but the number of images, as this split has no annotations."]
     notes = []
     if not sized_images:
-        example = truth.image_path(truth.images[0])
-        notes.append(f"The location map: it needs the images' sizes, and there is no {example}.")
+        example = truth.images[0].path
+        notes.append(f"the location map, which needs the images' sizes; there is no {example}.")
     elif absent := len(truth.images) - sized_images:
-        notes.append(f"From the location map: {absent:,} images that are not there.")
+        notes.append(f"from the location map, the images that were not found ({absent:,}).")
     if truth.format == "caltech-text":
-        notes.append("Unique persons: the text annotations have no tracks.")
+        notes.append("unique persons, as the text annotations have no tracks.")
     one_class = (truth.class_ids == truth.person_class).all() and (truth.roles == Role.IGNORE).any()
     if one_class and citypersons.is_cityscapes(truth.images):
         notes.append(
-            "Classes: this file has all its boxes in one, so riders and sitting people count as "
-            "ignore regions. The .mat tells them apart."
+            "the classes. This file has all its boxes in one, so riders and sitting people count "
+            "as ignore regions. The .mat tells them apart."
         )
     return notes

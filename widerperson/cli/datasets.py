@@ -9,6 +9,7 @@ from typer import Argument, Option
 from widerperson import analysis, data
 from widerperson.cli import options
 from widerperson.cli.output import print_json, print_tables, save_report
+from widerperson.data.names import distinct_labels, numbered
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.report.dataset_tables import dataset_tables
@@ -31,13 +32,17 @@ def stats(
     """Count datasets' people, density and overlap, side by side."""
     if images and len(truths) > 1:
         raise InputError("--images is for one dataset. With several, keep each with its images.")
-    datasets = {}
-    for name, path in options.named(truths, names).items():
-        for split in dict.fromkeys(splits) if splits else [None]:
-            truth = data.read_annotations(path, split, person_category, images)
-            own_name = path.is_file() or (names and len(splits or ()) < 2)
-            datasets[name if own_name else f"{name} {truth.split}"] = analysis.statistics(truth)
-    with_sum = len(truths) == 1 and len(datasets) > 1
+    wanted: list[str | None] = [*dict.fromkeys(splits)] if splits else [None]
+    read = [
+        (path, data.read_annotations(path, split, person_category, images))
+        for path in truths
+        for split in wanted
+    ]
+    datasets = {
+        name: analysis.statistics(truth)
+        for name, (_, truth) in options.named(read, names or _column_names(read)).items()
+    }
+    with_sum = len(truths) == 1 and len(wanted) > 1
     listed = [{"name": name} | each.to_dict() for name, each in datasets.items()]
     if as_json:
         print_json(listed[0] if len(listed) == 1 else VERSIONS | {"datasets": listed})
@@ -75,3 +80,12 @@ def convert(
         category_id=category_id,
     )
     print(f"Wrote {written} to {dest}.")
+
+
+def _column_names(read: list[tuple[Path, data.Annotations]]) -> list[str]:
+    """Such as `WiderPerson val`."""
+    folders = [path if path.is_dir() else truth.root for path, truth in read]
+    labels = dict(
+        zip(distinct := [*dict.fromkeys(folders)], distinct_labels(distinct), strict=True)
+    )
+    return numbered([f"{labels[f]} {t.split}" for f, (_, t) in zip(folders, read, strict=True)])

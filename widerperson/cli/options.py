@@ -1,7 +1,8 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
@@ -9,6 +10,8 @@ from widerperson.data.names import distinct_labels
 from widerperson.errors import InputError
 from widerperson.evaluation import PROTOCOLS
 from widerperson.report.page import check_destination
+
+T = TypeVar("T")
 
 
 def _checked_report(path: Path | None) -> Path | None:
@@ -68,7 +71,11 @@ CategoryId = Annotated[
 ]
 
 
-def named(paths: list[Path], names: list[str] | None) -> dict[str, Path]:
-    if names and not len(paths) == len(names) == len({name.strip() for name in names} - {""}):
-        raise InputError(f"Give --name once for each of the {len(paths)} inputs, all different.")
-    return dict(zip(names or distinct_labels(paths), paths, strict=True))
+def named(inputs: Sequence[T], names: list[str]) -> dict[str, T]:
+    if not len(inputs) == len(names) == len({name.strip() for name in names} - {""}):
+        raise InputError(f"Give --name once for each of the {len(inputs)} inputs, all different.")
+    return dict(zip(names, inputs, strict=True))
+
+
+def named_files(paths: list[Path], names: list[str] | None) -> dict[str, Path]:
+    return named(paths, names or distinct_labels(paths))

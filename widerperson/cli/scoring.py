@@ -40,7 +40,7 @@ def evaluate(
     category_id: options.CategoryId = None,
 ) -> None:
     """Score any detector's output with the official miss rate."""
-    [name] = options.named([detections], names)
+    [name] = options.named_files([detections], names)
     result = evaluation.evaluate(
         read_annotations(truth, split, person_category, images),
         detections,
@@ -75,7 +75,7 @@ def compare(
     category_id: options.CategoryId = None,
 ) -> None:
     """Give each detector's miss rate with a 95% interval, and say which differences are real."""
-    by_name = options.named(detections, names)
+    by_name = options.named_files(detections, names)
     comparison = evaluation.compare(
         read_annotations(truth, split, person_category, images),
         by_name,
@@ -114,7 +114,7 @@ def recall(
     """Give recall against the number of proposals per image."""
     found = analysis.proposal_recall(
         truth,
-        options.named(proposals, names),
+        options.named_files(proposals, names),
         min_iou=iou,
         split=split,
         protocol=protocol,

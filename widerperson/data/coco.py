@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -116,8 +116,7 @@ def coco_ids(truth: Annotations) -> list[ImageId]:
 
 def _file_name(image: Image) -> str:
     """From the dataset's folder. A video's frame goes by the name under which it is extracted."""
-    path = PurePosixPath(image.folder, image.file_name)
-    return image.file_name if not image.folder or seq.is_frame(path) else str(path)
+    return str(image.path) if image.folder and not seq.is_frame(image.path) else image.file_name
 
 
 def _visibility_fields(visibility: float) -> dict[str, object]:

@@ -120,6 +120,8 @@ def _write_annotations(truth: Annotations, dest: Path, to: str) -> None:
             protocol = truth.format.removesuffix("-text")
             log.info("To score against %s as before, give --protocol %s.", dest, protocol)
     elif to == "widerperson":
+        if dest.suffix.lower() == ".zip":
+            raise InputError(f"{dest}: annotations in this format are a folder, not a .zip.")
         files = [f"Annotations/{names.stem(image.file_name)}.jpg.txt" for image in truth.images]
         for taken in (file for file in [f"{truth.split}.txt", *files] if (dest / file).exists()):
             raise InputError(f"{dest}: already has {taken}. Choose another folder.")

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 import numpy as np
@@ -38,6 +38,11 @@ class Image:
     file_name: str  # as the annotations give it
     size_wh: tuple[int, int] | None = None  # None where the format does not state it
     folder: str = ""  # what lies between the dataset's folder and `file_name`; may be a .seq video
+
+    @property
+    def path(self) -> PurePosixPath:
+        """From the dataset's folder."""
+        return PurePosixPath(self.folder, self.file_name)
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ class Annotations:
     track_ids: Ints | None = None  # (boxes,), the same for one person in all frames of a video
 
     def image_path(self, image: Image) -> Path:
-        return self.root / image.folder / image.file_name
+        return self.root / image.path
 
     @property
     def states_visibility(self) -> bool:

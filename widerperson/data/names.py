@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, count
 from pathlib import Path, PurePath, PurePosixPath
 
 import numpy as np
@@ -96,11 +97,20 @@ def distinct_labels(paths: Sequence[StrPath]) -> list[str]:
         while rivals and depth < len(own) and all(r[-depth:] == own[-depth:] for r in rivals):
             depth += 1
         labels.append(own[-depth])
-    seen: Counter[str] = Counter()
-    for at, label in enumerate(labels):
-        seen[label] += 1
-        labels[at] = label if seen[label] == 1 else f"{label} ({seen[label]})"
-    return labels
+    return numbered(labels)
+
+
+def numbered(labels: Sequence[str]) -> list[str]:
+    """With a number after each that is taken.
+
+    >>> numbered(["a", "a (2)", "a"])
+    ['a', 'a (2)', 'a (3)']
+    """
+    distinct: list[str] = []
+    for label in labels:
+        variants = chain([label], (f"{label} ({number})" for number in count(2)))
+        distinct.append(next(variant for variant in variants if variant not in distinct))
+    return distinct
 
 
 def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[int]:

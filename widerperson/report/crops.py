@@ -1,6 +1,7 @@
 """The worst errors of each kind, cut from their images (the paper's Fig. 12)."""
 
 import io
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +16,12 @@ from widerperson.data import Role
 from widerperson.data.images import check_size, image_exists, read_rgb
 from widerperson.data.model import Floats, Ints
 from widerperson.errors import InputError
-from widerperson.evaluation.overlap import heights_px
+from widerperson.evaluation.overlap import heights_px, iou
 from widerperson.report.detector_tables import KIND_NAMES
 from widerperson.report.page import Crop, Figure
 from widerperson.report.plotting import PAGE_IN, finished, styled
 
-PER_KIND = 8
+PER_KIND, PER_IMAGE = 8, 2
 SIZE_WH = (200, 280)
 _RED, _GREEN, _WHITE, _BLUE = (255, 45, 45), (0, 230, 90), (235, 235, 235), (50, 170, 255)
 _MAX_FAULTS = 20  # by then the fault is the dataset's, and opening more images is no use
@@ -65,16 +66,20 @@ class Cropper:
                 [f"{height:.0f} px" for height in heights[missed]],
                 with_detections=True,
             )
-        caption = f"{name}: the tallest missed targets, in red. Blue: detections."
+        caption = f"{name}: the tallest missed targets, in red. Blue: the nearest detections."
         return _sheet(f"worst_misses_{name}", caption, rows)
 
     def _crops(
         self, images: Ints, boxes: Floats, labels: list[str], with_detections: bool = False
     ) -> list[Crop]:
         crops: list[Crop] = []
+        taken: Counter[int] = Counter()
         for at, box, label in zip(images.tolist(), boxes, labels, strict=True):
-            if len(crops) < PER_KIND and (picture := self._picture(at)):
-                context = self._detections(at) if with_detections else self._annotations(at)
+            if len(crops) == PER_KIND:
+                break
+            taken[at] += 1
+            if taken[at] <= PER_IMAGE and (picture := self._picture(at)):
+                context = self._detections(at, box) if with_detections else self._annotations(at)
                 jpeg = _cut(picture, box, [*context, (box[None], _RED, 3)])
                 crops.append(Crop(jpeg, label, self._truth.images[at].file_name))
         return crops
@@ -102,10 +107,11 @@ class Cropper:
         boxes = truth.boxes_xyxy
         return [(boxes[here & ~is_target], _WHITE, 1), (boxes[here & is_target], _GREEN, 2)]
 
-    def _detections(self, at: int) -> list[Layer]:
+    def _detections(self, at: int, box: Floats) -> list[Layer]:
+        """The nearest two: in a crowd, all of them would hide the person."""
         accepted = slice(self._diagnosis.accepted)
-        here = self._matches.image_index[accepted] == at
-        return [(self._matches.boxes_xyxy[accepted][here], _BLUE, 2)]
+        here = self._matches.boxes_xyxy[accepted][self._matches.image_index[accepted] == at]
+        return [(here[np.argsort(iou(box[None], here)[0])[-2:]], _BLUE, 2)]
 
 
 def _cut(picture: PIL.Image.Image, box: Floats, layers: list[Layer]) -> bytes:

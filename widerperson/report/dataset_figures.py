@@ -15,18 +15,19 @@ _BINS_PER_OCTAVE = 4
 @styled()
 def scale_figure(datasets: Mapping[str, Statistics]) -> Figure:
     """Each dataset must have a person."""
-    octaves = {name: np.log2(each.heights_px.clip(1)) for name, each in datasets.items()}
     # A few specks and giants would otherwise stretch the axis.
-    ends = np.array([np.percentile(values, [0.1, 99.9]) for values in octaves.values()])
-    low, high = np.floor(ends.min()), np.floor(ends.max()) + 1
-    edges = np.linspace(low, high, int(high - low) * _BINS_PER_OCTAVE + 1)
+    ends = np.array([np.percentile(each.heights_px, [0.1, 99.9]) for each in datasets.values()])
+    low, high = np.floor(np.log2([max(1, ends.min()), 2 * max(1, ends.max())]))
+    edges = 2 ** np.linspace(low, high, int(high - low) * _BINS_PER_OCTAVE + 1)
+    centres = np.sqrt(edges[:-1] * edges[1:])
     canvas, axes = new_plot("height (px)", "probability density, per octave")
     entries = []
-    for at, (name, values) in enumerate(octaves.items()):
-        density = np.histogram(values, edges)[0] / len(values) * _BINS_PER_OCTAVE
-        style = line_style(at)
-        axes.stairs(density, 2**edges, fill=True, color=style["color"], alpha=0.1)
-        entries.append((axes.stairs(density, 2**edges, linewidth=1.3, **style), short(name)))
+    for at, (name, each) in enumerate(datasets.items()):
+        # A height is spread over its pixel, or bins that hold one more integer would stand out.
+        below = [(edge - each.heights_px + 0.5).clip(0, 1).mean() for edge in edges]
+        density, style = np.diff(below) * _BINS_PER_OCTAVE, line_style(at)
+        axes.fill_between(centres, density, color=style["color"], alpha=0.08, linewidth=0)
+        entries.append((axes.plot(centres, density, **style)[0], short(name)))
     axes.set_xscale("log", base=2)
     axes.set(xlim=(2**low, 2**high), ylim=(0, axes.get_ylim()[1] * (1.05 + 0.07 * len(entries))))
     plotting.plain_numbers(axes.xaxis)

@@ -24,7 +24,8 @@ MIN_BIN_TARGETS = 20  # with fewer, one found person can bring a geometric mean 
 @styled()
 def miss_rate_figure(comparison: Comparison, subset: str) -> Figure:
     """The Caltech benchmark's plot, with the worst detector first in its legend."""
-    canvas, axes = new_plot("false positives per image", "miss rate")
+    height_in = max(2.7, 1.6 + 0.25 * len(comparison.results))  # the legend must fit underneath
+    canvas, axes = new_plot("false positives per image", "miss rate", height_in)
     axes.axvspan(0.01, 1, color="0.96", zorder=0)
     entries, lowest = [], 1.0
     for at, (name, result) in enumerate(comparison.results.items()):
@@ -34,7 +35,6 @@ def miss_rate_figure(comparison: Comparison, subset: str) -> Figure:
         [line] = axes.plot(fppi, miss_rate.clip(1e-6), drawstyle="steps-post", **line_style(at))
         entries.append((figures.mr_percent or 0, line, f"{figures.mr_percent:.2f}%  {short(name)}"))
         lowest = min(lowest, miss_rate[miss_rate > 0].min(initial=1))
-    # Room under the curves, for the legend.
     bottom = max(_MISS_RATE_TICKS[0], min(0.8 * lowest, 0.4))
     ticks = [
         t for t in _MISS_RATE_TICKS if t >= bottom and (bottom > 0.02 or t not in (0.4, 0.64, 0.8))
@@ -79,7 +79,7 @@ def false_positive_figure(name: str, diagnosis: Diagnosis) -> Figure | None:
     between = " MR reads the ranking from 0.01 to 1 per image, which dotted lines mark." * bool(
         marks
     )
-    caption = f"{name}: the kinds of false positive along the ranking.{between}"
+    caption = f"{name}: false positives in subset {diagnosis.subset}, by kind.{between}"
     return finished(canvas, f"false_positives_{name}", caption)
 
 
@@ -105,7 +105,8 @@ def gain_figure(diagnoses: Mapping[str, Diagnosis]) -> Figure:
     axes.grid(False, axis="y")
     if len(entries) > 1:
         legend(canvas, entries, loc="outside lower center", ncols=_columns(entries), frameon=False)
-    return finished(canvas, "gains", "What fixing each kind of error alone would gain.")
+    caption = f"What fixing each kind of error alone would gain in subset {first.subset}."
+    return finished(canvas, "gains", caption)
 
 
 def height_figure(diagnoses: Mapping[str, Diagnosis]) -> Figure | None:
@@ -123,19 +124,23 @@ def _bin_figure(
     name: str, x_label: str, bins: Mapping[str, Sequence[Bin]], label: Callable[[Bin], str]
 ) -> Figure | None:
     """None if no bin has enough targets."""
-    shown = {n: [b for b in own if b.targets >= MIN_BIN_TARGETS] for n, own in bins.items()}
-    if not (first := next(iter(shown.values()))):
+    full = [at for at, b in enumerate(next(iter(bins.values()))) if b.targets >= MIN_BIN_TARGETS]
+    if not full:
         return None
+    shown = {detector: own[full[0] : full[-1] + 1] for detector, own in bins.items()}
+    first = next(iter(shown.values()))
     canvas, axes = new_plot(x_label, "MR (%)")
     entries = [
         (axes.plot([b.mr_percent for b in own], clip_on=False, **line_style(at, True))[0], short(n))
         for at, (n, own) in enumerate(shown.items())
     ]
     ticks = [label(each).replace(" to ", "\N{EN DASH}") for each in first]
-    axes.set_xticks(range(len(first)), ticks, fontsize=6 if len(first) < 7 else 5.5)
+    axes.set_xticks(range(len(first)), ticks)
+    if len("".join(ticks)) > 36:  # more would touch
+        axes.set_xticklabels(ticks, rotation=35, ha="right", rotation_mode="anchor")
     axes.set_ylim(0, min(100, max(1, 1.15 * max(b.mr_percent for o in shown.values() for b in o))))
     legend(axes, entries)
-    caption = f"MR by {x_label}, for the bins with {MIN_BIN_TARGETS} targets or more."
+    caption = f"MR by {x_label}, less any bins at the ends with under {MIN_BIN_TARGETS} targets."
     return finished(canvas, name, caption)
 
 

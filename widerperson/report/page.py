@@ -75,7 +75,7 @@ class Page:
                 forms = {"csv": item.to_csv().encode("utf-8-sig"), "tex": item.to_latex().encode()}
             else:
                 forms = {"pdf": item.pdf, "png": item.png}
-            stem = "_".join(re.findall("[a-z0-9]+", item.name.lower()))[:80]
+            stem = "_".join(re.findall("[a-z0-9]+", item.name.lower()))[:80] or "item"
             used[kind := f"{stem}.{next(iter(forms))}"] += 1
             stems[id(item)] = stem = stem if used[kind] == 1 else f"{stem}__{used[kind]}"
             files |= {f"{stem}.{suffix}": content for suffix, content in forms.items()}

@@ -85,16 +85,12 @@ def _worst_errors(diagnoses: Mapping[str, Diagnosis]) -> Section:
         sheets += [cropper.false_positives(name), cropper.misses(name)]
     truth = diagnosis.matches.truth
     if not present:
-        example = truth.images[0]
-        text = (
-            f"There are no crops, as the images were not found ({example.folder}"
-            f"{'/' * bool(example.folder)}{example.file_name}, for one). Give their folder with "
-            "--images."
-        )
+        example = truth.images[0].path
+        text = f"For crops, give --images the folder that holds {example} and the other images."
     elif present < len(truth.images):
         text = f"From the {present:,} of {len(truth.images):,} images that were found."
     else:
-        text = "A false positive on a real person is an error of the annotations."
+        text = "A background error that shows a real person is a gap in the annotations."
     if cropper.faults:
         text += f" Some images could not be used. {cropper.faults[0]}"
     if cropper.faults or not present:
