@@ -23,6 +23,13 @@ def test_the_full_box_counts_and_masks_and_flags_are_ignored(tmp_path):
     assert [truth.class_names[c] for c in truth.class_ids] == ["person", "person", "mask"]
 
 
+def test_a_tags_case_is_nothing_and_a_strange_tag_is_pointed_out(tmp_path, caplog):
+    boxes = PERSON | dict(tag="Person"), PERSON | dict(tag="human")
+    truth = read_annotations(write(tmp_path / "val.odgt", line("a", *boxes)))
+    assert truth.roles.tolist() == [Role.PERSON, Role.IGNORE]
+    assert "tagged human" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("second", "message"),
     [

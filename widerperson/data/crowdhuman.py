@@ -1,5 +1,6 @@
 """CrowdHuman's `.odgt`: a JSON object on each line."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ from widerperson.data.model import (
 )
 from widerperson.data.records import Record, parse_json, records
 from widerperson.data.text import read_text
-from widerperson.errors import InputError
+from widerperson.errors import InputError, some_of
+
+log = logging.getLogger(__name__)
 
 PERSON = 1
 
@@ -38,7 +41,9 @@ def read_crowdhuman(path: Path) -> Annotations:
     names.check_distinct([image.id for image in images], path)
     check_fullest_image(np.array(image_index, dtype=np.int64), images, path)
 
-    tags = [box.text("tag") for box in boxes]
+    tags = [box.text("tag").lower() for box in boxes]
+    if unusual := sorted(set(tags) - {"person", "mask"}):
+        log.warning("%s: boxes tagged %s are taken to be ignore regions.", path, some_of(unusual))
     class_by_tag = {tag: at for at, tag in enumerate(dict.fromkeys(["person", *tags]), PERSON)}
     class_ids = np.array([class_by_tag[tag] for tag in tags], dtype=np.int64)
     flagged = np.array([box.child("extra").flag("ignore") for box in boxes], dtype=bool)
