@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 
-from tests.builders import QUICK, ROOT, write
+from tests.builders import QUICK, ROOT, citypersons, seq_video, vbb, write
 from widerperson import read_annotations
 from widerperson.cli import main
 from widerperson.data.scenes import write_scenes
@@ -72,3 +73,21 @@ def caltech(reference, tmp_path_factory):
         for member in filter(tarfile.TarInfo.isfile, archive):
             write(folder / member.name, archive.extractfile(member).read())
     return read_annotations(folder)
+
+
+@pytest.fixture(scope="session")
+def benchmarks(scenes, tmp_path_factory):
+    """Generated data in the real layout of each of the paper's datasets, by name."""
+    city, videos = tmp_path_factory.mktemp("CityPersons"), tmp_path_factory.mktemp("Caltech")
+    boxes = [(c, *box, 0, *box) for c, box in ((1, (300, 99, 330, 800)), (0, (999, 9, 500, 500)))]
+    for split, place in (("train", "aachen"), ("val", "lindau")):
+        rows = {f"{place}_00000{n}_000019_leftImg8bit.png": boxes for n in range(2)}
+        citypersons(city / "annotations" / f"anno_{split}.mat", rows)
+        (folder := city / "leftImg8bit" / split / place).mkdir(parents=True)
+        for name in rows:
+            PIL.Image.linear_gradient("L").resize((2048, 1024)).save(folder / name)
+    people = [("person", (100, 50, 150, 360)), ("people", (400, 50, 200, 200))]
+    for video, frames in (("set00/V000", 6), ("set06/V000", 60)):
+        vbb(videos / "annotations" / f"{video}.vbb", dict.fromkeys(range(frames), people), frames)
+        seq_video(videos / f"{video}.seq", frames)
+    return dict(widerperson=scenes, citypersons=city, caltech=videos)

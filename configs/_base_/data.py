@@ -1,3 +1,4 @@
+benchmark = "widerperson"  # on another benchmark, `test` uses that one's input size and split
 data_root = "data/WiderPerson"
 input_size = None  # if set, replaces the scale of every resize
 
@@ -14,6 +15,7 @@ train_dataloader = dict(
         split="train",
         ignore_regions=True,
         also_train_on=[],
+        fraction=1,
         pipeline=[
             dict(type="LoadUprightImage"),
             dict(type="LoadAnnotations"),

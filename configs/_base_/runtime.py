@@ -14,6 +14,7 @@ default_hooks = dict(
     progress=dict(type="ProgressHook"),
     finite_loss=dict(type="FiniteLossHook"),
 )
+visualizer = dict(type="Visualizer", vis_backends=[dict(type="LocalVisBackend")])
 log_processor = dict(by_epoch=False, window_size=20)
 
 val_cfg = dict(type="ValLoop")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.builders import in_memory
+from tests.builders import in_memory, write
 from widerperson import Detections, InputError, proposal_recall, read_detections
 
 FIRST, BESIDE, FAR = [0, 0, 40, 100], [4, 0, 44, 100], [300, 0, 340, 100]
@@ -42,3 +42,9 @@ def test_an_rpns_proposals_go_to_the_plot(cli, trained, scenes, tmp_path, name):
     assert list(percent) == ["1", "10", "100", "300", "700"]
     assert percent["1"] < percent["700"]
     assert (tmp_path / "rpn_files" / "recall_rpn.pdf").is_file()
+
+
+def test_a_zip_is_refused_beforehand_where_names_would_clash(cli, tmp_path):
+    images = [dict(id=at, file_name=f"clip{at}/0.jpg") for at in range(2)]
+    truth = write(tmp_path / "val.json", dict(images=images))
+    assert "Write a .json" in cli("propose", "absent.pth", truth, "--out", tmp_path / "a.zip").err

@@ -49,9 +49,27 @@ def test_caltech_scores_the_same_through_coco_and_back(videos, tmp_path):
     assert original["near"].mr_percent == pytest.approx(50)
     assert evaluate(truth, found, protocol="caltech").subsets == original
     assert evaluate(truth, tmp_path / "res", protocol="caltech").subsets == original
+    assert evaluate(videos, found).subsets == original
     original_text = (tmp_path / "res" / "set06" / "V000.txt").read_text()
     assert (back / "set06" / "V000.txt").read_text() == original_text
     assert (back / "set07" / "V000.txt").read_text() == ""
+
+
+def test_a_conversion_in_the_datasets_folder_never_stands_in_for_it(videos, tmp_path, caplog):
+    city = citypersons(tmp_path / "city" / "anno_train.mat", {NAME: []}).parent
+    for root, split, own in ((videos, "test", "caltech"), (city, "train", "citypersons")):
+        convert(root, root / f"{split}.json", "coco", split=split)
+        assert read_annotations(root, split).format == own
+        assert f"To read {split}.json instead" in caplog.text
+    evaluate(videos / "test.json", tmp_path / "res")
+    assert "give --protocol caltech" in caplog.text
+
+
+def test_caltech_becomes_a_release_less_its_other_objects(videos, tmp_path, caplog):
+    convert(videos, tmp_path / "any.json", "coco")
+    convert(tmp_path / "any.json", tmp_path / "out", "widerperson", split="val")
+    assert read_annotations(tmp_path / "out").class_ids.tolist() == [1, 5, 1]
+    assert "Left out 1 boxes" in caplog.text
 
 
 def test_a_submission_has_a_padded_file_for_every_image(tmp_path):
@@ -62,6 +80,7 @@ def test_a_submission_has_a_padded_file_for_every_image(tmp_path):
     assert (tmp_path / "with" / "000041.txt").read_text() == "1\n1 2 4 6 0.5\n"
     assert (tmp_path / "with" / "000042.txt").read_text() == "0\n"
     assert read_detections(tmp_path / "without.zip").image_ids == ("000041",)
+    write(tmp_path / "with" / "args.json", {})
     convert(tmp_path / "with", tmp_path / "again.json", "coco")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(found.read_text())
 

@@ -6,6 +6,7 @@ import torch
 
 from tests.builders import TINY, as_options, box, coco, seq_video, vbb
 from widerperson import evaluate, read_detections
+from widerperson.plugin.runner import PedestrianRunner
 
 
 @pytest.fixture
@@ -78,3 +79,26 @@ def test_caltech_is_read_from_its_videos_and_gets_its_own_format(run_test, tmp_p
     printed = json.loads(run_test("--split", "test", "--json", data_root=root).out)
     assert (printed["protocol"], printed["detections"] > 0) == ("caltech", True)
     assert printed == evaluate(root, tmp_path / "test_test" / "submission.zip").to_dict()
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options", "split", "size"),
+    [
+        ("caltech", {}, "test", (1280, 960)),
+        ("citypersons", {"input_size": 200}, "val", (200, 200)),
+        ("widerperson", {}, "val", (256, 192)),
+    ],
+)
+def test_another_benchmark_brings_its_size_and_split_unless_told(
+    run_test, benchmarks, tmp_path, monkeypatch, dataset, options, split, size
+):
+    scales, test = set(), PedestrianRunner.test
+
+    def spy(runner):
+        scales.add(runner.test_dataloader.dataset.pipeline.transforms[1].scale)
+        return test(runner)
+
+    monkeypatch.setattr(PedestrianRunner, "test", spy)
+    done = run_test("--json", *as_options(options) * bool(options), data_root=benchmarks[dataset])
+    assert (json.loads(done.out)["protocol"], scales) == (dataset, {size})
+    assert (tmp_path / f"test_{split}").is_dir()

@@ -98,6 +98,14 @@ class TestText:
         with pytest.raises(InputError, match=message):
             read(text)
 
+    def test_text_beside_the_sets_is_a_second_truth_and_detections_are_none(self, root):
+        write(root / "found" / "set06_V000_I00029.txt", "0\n")
+        assert read_annotations(root).format == "caltech"
+        write(root / "annotations" / "set06_V000_I00029.txt", HEADER)
+        with pytest.raises(InputError, match="several sets"):
+            read_annotations(root)
+        assert read_annotations(root, prefer_new_annotations=True).format == "caltech-text"
+
     def test_old_and_new_annotations_in_one_folder_are_never_chosen_between(self, root):
         write(root / "new" / "set06_V000_I00029.txt", HEADER)
         with pytest.raises(InputError, match="several sets of test annotations"):
@@ -153,6 +161,10 @@ class TestResults:
     def test_bad_results_name_the_cause(self, read, files, message):
         with pytest.raises(InputError, match=message):
             read(files)
+
+    def test_one_sets_folder_can_be_given(self, tmp_path):
+        found = read_detections(write(tmp_path / "set06" / "V001.txt", "30 1 2 3 4 1").parent)
+        assert found.image_ids == ("set06_V001_I00029",)
 
     def test_they_are_refused_for_another_dataset(self, tmp_path):
         truth = read_annotations(release(tmp_path / "other", {"1": []}))

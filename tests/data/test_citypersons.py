@@ -73,6 +73,6 @@ def test_the_mat_and_the_json_of_the_release_agree(reference):
     mat, json = (
         read_annotations(reference / "citypersons" / n) for n in ("anno_val.mat", "val_gt.json")
     )
-    assert mat.images == json.images
+    assert (mat.images, mat.sha256()) == (json.images, json.sha256())
     for column in ("image_index", "boxes_xyxy", "roles", "visibility"):
         np.testing.assert_allclose(getattr(mat, column), getattr(json, column), atol=1e-9)

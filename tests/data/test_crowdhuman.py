@@ -23,6 +23,12 @@ def test_the_full_box_counts_and_masks_and_flags_are_ignored(tmp_path):
     assert [truth.class_names[c] for c in truth.class_ids] == ["person", "person", "mask"]
 
 
+def test_images_can_lie_beside_the_folder_of_annotations(tmp_path):
+    write(tmp_path / "annotations" / "annotation_val.odgt", line("a"))
+    picture, truth = write(tmp_path / "Images" / "a.jpg", ""), read_annotations(tmp_path)
+    assert truth.image_path(truth.images[0]) == picture
+
+
 def test_a_tags_case_is_nothing_and_a_strange_tag_is_pointed_out(tmp_path, caplog):
     boxes = PERSON | dict(tag="Person"), PERSON | dict(tag="human")
     truth = read_annotations(write(tmp_path / "val.odgt", line("a", *boxes)))

@@ -133,6 +133,13 @@ class TestCompare:
         assert other["differences"] != first["differences"]
         assert first["detectors"]["a"]["subsets"]["heavy"]["mr_interval_percent"] is None
 
+    def test_a_few_images_give_no_verdict(self, caplog):
+        person = [0, 0, 41, 100]
+        found = {"a": detections([[[*person, 1]]]), "b": detections([[]])}
+        each = compare(in_memory([[person]]), found).differences[0]
+        assert (each.points, each.p_value, each.better) == (100, None, None)
+        assert "no difference is judged" in caplog.text
+
     def test_results_under_two_protocols_cannot_be_paired(self, scene):
         truth, found = scene
         results = {name: evaluate(truth, found["a"], protocol=name) for name in PROTOCOLS}

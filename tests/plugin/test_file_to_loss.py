@@ -1,6 +1,7 @@
 """What each shipped config's losses are really given, starting from an annotation file."""
 
 import functools
+import re
 
 import pytest
 import torch
@@ -22,7 +23,11 @@ PEOPLE = [(20, 40, 61, 140), (250, 100, 291, 200)]  # the second stands in the r
 TINY_PERSON = (90, 280, 97, 298)
 CROWD = [(4 + 14 * i, 5 + 30 * j, 13 + 14 * i, 27 + 30 * j) for i in range(30) for j in range(10)]
 
-every_config = pytest.mark.parametrize("name", config_names(), scope="module")
+# The other configs are frcnn_vgg16 with changes that test_paper.py lists.
+DETECTORS = [
+    name for name in config_names() if name.startswith(("widerperson/", "custom/", "demo/"))
+]
+every_config = pytest.mark.parametrize("name", DETECTORS, scope="module")
 
 
 @functools.lru_cache(maxsize=1)
@@ -32,7 +37,7 @@ def build_model(name):
     model = load_config(name).model
     if "roi_head" in model:
         model.train_cfg.rpn_proposal.update(nms_pre=3000, max_per_img=200)
-        if model.roi_head.shared_head.type == "ResNetRoILayers":
+        if model.roi_head.get("shared_head", {}).get("type") == "ResNetRoILayers":
             model.roi_head.bbox_roi_extractor.size = 2
     torch.manual_seed(0)
     return MODELS.build(model)
@@ -65,7 +70,7 @@ def sampled(monkeypatch):
         batch = model.data_preprocessor(pseudo_collate([first_sample(name, root)]), True)
         with torch.no_grad():
             assert model.parse_losses(model(**batch, mode="loss"))[0].isfinite()
-        assert len(stages) == (1 if "retinanet" in name else 2)
+        assert len(stages) == (1 if "retinanet" in name else 4 if "cascade" in name else 2)
         return stages
 
     return run
@@ -125,10 +130,11 @@ def test_300_people_can_all_be_found(name, tmp_path):
     [found] = head.predict_by_feat(logits, offsets, batch_img_metas=[meta])
     if hasattr(model, "roi_head"):
         rois = torch.nn.functional.pad(found.bboxes, (1, 0))
-        scores, still = torch.tensor([[9.0, 0]]).expand(len(rois), 2), torch.zeros(len(rois), 4)
-        [found] = model.roi_head.bbox_head.predict_by_feat(
-            [rois], [scores], [still], [meta], model.test_cfg.rcnn
-        )
+        head = model.roi_head.bbox_head[-1] if "cascade" in name else model.roi_head.bbox_head
+        person = [0, 9.0, 9.0, 0] if "crowddet" in name else [9.0, 0]  # and no second one
+        scores = torch.tensor(person).expand(len(rois), -1)
+        still = torch.zeros(len(rois), 2 * len(person))
+        [found] = head.predict_by_feat([rois], [scores], [still], [meta], model.test_cfg.rcnn)
     assert set(map(tuple, found.bboxes.round().tolist())) == set(CROWD)
 
 
@@ -155,7 +161,8 @@ def test_logits_scores_and_boxes_are_float32_under_mixed_precision(name, tmp_pat
     assert len(found)
     assert found.scores.dtype == found.bboxes.dtype == torch.float32
     for path, dtype in dtypes.items():
-        assert dtype == (torch.float32 if path.endswith(("_cls", "_reg")) else torch.bfloat16), path
+        is_last = re.search(r"_(cls|reg)(\.\d)?$", path)
+        assert dtype == (torch.float32 if is_last else torch.bfloat16), path
 
 
 class TestRoles:

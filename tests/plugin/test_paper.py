@@ -1,12 +1,17 @@
-"""The paper's three baselines: their settings, and real steps on real WiderPerson images."""
+"""The paper's configs: their settings, and real steps on real WiderPerson images."""
 
 import json
 import shutil
+from itertools import pairwise
 
 import pytest
 from mmdet.registry import TASK_UTILS
 
 from widerperson.experiments import load_config, train
+from widerperson.experiments.benchmarks import BENCHMARKS
+from widerperson.experiments.reproduction.plans import PLANS
+from widerperson.experiments.reproduction.variants import differences
+from widerperson.shipped import config_names
 
 FASTER_RCNN = ["widerperson/frcnn_vgg16", "widerperson/frcnn_r50"]
 RETINANET = "widerperson/retinanet_r50"
@@ -51,6 +56,67 @@ def test_faster_rcnn_has_the_five_improvements(name, pooled):
 def test_retinanet_changes_only_the_shape_of_its_anchors():
     anchors = load_config(RETINANET).model.bbox_head.anchor_generator
     assert (anchors.octave_base_scale, anchors.scales_per_octave, anchors.ratios) == (4, 3, [2.44])
+
+
+def changes(name, base="widerperson/frcnn_vgg16"):
+    return differences(load_config(name).to_dict(), load_config(base).to_dict())
+
+
+def test_neighbouring_columns_of_table_v_differ_in_one_switch():
+    columns = [row.training.config for row in PLANS["table5"].rows]
+    assert columns[-1] == "widerperson/frcnn_vgg16"
+    assert [changes(*pair) for pair in pairwise(columns)] == [
+        {
+            "model.rpn_head.anchor_generator.scales": [8, 16, 32],
+            "model.rpn_head.anchor_generator.ratios": [0.5, 1, 2],
+        },
+        {"model.backbone.stride": 16},
+        {"model.roi_head.bbox_roi_extractor.se_reduction": None},
+        {"train_dataloader.dataset.ignore_regions": False},
+        {"model.dynamic_sampling": False},
+    ]
+
+
+def test_riders_and_fractions_change_one_setting():
+    assert changes("ablation/riders") == {"train_dataloader.dataset.also_train_on": ["rider"]}
+    shares = [changes(row.training.config) for row in PLANS["quantity"].rows[:-1]]
+    assert shares == [{"train_dataloader.dataset.fraction": 1 / n} for n in (16, 8, 4, 2)]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "size", "zoom", "steps", "decay_at"),
+    [
+        ("citypersons", (2048, 1024), 1.3, 60_000, 40_000),
+        ("caltech", (640, 480), 2, 120_000, 80_000),
+    ],
+)
+def test_the_other_datasets_change_only_size_and_schedule(dataset, size, zoom, steps, decay_at):
+    name, benchmark = f"{dataset}/frcnn_vgg16_{dataset}", BENCHMARKS[dataset]
+    changed = changes(name)
+    warm_up, decay = changed.pop("param_scheduler")
+    assert (warm_up["end"], decay["milestones"], decay["gamma"]) == (500, [decay_at], 0.1)
+    assert changed.pop("input_size") == benchmark.input_size == tuple(round(zoom * s) for s in size)
+    for loader in ("val", "test"):
+        assert changed.pop(f"{loader}_dataloader.dataset.split", "val") == benchmark.scored_split
+    changed.pop("train_cfg.val_interval", None)
+    assert changed == {
+        "benchmark": dataset,
+        "data_root": f"data/{benchmark.title}",
+        "train_cfg.max_iters": steps,
+        "optim_wrapper.optimizer.lr": 0.001,
+    }
+    assert changes(f"{dataset}/finetune_vgg16_{dataset}", name) == {
+        "load_from": "work_dirs/frcnn_vgg16/final.pth",
+        "model.init_cfg": None,
+        "optim_wrapper.optimizer.lr": 0.0005,
+    }
+
+
+def test_the_plans_use_every_variant_and_no_two_configs_share_a_work_dir():
+    planned = {row.training.config for plan in PLANS.values() for row in plan.rows}
+    names = config_names()
+    assert {n for n in names if not n.startswith(("widerperson/", "custom/", "demo/"))} <= planned
+    assert len({name.split("/")[1] for name in names}) == len(names)
 
 
 @pytest.mark.parametrize("name", [*FASTER_RCNN, RETINANET])

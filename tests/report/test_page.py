@@ -14,14 +14,19 @@ def test_names_that_collide_or_climb_get_files_of_their_own(tmp_path):
     folder = page("a/../../b", "A b", "a_b_2", "日本").save(tmp_path / "r.html")
     stems = sorted(path.stem for path in tmp_path.rglob("*.csv"))
     assert (folder, len(set(stems))) == (tmp_path / "r_files", 4)
-    assert len(list(folder.glob("[!.]*"))) == 8
+    assert len(list(folder.glob("[!.]*"))) == 12
 
 
 def test_a_new_report_replaces_the_old_one_and_nothing_else(tmp_path):
     folder = page("old", "both").save(tmp_path / "r.html")
     write(folder / "mine.csv", "mine")
     page("both").save(tmp_path / "r.html")
-    assert sorted(path.name for path in folder.iterdir()) == ["both.csv", "both.tex", "mine.csv"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "both.csv",
+        "both.md",
+        "both.tex",
+        "mine.csv",
+    ]
     with pytest.raises(InputError, match=r"mine\.csv: already exists"):
         page("mine").save(tmp_path / "r.html")
     assert (folder / "mine.csv").read_text() == "mine"

@@ -28,6 +28,17 @@ def test_latex_escapes_every_special_character():
     assert lines[6:8] == [r"b & - \\", r"c & 1,234 \\"]
 
 
+def test_markdown_escapes_what_would_end_a_cell_or_make_a_tag():
+    assert "| \\<b\\>\\|\\*a | -1.00 |" in table("<b>|*a").to_markdown()
+
+
+def test_a_caveat_stays_with_the_figures_in_every_form():
+    marked = Table("t", "t", ["a"], [[1]], caveat="Cut short.")
+    assert all(
+        "Cut short." in form() for form in (marked.to_csv, marked.to_latex, marked.to_markdown)
+    )
+
+
 def test_markup_and_escapes_stay_text_in_a_terminal():
     console = Console(file=io.StringIO())
     console.print(table("[red]\x1b[2J:smile:").to_terminal())

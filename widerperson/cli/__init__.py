@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from widerperson.cli import datasets, detectors, output, scoring, system
+from widerperson.cli import datasets, detectors, output, reproduction, scoring, system
 from widerperson.errors import WiderPersonError
 from widerperson.version import __version__
 
@@ -24,6 +24,7 @@ app.command()(detectors.train)
 app.command()(detectors.test)
 app.command()(detectors.detect)
 app.command()(detectors.propose)
+app.command()(reproduction.reproduce)
 app.command("eval")(scoring.evaluate)
 app.command()(scoring.compare)
 app.command()(scoring.recall)
@@ -67,8 +68,9 @@ def _unfolded(arguments: Sequence[str]) -> list[str]:
     unfolded: list[str] = []
     for argument in arguments:
         is_value = not argument.startswith("-")
-        if is_value and "=" in argument and unfolded[-2:-1] == ["--cfg-options"]:
-            unfolded.append("--cfg-options")
+        several = ["--cfg-options", *["--data-root"] * (unfolded[:1] == ["reproduce"])]
+        if is_value and "=" in argument and len(unfolded) > 1 and unfolded[-2] in several:
+            unfolded.append(unfolded[-2])
         elif is_value and unfolded[-1:] == ["--resume"]:
             if argument == "auto":
                 continue

@@ -29,7 +29,7 @@ CLASS_NAMES = {
     5: "people group",
     IGNORE_REGION: "ignore region",
 }
-SIZE_WH = (2048, 1024)
+IMAGES, SIZE_WH = "leftImg8bit", (2048, 1024)
 _IMAGE_NAME = re.compile(r"[a-z-]+_\d+_\d+_leftImg8bit\.png")
 _SPLIT_BY_CITY = {  # the other 18 are in train
     **dict.fromkeys(["frankfurt", "lindau", "munster"], "val"),
@@ -59,17 +59,18 @@ def read_citypersons(path: Path) -> Annotations:
         raise InputError(f"{place(int(row))}: the class is {table[row, 0]:g}; expected 0 to 5.")
     boxes_xywh_to_xyxy(table[:, 6:], place)  # only checks the visible parts
     class_ids = table[:, 0].astype(np.int64)
+    visible = visible_fraction(table[:, 6:], table[:, 1:5])  # to 12 digits below, as val_gt.json
     return Annotations(
         format="citypersons",
         source=path,
         split=names.split_of(path),
-        root=dataset_root(path),
+        root=names.folder_with(IMAGES, path),
         images=images,
         image_index=image_index,
         boxes_xyxy=boxes_xywh_to_xyxy(table[:, 1:5], place),
         class_ids=class_ids,
         roles=np.where(class_ids == PEDESTRIAN, Role.PERSON, Role.IGNORE),
-        visibility=visible_fraction(table[:, 6:], table[:, 1:5]),
+        visibility=np.array([float(f"{fraction:.12g}") for fraction in visible]),
         class_names=CLASS_NAMES,
         person_class=PEDESTRIAN,
     )
@@ -82,11 +83,4 @@ def is_cityscapes(images: Sequence[Image]) -> bool:
 
 def placed(image: Image) -> Image:
     city = image.file_name.partition("_")[0]
-    return replace(image, folder=f"leftImg8bit/{_SPLIT_BY_CITY.get(city, 'train')}/{city}")
-
-
-def dataset_root(annotation_file: Path) -> Path:
-    """The file's folder, or the one above if that holds the images."""
-    folder, above = annotation_file.parent, annotation_file.absolute().parent.parent
-    only_above = (above / "leftImg8bit").is_dir() and not (folder / "leftImg8bit").is_dir()
-    return above if only_above else folder
+    return replace(image, folder=f"{IMAGES}/{_SPLIT_BY_CITY.get(city, 'train')}/{city}")

@@ -24,6 +24,7 @@ from widerperson.files import write_json
 
 log = logging.getLogger(__name__)
 
+RENUMBERED = ("caltech", "caltech-text", "crowdhuman")  # formats whose ids are not numbers
 PERSON_NAMES = ("person", "pedestrian", "human", "persons", "pedestrians", "people")
 # `iscrowd` on a heap of oranges does not make it a place where people might be.
 _MAY_HOLD_PEOPLE = re.compile("person|people|pedestrian|human|rider|crowd|group|ignore", re.I)
@@ -42,7 +43,8 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
     names.check_distinct([image.id for image in images], path)
     root = path.parent
     if citypersons.is_cityscapes(images) and not (root / images[0].file_name).exists():
-        root, images = citypersons.dataset_root(path), tuple(map(citypersons.placed, images))
+        root = names.folder_with(citypersons.IMAGES, path)
+        images = tuple(map(citypersons.placed, images))
     position = {names.unpadded(image.id): at for at, image in enumerate(images)}
 
     boxes = records(content.get("annotations", []), f"{path}, annotations")
@@ -109,7 +111,7 @@ def write_coco(truth: Annotations, path: Path) -> None:
 def coco_ids(truth: Annotations) -> list[ImageId]:
     """The ids that `write_coco` gives the images. COCO's tools expect integers."""
     ids = [image.id for image in truth.images]
-    if truth.format in ("caltech", "caltech-text", "crowdhuman"):
+    if truth.format in RENUMBERED:
         return (names.id_ranks(truth) + 1).tolist()
     return ids if truth.format == "coco" else names.as_numbers(ids)
 

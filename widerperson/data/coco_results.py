@@ -1,8 +1,10 @@
 """COCO results: a JSON list of detections."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
+from widerperson.data.coco import RENUMBERED
 from widerperson.data.model import Annotations, Detections, ImageId, boxes_xyxy_to_xywh
 from widerperson.data.records import read_json, records
 from widerperson.errors import InputError, some_of
@@ -26,9 +28,12 @@ def read_coco_results(
     categories = [box.integer("category_id") for box in boxes]
     person = _person_category(set(categories), truth, category_id, path)
 
+    # `convert` numbers images for COCO's tools, and keeps the dataset's own ids beside that.
+    named = (not truth or truth.format in RENUMBERED) and all(b.has("source_id") for b in boxes)
+    id_key = "source_id" if named else "image_id"
     found: dict[ImageId, list[list[float]]] = {}
     for box, category in zip(boxes, categories, strict=True):
-        rows = found.setdefault(box.image_id("image_id"), [])
+        rows = found.setdefault(box.image_id(id_key), [])
         if category == person:
             x, y, width, height = box.box_xywh("bbox")
             rows.append([x, y, x + width, y + height, box.number("score")])
@@ -37,10 +42,17 @@ def read_coco_results(
     return Detections.from_images(found, source=str(path))
 
 
-def write_coco_results(detections: Detections, path: Path, category_id: int = 1) -> None:
+def write_coco_results(
+    detections: Detections,
+    path: Path,
+    category_id: int = 1,
+    source_ids: Sequence[ImageId] | None = None,
+) -> None:
+    """`source_ids` are what the dataset calls the images, if not `detections.image_ids`."""
     columns = (detections.image_index, boxes_xyxy_to_xywh(detections.boxes_xyxy), detections.scores)
     results = [
         {"image_id": detections.image_ids[at], "category_id": category_id, "bbox": box, "score": s}
+        | ({"source_id": source_ids[at]} if source_ids else {})
         for at, box, s in zip(*(column.tolist() for column in columns), strict=True)
     ]
     write_json(path, results)

@@ -4,18 +4,19 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from widerperson.data import names, seq
-from widerperson.data.caltech import annotations as caltech
-from widerperson.data.caltech.bbgt import is_bbgt
+from widerperson.data.bundles import text_names
 from widerperson.data.caltech.layout import Video
 from widerperson.data.caltech.results import write_caltech_results
-from widerperson.data.coco import coco_ids, write_coco
+from widerperson.data.coco import RENUMBERED, coco_ids, write_coco
 from widerperson.data.coco_results import write_coco_results
 from widerperson.data.formats import existing, read_annotations, read_detections, split_names
 from widerperson.data.images import image_exists
-from widerperson.data.model import Annotations, Detections, ImageId
+from widerperson.data.model import Annotations, Detections, ImageId, Role
 from widerperson.data.records import read_json
-from widerperson.data.release import write_release
+from widerperson.data.release import is_release, write_release
 from widerperson.data.submission import write_submission
 from widerperson.errors import InputError
 from widerperson.files import StrPath, atomic
@@ -53,8 +54,11 @@ def convert(
 
     if to == "frames":
         return f"{_extract_frames(source, dest, split):,} frames"
-    if _is_dataset(source):
-        dataset = read_annotations(source, split, person_category)
+    if _is_dataset(source, split):
+        if source.is_file() and split:  # the file is one split, and this is its name
+            dataset = replace(read_annotations(source, None, person_category), split=split)
+        else:
+            dataset = read_annotations(source, split, person_category)
         _write_annotations(dataset, dest, to)
         return f"{len(dataset.boxes_xyxy):,} annotations of {len(dataset.images):,} images"
     known = read_annotations(truth, split, person_category) if truth else None
@@ -83,7 +87,8 @@ def write_detections(
         )
     if as_json:
         own_class = truth.person_class if truth and to == "coco" else 1
-        write_coco_results(detections, dest, own_class)
+        renumbered = [i.id for i in truth.images] if truth and truth.format in RENUMBERED else None
+        write_coco_results(detections, dest, own_class, renumbered)
     elif to == "caltech":
         write_caltech_results(detections, dest)
     else:
@@ -98,13 +103,11 @@ def _respelled(detections: Detections, to: str) -> list[ImageId]:
     return ids if any(map(names.is_image_name, ids)) else names.as_numbers(ids)
 
 
-def _is_dataset(source: Path) -> bool:
+def _is_dataset(source: Path, split: str | None) -> bool:
     if source.is_dir():
-        # Detections can be named as Caltech's text annotations are.
-        files = [f for found in caltech.find_splits(source).values() for f in found.values()]
-        if files and files[0][0].suffix.lower() == ".txt":
-            return is_bbgt(files[0][0])
-        return bool(split_names(source))
+        splits = split_names(source)  # a stray args.json among detections looks like a split
+        usual = {split, "train", "val", "test"}.intersection(splits)
+        return bool(usual or (splits and (is_release(source) or not text_names(source))))
     if source.suffix.lower() != ".json":
         return source.suffix.lower() != ".zip"
     match read_json(source):
@@ -125,7 +128,9 @@ def _write_annotations(truth: Annotations, dest: Path, to: str) -> None:
         files = [f"Annotations/{names.stem(image.file_name)}.jpg.txt" for image in truth.images]
         for taken in (file for file in [f"{truth.split}.txt", *files] if (dest / file).exists()):
             raise InputError(f"{dest}: already has {taken}. Choose another folder.")
-        write_release(truth, dest, truth.split)
+        if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
+            log.warning(f"Left out {objects:,} boxes of other objects, which WiderPerson lacks.")
+        write_release(truth.of_rows(truth.roles != Role.BACKGROUND), dest, truth.split)
         if (truth.visibility < 1).any():
             log.warning("WiderPerson's format has no visibility, so that is not kept.")
     else:

@@ -53,7 +53,7 @@ def read_crowdhuman(path: Path) -> Annotations:
         format="crowdhuman",
         source=path,
         split=names.split_of(path),
-        root=path.parent,
+        root=names.folder_with("Images", path),
         images=tuple(images),
         image_index=np.array(image_index, dtype=np.int64),
         boxes_xyxy=boxes_xywh_to_xyxy(boxes_xywh, lambda row: boxes[row].place),

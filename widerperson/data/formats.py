@@ -1,10 +1,11 @@
 """Choosing the reader from the path."""
 
+import logging
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from widerperson.data import bundles, names
+from widerperson.data import names
 from widerperson.data.caltech import annotations as caltech
 from widerperson.data.caltech.layout import parse_frame, place_images
 from widerperson.data.caltech.results import is_caltech_results, read_caltech_results
@@ -19,8 +20,8 @@ from widerperson.data.submission import read_submission
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 
-# The benchmarks' own names for a split's file, with the best last.
-_RELEASED_AS = ("*_gt.json", "annotation_*.odgt", "anno_*.mat")
+log = logging.getLogger(__name__)
+
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz")
 
 
@@ -29,13 +30,15 @@ def read_annotations(
     split: str | None = None,
     person_category: str | None = None,
     images: StrPath | None = None,
+    prefer_new_annotations: bool = False,
 ) -> Annotations:
     """Read a split of a dataset's folder, or the one split that a file holds.
 
     The split defaults to `val`, or to `test` for Caltech. `images` is the folder of images, where
-    they do not lie with the annotations.
+    they do not lie with the annotations. A Caltech folder with both kinds of annotations is
+    refused, unless `prefer_new_annotations`.
     """
-    truth = _read(existing(path), split, person_category)
+    truth = _read(existing(path), split, person_category, prefer_new_annotations)
     return _with_images_in(existing(images), truth) if images else truth
 
 
@@ -48,7 +51,7 @@ def read_detections(
     """
     source = existing(path)
     if source.is_dir() or source.suffix.lower() == ".zip":
-        if is_caltech_results(bundles.text_names(source)):
+        if is_caltech_results(source):
             return read_caltech_results(source, truth)
         return read_submission(source)
     if source.suffix.lower() == ".json":
@@ -65,6 +68,18 @@ def split_names(root: StrPath) -> list[str]:
     return list(_split_files(folder) or caltech.find_splits(folder))
 
 
+def benchmark_of(root: StrPath) -> str | None:
+    """`widerperson`, `citypersons` or `caltech` from a dataset's layout; None for any other."""
+    path = Path(root).expanduser()
+    files = [path] if path.is_file() else _split_files(path).values()
+    suffixes = {file.suffix.lower() for file in files}
+    if ".mat" in suffixes or (path / "leftImg8bit").is_dir():
+        return "citypersons"
+    if ".txt" in suffixes:
+        return "widerperson"
+    return "caltech" if suffixes <= {".vbb"} and caltech.find_splits(path) else None
+
+
 def existing(path: StrPath) -> Path:
     found = Path(path).expanduser()
     if not found.exists():
@@ -72,18 +87,35 @@ def existing(path: StrPath) -> Path:
     return found
 
 
-def _read(source: Path, split: str | None, person_category: str | None) -> Annotations:
+def _read(
+    source: Path, split: str | None, person_category: str | None, prefer_new: bool
+) -> Annotations:
     if source.is_dir() and (file := _split_files(source).get(split or "val")):
-        return _read_file(file, person_category)
+        truth = _read_file(file, person_category)
+        converted = truth.format == "coco" and parse_frame(truth.images[0].file_name)
+        if not (converted and truth.split in caltech.find_splits(source)):
+            _warn_of_conversion(source, truth.split, truth.source)
+            return truth
+        _warn_of_conversion(source, truth.split, "Caltech's own annotations")
     if source.is_dir() or source.suffix.lower() == ".vbb":
         found = caltech.find_splits(source)
         name = split or ("val" if not found else "test" if source.is_dir() else next(iter(found)))
         if name not in found:
             raise _no_split(source, name)
-        return caltech.read_caltech(source, name, found[name])
+        return caltech.read_caltech(source, name, found[name], prefer_new)
     if split and split not in source.stem:
         raise InputError(f"{source}: is one split. To read {split!r}, give the dataset's folder.")
     return _read_file(source, person_category)
+
+
+def _warn_of_conversion(folder: Path, split: str, read: Path | str) -> None:
+    """A release wins over a JSON beside it, which has lost some of what the protocols need."""
+    if (
+        (file := folder / f"{split}.json").is_file()
+        and read != file
+        and Path(read).suffix != ".txt"
+    ):
+        log.warning("%s: reading %s. To read %s instead, give that file.", folder, read, file.name)
 
 
 def _read_file(file: Path, person_category: str | None) -> Annotations:
@@ -120,13 +152,12 @@ def _split_files(root: Path) -> dict[str, Path]:
     """For the formats that keep a split in one file."""
     files = sorted(root.glob("[!.]*"))
     near = [*sorted(root.glob("annotations/[!.]*")), *files]
-    released = {
-        names.split_of(file): file
-        for pattern in _RELEASED_AS
-        for file in near
-        if fnmatchcase(file.name.lower(), pattern)
-    }
-    splits = released | {file.stem: file for file in files if file.suffix.lower() == ".json"}
+
+    def released(pattern: str) -> dict[str, Path]:
+        return {names.split_of(f): f for f in near if fnmatchcase(f.name.lower(), pattern)}
+
+    custom = {file.stem: file for file in files if file.suffix.lower() == ".json"}
+    splits = released("*_gt.json") | custom | released("annotation_*.odgt") | released("anno_*.mat")
     lists = [
         file for file in files if file.suffix.lower() == ".txt" and file.stem.lower() != "readme"
     ]

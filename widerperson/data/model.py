@@ -6,8 +6,9 @@ Boxes are float64 `xyxy` in pixels of the upright original image, exactly as the
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -83,6 +84,19 @@ class Annotations:
     @property
     def states_visibility(self) -> bool:
         return bool((self.visibility != 1).any())
+
+    def of_rows(self, keep: Bools) -> "Annotations":
+        """Only the boxes that `keep` marks. The lists of targets, which are by row, go."""
+        columns = ("image_index", "boxes_xyxy", "class_ids", "roles", "visibility")
+        kept = {name: getattr(self, name)[keep] for name in columns}
+        tracks = None if self.track_ids is None else self.track_ids[keep]
+        return replace(self, **kept, track_ids=tracks, target_lists={})
+
+    def of_images(self, keep: Bools) -> "Annotations":
+        """Only the images that `keep` marks, with their boxes."""
+        kept = self.of_rows(keep[self.image_index])
+        images, positions = tuple(compress(self.images, keep)), np.cumsum(keep) - 1
+        return replace(kept, images=images, image_index=positions[kept.image_index])
 
     def rows_by_image(self) -> list[Ints]:
         """Each image's rows, in file order."""

@@ -64,6 +64,12 @@ def split_of(annotation_file: PurePath) -> str:
     return re.sub("^anno(tation)?_|_gt$", "", annotation_file.stem)
 
 
+def folder_with(images: str, annotation_file: Path) -> Path:
+    """The file's folder, or the one above if only that has a folder named `images`."""
+    folder, above = annotation_file.parent, annotation_file.absolute().parent.parent
+    return above if (above / images).is_dir() and not (folder / images).is_dir() else folder
+
+
 def as_numbers(ids: Sequence[ImageId]) -> list[ImageId]:
     """Integers if all the ids spell one, such as `"000041"`, and otherwise the ids unchanged."""
     keys = [key(name) for name in ids]

@@ -110,6 +110,7 @@ def write_release(truth: Annotations, root: Path, split: str) -> None:
 
 def _release_classes(truth: Annotations) -> Ints:
     ignored = {name: number for number, name in CLASS_NAMES.items() if number != PEDESTRIAN}
+    ignored |= {"people group": CROWD, "people": CROWD}  # CityPersons' and Caltech's names
     named = [ignored.get(truth.class_names[c], IGNORE_REGION) for c in truth.class_ids.tolist()]
     return np.where(truth.roles == Role.PERSON, PEDESTRIAN, np.array(named, dtype=np.int64))
 

@@ -1,6 +1,7 @@
 """Several detectors on one split: each one's MR with an interval, and whether they differ."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from pathlib import Path
@@ -19,8 +20,11 @@ from widerperson.evaluation.scoring import evaluate, labelled_truth
 from widerperson.evaluation.subsets import Subset
 from widerperson.files import StrPath
 
+log = logging.getLogger(__name__)
+
 DEFAULT_RESAMPLES = 1000
 MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
+MIN_IMAGES = 20  # resamples of fewer are too alike to judge a difference by
 Interval = tuple[float, float]  # 95%: the 2.5th and 97.5th percentiles of the resamples
 Named = Mapping[str, Detections | StrPath] | Sequence[StrPath]
 
@@ -34,8 +38,8 @@ class Difference:
     subset: str
     points: float
     interval_points: Interval
-    p_value: float  # two-sided; never under 2 / (resamples + 1)
-    better: str | None  # None where the interval includes 0
+    p_value: float | None  # two-sided; never under 2 / (resamples + 1)
+    better: str | None  # None where the interval includes 0, or the images are too few
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,10 @@ class Comparison:
                 gaps = by_detector[second] - by_detector[first]
                 low, high = _interval(gaps)
                 tail = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
-                p_value = min(1.0, 2 * (int(tail) + 1) / (len(gaps) + 1))
-                better = second if high < 0 else first if low > 0 else None
+                p_value, better = None, None
+                if results[first].images >= MIN_IMAGES:
+                    p_value = min(1.0, 2 * (int(tail) + 1) / (len(gaps) + 1))
+                    better = second if high < 0 else first if low > 0 else None
                 differences.append(
                     Difference(first, second, subset, after - before, (low, high), p_value, better)
                 )
@@ -78,6 +84,11 @@ class Comparison:
     def any_result(self) -> Result:
         """For what all the results share: the split, the protocol and the targets."""
         return next(iter(self.results.values()))
+
+    def warnings(self) -> Iterator[str]:
+        if (images := self.any_result.images) < 100:
+            verdict = ", and no difference is judged" * (images < MIN_IMAGES)
+            yield f"With only {images} images, the intervals are too narrow{verdict}."
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `compare --json` prints."""
@@ -125,7 +136,10 @@ def compare(
         name: evaluate(truth, found, protocol=rules, category_id=category_id)
         for name, found in by_name(detections).items()
     }
-    return Comparison.of(results, resamples, seed)
+    comparison = Comparison.of(results, resamples, seed)
+    for warning in comparison.warnings():
+        log.warning("%s", warning)
+    return comparison
 
 
 def by_name(detections: Named) -> Mapping[str, Detections | StrPath]:

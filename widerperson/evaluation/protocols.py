@@ -1,16 +1,20 @@
 """The benchmarks' rules, as data. docs/evaluation.md gives them in words."""
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
 
+from widerperson.data.caltech.layout import parse_frame
 from widerperson.data.model import Annotations, Bools, Floats, Format, Ints, Role, TargetList
 from widerperson.errors import InputError
 from widerperson.evaluation import curves, matching
 from widerperson.evaluation.overlap import heights_px
 from widerperson.evaluation.subsets import Subset
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,8 @@ def choose_protocol(
                 f"No protocol is named {protocol!r}. There are {', '.join(PROTOCOLS)}."
             )
         protocol = PROTOCOLS[protocol.lower()]
+    if not protocol and truth.format == "coco" and parse_frame(truth.images[0].file_name):
+        log.warning("%s: has Caltech's frames. For its MR, give --protocol caltech.", truth.source)
     rules = protocol or DEFAULT_BY_FORMAT[truth.format]
     for given in subsets:
         subset = Subset.parse(given) if isinstance(given, str) else given

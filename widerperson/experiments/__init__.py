@@ -5,6 +5,17 @@ from widerperson.experiments.configs import load_config
 from widerperson.experiments.demo import demo
 from widerperson.experiments.detection import Detector, detect
 from widerperson.experiments.proposals import propose
+from widerperson.experiments.reproduction import Reproduction
 from widerperson.experiments.runs import Run, test, train
 
-__all__ = ["Detector", "Run", "demo", "detect", "load_config", "propose", "test", "train"]
+__all__ = [
+    "Detector",
+    "Reproduction",
+    "Run",
+    "demo",
+    "detect",
+    "load_config",
+    "propose",
+    "test",
+    "train",
+]

@@ -5,7 +5,8 @@ from pathlib import Path
 import torch
 from mmengine.config import ConfigDict
 
-from widerperson.data import Annotations, Detections, limits, read_annotations
+from widerperson.data import Annotations, Detections, limits, names, read_annotations
+from widerperson.data.coco_results import write_coco_results
 from widerperson.data.conversion import write_detections
 from widerperson.data.images import check_images
 from widerperson.data.model import Floats
@@ -28,7 +29,7 @@ def propose(
     `out` is a `.json` for COCO results, or a `.zip` for WiderPerson's smaller submission format.
     """
     out = Path(out).expanduser()
-    if not (to := {".json": "coco", ".zip": "widerperson"}.get(out.suffix.lower())):
+    if out.suffix.lower() not in (".json", ".zip"):
         raise InputError(f"{out}: the name must end in .zip or .json.")
     if out.exists():
         raise InputError(f"{out}: already exists. Remove it, or choose another name.")
@@ -36,6 +37,8 @@ def propose(
         raise InputError(f"The count must be from 1 to {limits.MAX_DETECTIONS_PER_IMAGE:,}.")
     if not isinstance(truth, Annotations):
         truth = read_annotations(truth)
+    if (zipped := out.suffix.lower() == ".zip") and not _names_suffice(truth):
+        raise InputError(f"{out}: file names alone do not tell these images apart. Write a .json.")
 
     detector = Detector(checkpoint, "full")
     if not getattr(detector.model, "with_rpn", False):
@@ -50,8 +53,19 @@ def propose(
     images = track(truth.images, "Proposing", len(truth.images))
     found = {image.id: _proposals(detector, truth.image_path(image)) for image in images}
     proposals = Detections.from_images(found, source=str(out))
-    write_detections(proposals, out, to, truth)
+    if zipped:
+        write_detections(proposals, out, "widerperson", truth)
+    else:
+        write_coco_results(proposals, out, truth.person_class)
     return proposals
+
+
+def _names_suffice(truth: Annotations) -> bool:
+    stems = [names.stem(image.file_name) for image in truth.images]
+    try:
+        return names.locate(stems, truth, "") == list(range(len(stems)))
+    except InputError:
+        return False
 
 
 @torch.no_grad()

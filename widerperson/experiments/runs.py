@@ -10,12 +10,16 @@ from mmengine.config import Config
 from widerperson.data import Annotations, Detections
 from widerperson.data.caltech.results import write_caltech_results
 from widerperson.data.coco_results import write_coco_results
+from widerperson.data.formats import benchmark_of
 from widerperson.data.submission import write_submission
 from widerperson.errors import InputError
 from widerperson.evaluation import Result
+from widerperson.experiments.benchmarks import BENCHMARKS, switch_benchmark
 from widerperson.experiments.configs import load_config
 from widerperson.files import StrPath, unused_name, write_json
 from widerperson.plugin.config import pedestrian_datasets
+from widerperson.plugin.hooks import SpeedHook
+from widerperson.plugin.processes import from_main, join
 from widerperson.plugin.runner import PedestrianRunner, miss_rate_metric
 from widerperson.plugin.work_dir import RESULT, claim
 
@@ -28,6 +32,7 @@ class Run:
     result: Result | None
     detections: Detections | None
     detections_file: Path | None = None
+    frames_per_second: float | None = None
 
 
 def train(
@@ -65,17 +70,24 @@ def test(
 ) -> Run:
     """Detect in a split (default: the config's, `val`) and score it if it has annotations.
 
+    On another benchmark than the config's, that one's input size and split are the defaults.
+
     Each call makes a new folder in the work dir, such as `test_val`, for `result.json` and the
     detections: `submission.zip` for WiderPerson and Caltech, and otherwise `detections.json`.
     """
     cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
+    join(cfg)
     datasets = pedestrian_datasets(cfg, "test_dataloader")
     if len(datasets) != 1:
         raise InputError(f"{cfg.filename}: test_dataloader must have one PedestrianDataset.")
+    root = datasets[0].get("data_root") or cfg.get("data_root")
+    if root and (name := benchmark_of(root)):
+        switch_benchmark(cfg, BENCHMARKS[name], keep_size="input_size" in (options or {}))
     datasets[0]["split"] = split or datasets[0]["split"]
-    folder = unused_name(_work_dir(cfg) / f"test_{datasets[0]['split']}")
+    folder = from_main(lambda: unused_name(_work_dir(cfg) / f"test_{datasets[0]['split']}"))
     cfg.merge_from_dict(dict(work_dir=str(folder), load_from=str(checkpoint), resume=False))
     runner = PedestrianRunner.from_cfg(cfg)
+    runner.register_hook(speed := SpeedHook())
     runner.test()
 
     metric = miss_rate_metric(runner.test_loop)
@@ -84,7 +96,7 @@ def test(
     file = _write_detections(metric.detections, metric.truth, folder)
     if metric.result:
         write_json(folder / RESULT, metric.result.to_dict(), indent=2)
-    return Run(folder, metric.result, metric.detections, file)
+    return Run(folder, metric.result, metric.detections, file, speed.frames_per_second)
 
 
 def _work_dir(cfg: Config) -> Path:

@@ -11,6 +11,7 @@ from mmengine.dataset import BaseDataset
 from widerperson.data import Annotations, Role, read_annotations
 from widerperson.data.images import check_images
 from widerperson.data.model import Ints
+from widerperson.data.names import id_ranks
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import heights_px
 
@@ -29,6 +30,8 @@ class PedestrianDataset(BaseDataset):
         ignore_regions: the paper's ignore handling. If False, ignored boxes are background, and
             tiny people stay targets.
         also_train_on: names of further classes to learn as people, such as `["rider"]`.
+        fraction: the share of the images to use. With one `fraction_seed`, a smaller share is
+            always part of a larger one.
         person_category: for COCO data whose people have an unusual category name.
     """
 
@@ -39,17 +42,28 @@ class PedestrianDataset(BaseDataset):
         ignore_regions: bool = True,
         also_train_on: Sequence[str] | str = (),
         person_category: str | None = None,
+        fraction: float = 1,
+        fraction_seed: int = 0,
         **settings: Any,
     ) -> None:
-        self.ignore_regions = ignore_regions
+        if not 0 < fraction <= 1:
+            raise InputError(f"The dataset's fraction is {fraction}; expected above 0, up to 1.")
+        if fraction < 1 and settings.get("test_mode"):
+            raise InputError("A fraction is for training: scoring needs the whole split.")
+        self.ignore_regions, self.fraction, self.fraction_seed = (
+            ignore_regions,
+            fraction,
+            fraction_seed,
+        )
         self.also_train_on = [also_train_on] if isinstance(also_train_on, str) else also_train_on
         # The metric is handed only the metainfo, and reads the same split from it.
-        source = dict(path=str(data_root), split=str(split), person_category=person_category)
+        source = annotation_source(data_root, split, person_category)
         metainfo = dict(classes=("person",), annotations=source)
         super().__init__(data_root=str(data_root), metainfo=metainfo, **settings)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         truth = read_annotations(**self.metainfo["annotations"])
+        truth = random_share(truth, self.fraction, np.random.default_rng(self.fraction_seed))
         sizes_wh = check_images(truth)
         roles = self._roles(truth)
         if not self.test_mode:
@@ -104,6 +118,20 @@ class PedestrianDataset(BaseDataset):
                 )
             roles[truth.class_ids == numbers[name]] = Role.PERSON
         return roles
+
+
+def annotation_source(
+    data_root: object, split: object, person_category: str | None
+) -> dict[str, Any]:
+    """The arguments of `read_annotations`. The paper uses Caltech's new annotations."""
+    place = dict(path=str(data_root), split=str(split), person_category=person_category)
+    return {**place, "prefer_new_annotations": True}
+
+
+def random_share(truth: Annotations, fraction: float, rng: np.random.Generator) -> Annotations:
+    """At least one image. The choice goes by id, so the order of the listing is nothing."""
+    turn = rng.permutation(len(truth.images))[id_ranks(truth)]
+    return truth.of_images(turn < max(1, round(fraction * len(truth.images))))
 
 
 def _without_empty_boxes(truth: Annotations, roles: Ints, sizes_wh: Sizes) -> Ints:

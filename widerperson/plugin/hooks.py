@@ -5,8 +5,10 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from time import perf_counter
 from typing import Any
 
+import torch
 from mmdet.registry import HOOKS
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
@@ -85,6 +87,36 @@ class ProgressHook(Hook):
         self.close()
         self._found = []
         self._bar = Progress(title, batches)
+
+
+class SpeedHook(Hook):
+    """Times the model in testing, from an image in memory to its boxes."""
+
+    priority = "HIGHEST"
+
+    def __init__(self) -> None:
+        self._started = 0.0
+        self._seconds_per_image: list[float] = []
+
+    @property
+    def frames_per_second(self) -> float:
+        """Of one process, less the first tenth of the images, which warm the device up."""
+        seconds = self._seconds_per_image
+        return 1 / fmean(seconds[math.ceil(len(seconds) / 10) :] or seconds)
+
+    def before_test_iter(self, runner: Runner, **step: Any) -> None:
+        self._started = _time_when_idle()
+
+    def after_test_iter(self, runner: Runner, outputs: Sequence[Any], **step: Any) -> None:
+        self._seconds_per_image += [(_time_when_idle() - self._started) / len(outputs)] * len(
+            outputs
+        )
+
+
+def _time_when_idle() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return perf_counter()
 
 
 @HOOKS.register_module()

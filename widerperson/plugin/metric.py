@@ -31,7 +31,8 @@ class MissRateMetric(BaseMetric):
     default_prefix = ""
 
     def __init__(self, protocol: str | None = None, **settings: Any) -> None:
-        super().__init__(**settings)
+        # "gpu" gathers through the process group; "cpu" needs a disk that all machines share.
+        super().__init__(**{"collect_device": "gpu", **settings})
         self.protocol = protocol
         self.detections: Detections | None = None
         self.result: Result | None = None

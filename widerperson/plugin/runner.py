@@ -36,6 +36,7 @@ from widerperson.plugin.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.hooks import ProgressHook, diverged
 from widerperson.plugin.metric import MissRateMetric
 from widerperson.plugin.precision import accelerate
+from widerperson.plugin.processes import SameModelHook, batch_per_process, join
 from widerperson.plugin.upstream.resume import schedule_replayed
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ log = logging.getLogger(__name__)
 class PedestrianRunner(Runner):
     _resume: bool
     _load_from: str | None
+    _train_dataloader: Any
     optim_wrapper: Any
 
     _overwrite = False
@@ -54,10 +56,17 @@ class PedestrianRunner(Runner):
     def from_cfg(cls, cfg: Config) -> "PedestrianRunner":
         cfg = copy.deepcopy(cfg)
         complete(cfg)
+        join(cfg)
         # mmengine shares loggers and message hubs between runs of one name begun in one second.
         cfg.experiment_name = f"{Path(cfg.filename or 'run').stem}_{uuid.uuid4().hex[:6]}"
         with blamed_on(cfg.filename):
             return super().from_cfg(cfg)
+
+    def build_train_loop(self, loop: Any) -> Any:
+        if isinstance(loop, dict) and isinstance(self._train_dataloader, dict):  # not yet built
+            share = batch_per_process(self._train_dataloader.get("batch_size", 1))
+            self._train_dataloader = {**self._train_dataloader, "batch_size": share}
+        return super().build_train_loop(loop)
 
     @property
     def detector(self) -> Any:
@@ -75,6 +84,7 @@ class PedestrianRunner(Runner):
         self._resume, self._load_from = bool(resume_from), resume_from or self._load_from
         if resume is True and not resume_from:
             log.warning("%s: has no checkpoint to resume, so training starts afresh.", folder)
+        self.register_hook(SameModelHook())
         with self._reporting():
             self._skip_absent_validation()
             with blamed_on(self.cfg.filename):
@@ -115,6 +125,12 @@ class PedestrianRunner(Runner):
         self.dtype = accelerate(model.to(get_device()), self.cfg.get("precision", "full"))
         if self.dtype == torch.float16 and self.optim_wrapper:  # its small gradients need scaling
             self.optim_wrapper.update(type="AmpOptimWrapper")
+        if self.distributed and not model_wrapper_cfg:
+            # mmengine names the device by LOCAL_RANK, which is wrong on a CPU and under Slurm.
+            model_wrapper_cfg = dict(
+                device_ids=[torch.cuda.current_device()] if torch.cuda.is_available() else None,
+                find_unused_parameters=self.cfg.get("find_unused_parameters", False),
+            )
         return super().wrap_model(model_wrapper_cfg, model)
 
     def load_checkpoint(self, filename: str, *args: Any, **settings: Any) -> dict[str, Any]:
@@ -173,7 +189,9 @@ class PedestrianRunner(Runner):
             self._write_config()
         precision = str(self.dtype or torch.float32).removeprefix("torch.")
         start = f"Resuming at {self.iter:,} of" if self._resume else "Running"
-        log.info(f"{start} {self.max_iters:,} iterations on {get_device()} in {precision}.")
+        batch = self.world_size * self._train_dataloader["batch_size"] if self.distributed else 0
+        shared = f", with a batch of {batch} over {self.world_size} processes" * self.distributed
+        log.info(f"{start} {self.max_iters:,} iterations on {get_device()} in {precision}{shared}.")
 
     def _write_config(self) -> None:
         """Less any resuming, which a new run from this file must not inherit."""

@@ -7,7 +7,7 @@ import numpy as np
 from widerperson.analysis import Statistics
 from widerperson.report import plotting
 from widerperson.report.page import Figure
-from widerperson.report.plotting import finished, legend, line_style, new_plot, short, styled
+from widerperson.report.plotting import finished, line_style, new_plot, short, styled
 
 _BINS_PER_OCTAVE = 4
 
@@ -29,9 +29,9 @@ def scale_figure(datasets: Mapping[str, Statistics]) -> Figure:
         axes.fill_between(centres, density, color=style["color"], alpha=0.08, linewidth=0)
         entries.append((axes.plot(centres, density, **style)[0], short(name)))
     axes.set_xscale("log", base=2)
-    axes.set(xlim=(2**low, 2**high), ylim=(0, axes.get_ylim()[1] * (1.05 + 0.07 * len(entries))))
+    axes.set(xlim=(2**low, 2**high), ylim=(0, axes.get_ylim()[1] * 1.25))
     plotting.plain_numbers(axes.xaxis)
-    legend(axes, entries, loc="upper right")
+    plotting.clear_legend(canvas, entries, loc="upper right")
     return finished(canvas, "scale", "The distribution of persons' heights, in quarter octaves.")
 
 

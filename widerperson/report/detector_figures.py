@@ -14,18 +14,18 @@ from widerperson.evaluation.curves import Curve
 from widerperson.report import plotting
 from widerperson.report.detector_tables import KIND_NAMES, density_label, height_label
 from widerperson.report.page import Figure
-from widerperson.report.plotting import finished, legend, line_style, new_plot, short, styled
+from widerperson.report.plotting import finished, line_style, new_plot, short, styled
 
 _FPPI_SHOWN = (1e-3, 10.0)
 _MISS_RATE_TICKS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.64, 0.8, 1)
+_HATCHES = ("", "//////", "......", "xxxxxx")  # for when the colours come round again
 MIN_BIN_TARGETS = 20  # with fewer, one found person can bring a geometric mean to 0
 
 
 @styled()
 def miss_rate_figure(comparison: Comparison, subset: str) -> Figure:
     """The Caltech benchmark's plot, with the worst detector first in its legend."""
-    height_in = max(2.7, 1.6 + 0.25 * len(comparison.results))  # the legend must fit underneath
-    canvas, axes = new_plot("false positives per image", "miss rate", height_in)
+    canvas, axes = new_plot("false positives per image", "miss rate")
     axes.axvspan(0.01, 1, color="0.96", zorder=0)
     entries, lowest = [], 1.0
     for at, (name, result) in enumerate(comparison.results.items()):
@@ -44,7 +44,7 @@ def miss_rate_figure(comparison: Comparison, subset: str) -> Figure:
     plotting.plain_numbers(axes.xaxis)
     plotting.plain_numbers(axes.yaxis)
     entries.sort(key=lambda entry: -entry[0])
-    legend(axes, [entry[1:] for entry in entries], loc="lower left")
+    plotting.clear_legend(canvas, [entry[1:] for entry in entries], loc="lower left")
     shared = comparison.any_result.subsets[subset]
     axes.set_title(short(subset))
     caption = f"{subset}: {shared.definition}; {shared.targets:,} targets."
@@ -75,7 +75,7 @@ def false_positive_figure(name: str, diagnosis: Diagnosis) -> Figure | None:
     marks = [n for n in (images / 100, images) if 1 <= n <= len(kinds)]
     for count in marks:
         axes.axvline(count, color="black", linewidth=0.7, linestyle=":")
-    legend(canvas, entries, loc="outside lower center", ncols=3, frameon=False)
+    plotting.legend_below(canvas, entries)
     between = " MR reads the ranking from 0.01 to 1 per image, which dotted lines mark." * bool(
         marks
     )
@@ -95,7 +95,13 @@ def gain_figure(diagnoses: Mapping[str, Diagnosis]) -> Figure:
         costs = [*each.false_positives.values(), *each.misses.values()]
         gains = [max(0.0, each.mr_percent - cost.mr_if_fixed_percent) for cost in costs]
         places = np.arange(len(gains)) - 0.4 + (at + 0.5) * thickness
-        bars = axes.barh(places, gains, thickness, color=line_style(at)["color"])
+        colour, hatch = (
+            line_style(at)["color"],
+            _HATCHES[at // len(plotting.COLOURS) % len(_HATCHES)],
+        )
+        bars = axes.barh(
+            places, gains, thickness, color=colour, hatch=hatch, edgecolor="white", linewidth=0
+        )
         axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=6)
         entries.append((bars[0], short(name)))
     axes.set_yticks(range(len(labels)), labels)
@@ -104,7 +110,7 @@ def gain_figure(diagnoses: Mapping[str, Diagnosis]) -> Figure:
     axes.invert_yaxis()
     axes.grid(False, axis="y")
     if len(entries) > 1:
-        legend(canvas, entries, loc="outside lower center", ncols=_columns(entries), frameon=False)
+        plotting.legend_below(canvas, entries)
     caption = f"What fixing each kind of error alone would gain in subset {first.subset}."
     return finished(canvas, "gains", caption)
 
@@ -139,7 +145,7 @@ def _bin_figure(
     if len("".join(ticks)) > 36:  # more would touch
         axes.set_xticklabels(ticks, rotation=35, ha="right", rotation_mode="anchor")
     axes.set_ylim(0, min(100, max(1, 1.15 * max(b.mr_percent for o in shown.values() for b in o))))
-    legend(axes, entries)
+    plotting.clear_legend(canvas, entries)
     caption = f"MR by {x_label}, less any bins at the ends with under {MIN_BIN_TARGETS} targets."
     return finished(canvas, name, caption)
 
@@ -161,10 +167,5 @@ def recall_figure(
         entries.append((line, f"{percent[-1]:.1f}%  {short(label)}"))
     axes.set(xscale="log", xlim=(1, max(10, recall.budgets[-1])), ylim=(0, 100), title=short(title))
     plotting.plain_numbers(axes.xaxis)
-    legend(axes, entries)
+    plotting.clear_legend(canvas, entries)
     return finished(canvas, f"recall_{title}", f"{title}. The legend gives the recall of all.")
-
-
-def _columns(entries: Sequence[tuple[object, str]]) -> int:
-    """As many legend columns as fit."""
-    return max(1, min(len(entries), 56 // (8 + max(len(label) for _, label in entries))))

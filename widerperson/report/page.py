@@ -73,6 +73,7 @@ class Page:
             if isinstance(item, Table):
                 # Excel takes a CSV for UTF-8 only if it has the mark.
                 forms = {"csv": item.to_csv().encode("utf-8-sig"), "tex": item.to_latex().encode()}
+                forms["md"] = item.to_markdown().encode()
             else:
                 forms = {"pdf": item.pdf, "png": item.png}
             stem = "_".join(re.findall("[a-z0-9]+", item.name.lower()))[:80] or "item"

@@ -1,8 +1,12 @@
 """One look for all figures: a journal column wide, legible in grey, with fonts that embed."""
 
 import io
+import logging
+import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import matplotlib.style
@@ -10,10 +14,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure as Canvas
+from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from widerperson.report.page import Figure
 from widerperson.report.table import printable
+
+log = logging.getLogger(__name__)
 
 COLUMN_IN, PAGE_IN = 3.5, 7.16  # the widths of an IEEE page
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -63,8 +70,12 @@ def line_style(at: int, markers: bool = False) -> dict[str, Any]:
     return style | ({"marker": _MARKERS[at % len(_MARKERS)]} if markers else {})
 
 
+@cache
 def short(name: str) -> str:
+    """A user's name, as a figure shows it."""
     text = printable(name)
+    if not set(map(ord, text)) <= get_font(findfont("DejaVu Sans")).get_charmap().keys():
+        log.warning("The figures' font cannot draw all of %r. Give another --name.", text)
     half = _MAX_NAME // 2
     return text if len(text) <= _MAX_NAME else f"{text[: half - 1]}…{text[-half:]}"
 
@@ -76,6 +87,21 @@ def legend(owner: Axes | Canvas, entries: Sequence[tuple[Artist, str]], **settin
         text.set_text(label)
 
 
+def clear_legend(canvas: Canvas, entries: Sequence[tuple[Artist, str]], **inside: Any) -> None:
+    """Inside the plot if it is small enough to hide nothing, and otherwise below it."""
+    if len(entries) <= 3 and max(len(label) for _, label in entries) <= 24:
+        legend(canvas.axes[0], entries, **inside)
+    else:
+        legend_below(canvas, entries)
+
+
+def legend_below(canvas: Canvas, entries: Sequence[tuple[Artist, str]]) -> None:
+    """In as many columns as fit. The figure grows, so that the plot keeps its size."""
+    columns = max(1, min(len(entries), 60 // (8 + max(len(label) for _, label in entries))))
+    canvas.set_figheight(canvas.get_figheight() + 0.15 * math.ceil(len(entries) / columns))
+    legend(canvas, entries, loc="outside lower center", ncols=columns, frameon=False)
+
+
 def plain_numbers(axis: Axis) -> None:
     """For a logarithmic axis, whose default labels are formulas."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
@@ -84,6 +110,8 @@ def plain_numbers(axis: Axis) -> None:
 
 def finished(canvas: Canvas, name: str, caption: str, dpi: int = 300) -> Figure:
     png, pdf = io.BytesIO(), io.BytesIO()
-    canvas.savefig(png, format="png", dpi=dpi)
-    canvas.savefig(pdf, format="pdf", dpi=dpi, metadata={"CreationDate": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `short` has said so
+        canvas.savefig(png, format="png", dpi=dpi)
+        canvas.savefig(pdf, format="pdf", dpi=dpi, metadata={"CreationDate": None})
     return Figure(name, caption, png.getvalue(), pdf.getvalue())

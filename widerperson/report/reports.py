@@ -44,6 +44,7 @@ def detector_report(comparison: Comparison, errors_in: str | None = None) -> Pag
     scores = [tables.miss_rate_table(comparison), tables.interval_table(comparison), differences]
     sections = [Section("Scores", _INTERVALS, scores)]
     notes = [f"{name}: {text}" for name in names for text in comparison.results[name].warnings()]
+    notes += comparison.warnings()
     if scored:
         diagnoses = {name: diagnose(r, errors_in) for name, r in comparison.results.items()}
         curves = [figures.miss_rate_figure(comparison, subset) for subset in scored]

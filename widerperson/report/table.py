@@ -2,7 +2,9 @@
 
 import csv
 import io
-from collections.abc import Sequence
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import rich.table
@@ -29,6 +31,7 @@ class Table:
     note: str = ""
     bold: frozenset[tuple[int, int]] = field(default_factory=frozenset)  # (row, column)
     decimals: dict[str, int] = field(default_factory=dict)  # by column, where they are not 2
+    caveat: str = ""  # what must stay with the figures, in every form of the table
 
     def is_text(self, column: int) -> bool:
         return any(isinstance(row[column], str) for row in self.rows)
@@ -50,20 +53,34 @@ class Table:
             styles = ("bold" * ((row, column) in self.bold) for column in range(len(cells)))
             table.add_row(*map(Text, cells, styles))
         note = [Text(printable(self.note), "dim")] if self.note else []
-        return Group(Text(printable(self.title)), table, *note)
+        caveat = [Text(printable(self.caveat), "yellow")] if self.caveat else []
+        return Group(Text(printable(self.title)), *caveat, table, *note)
 
     def to_csv(self) -> str:
         """Numbers are not rounded."""
         text = io.StringIO()
-        rows = [[_inert(cell) for cell in row] for row in [self.columns, *self.rows]]
+        columns, caveat = (["caveat"], [self.caveat]) if self.caveat else ([], [])
+        rows = [[_inert(cell) for cell in [*self.columns, *columns]]]
+        rows += [[_inert(cell) for cell in [*row, *caveat]] for row in self.rows]
         csv.writer(text, lineterminator="\n").writerows(rows)
         return text.getvalue()
+
+    def to_markdown(self) -> str:
+        def line(cells: Iterable[str]) -> str:
+            return f"| {' | '.join(cells)} |\n"
+
+        sides = ("---" if self.is_text(at) else "--:" for at in range(len(self.columns)))
+        rows = [line(map(_markdown, cells)) for cells in [self.headings(), *self.spelled()]]
+        table = "".join([rows[0], line(sides), *rows[1:]])
+        title, caveat, note = map(_markdown, (self.title, self.caveat, self.note))
+        parts = (f"**{title}**", caveat, table.rstrip(), note)
+        return "\n\n".join(filter(None, parts)) + "\n"
 
     def to_latex(self) -> str:
         """A `tabular` for `\\input`, which needs the booktabs package."""
 
         def line(cells: Sequence[str], row: int = -1) -> str:
-            escaped = (cell.translate(_LATEX) for cell in cells)
+            escaped = (re.sub(r"^-(?=\d)", "$-$", cell.translate(_LATEX)) for cell in cells)
             marked = (
                 rf"\textbf{{{cell}}}" if (row, column) in self.bold else cell
                 for column, cell in enumerate(escaped)
@@ -71,6 +88,8 @@ class Table:
             return " & ".join(marked) + r" \\"
 
         alignment = "".join("l" if self.is_text(at) else "r" for at in range(len(self.columns)))
+        across = rf"\multicolumn{{{len(self.columns)}}}{{l}}"
+        caveat = textwrap.wrap(printable(self.caveat), 70)
         lines = [
             f"% {printable(self.title)}",
             rf"\begin{{tabular}}{{{alignment}}}",
@@ -79,6 +98,7 @@ class Table:
             r"\midrule",
             *(line(cells, row) for row, cells in enumerate(self.spelled())),
             r"\bottomrule",
+            *(rf"{across}{{\footnotesize {part.translate(_LATEX)}}} \\" for part in caveat),
             r"\end{tabular}",
         ]
         return "".join(f"{each}\n" for each in lines)
@@ -87,6 +107,10 @@ class Table:
 def printable(text: str) -> str:
     """Without line breaks, terminal escapes or bytes that are no character."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", printable(text))
 
 
 def _spell(cell: Cell, decimals: int) -> str:

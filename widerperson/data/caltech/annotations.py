@@ -1,5 +1,6 @@
 """Finding Caltech's annotations in a folder, and reading a split of either kind."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,32 +12,45 @@ from widerperson.data.model import Annotations, check_fullest_image, index_of_ta
 from widerperson.errors import InputError, some_of
 from widerperson.progress import track
 
-Files = dict[Path, list[Path]]  # by the folder that holds one set of annotations
+log = logging.getLogger(__name__)
+
+Files = dict[tuple[Path, bool], list[Path]]  # by their folder, and whether they are .vbb
 
 
 def find_splits(path: Path) -> dict[str, Files]:
     """The annotation files of each split, in a folder or up to two folders below it."""
     splits: dict[str, Files] = {}
+    is_annotation: dict[Path, bool] = {}  # by folder: detections can have the same names
     for file in _candidates(path):
         if video := vbb.video_of(file):
-            folder = path if path.is_file() else file.parent.parent
-        elif (frame := bbgt.frame_of(file)) and file != path:
-            video, folder = frame[0], file.parent
+            group = (path if path.is_file() else file.parent.parent, True)
+        elif (frame := bbgt.frame_of(file)) and path.is_dir():
+            video, group = frame[0], (file.parent, False)
+            if file.parent not in is_annotation:
+                is_annotation[file.parent] = not bbgt.begins_with_a_number(file)
+            if not is_annotation[file.parent]:
+                continue
         else:
             continue
-        splits.setdefault(video.split, {}).setdefault(folder, []).append(file)
+        splits.setdefault(video.split, {}).setdefault(group, []).append(file)
     return splits
 
 
-def read_caltech(path: Path, split: str, found: Files) -> Annotations:
+def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Annotations:
     """Read what `find_splits(path)` found for `split`."""
+    new: Files = {
+        (folder, is_vbb): files for (folder, is_vbb), files in found.items() if not is_vbb
+    }
+    if prefer_new and len(found) > len(new) == 1:
+        log.info("%s: using the new annotations in %s.", path, next(iter(new))[0])
+        found = new
     if len(found) > 1:
+        places = [folder / ("setNN/*.vbb" if is_vbb else "*.txt") for folder, is_vbb in found]
         raise InputError(
             f"{path}: holds several sets of {split} annotations, which score differently: "
-            f"{some_of(found)}. Give the folder of one."
+            f"{some_of(places)}. Give a folder that holds one."
         )
-    [(source, files)] = found.items()
-    is_vbb = vbb.video_of(files[0]) is not None
+    [((source, is_vbb), files)] = found.items()
     read = vbb.read_vbb if is_vbb else bbgt.read_bbgt
     frames = [frame for file in track(files, "Reading", len(files)) for frame in read(file)]
     names.check_distinct([frame.video.image_id(frame.number) for frame in frames], source)

@@ -19,8 +19,8 @@ def frame_of(path: Path) -> tuple[Video, int] | None:
     return layout.parse_frame(path.stem) if path.suffix.lower() == ".txt" else None
 
 
-def is_bbgt(path: Path) -> bool:
-    return "bbGt" in read_text(path)
+def begins_with_a_number(path: Path) -> bool:
+    return read_text(path).lstrip()[:1].isdecimal()
 
 
 def read_bbgt(path: Path) -> list[Frame]:

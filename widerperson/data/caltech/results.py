@@ -6,13 +6,12 @@ each frame, `setNN/VNNN/INNNNN.txt`, counted from 0, whose rows lack the first c
 
 import logging
 import re
-from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 import numpy as np
 
 from widerperson.data import limits
-from widerperson.data.bundles import read_texts, write_texts
+from widerperson.data.bundles import read_texts, text_names, write_texts
 from widerperson.data.caltech.layout import Video, parse_frame
 from widerperson.data.model import (
     Annotations,
@@ -34,8 +33,8 @@ _MAX_FRAME = 100_000  # an image's name has five digits
 Found = dict[tuple[Video, int], Floats]
 
 
-def is_caltech_results(files: Iterable[PurePath]) -> bool:
-    return any(_FILE.fullmatch(file.as_posix()) for file in files)
+def is_caltech_results(path: Path) -> bool:
+    return any(_match(path, file) for file in text_names(path))
 
 
 def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detections:
@@ -49,7 +48,7 @@ def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detect
     first_file: dict[tuple[Video, str | None], PurePath] = {}
     detectors: set[str] = set()
     for file, text in read_texts(path, limits.MAX_VIDEO_TEXT_BYTES):
-        if not (match := _FILE.fullmatch(file.as_posix())):
+        if not (match := _match(path, file)):
             log.warning("%s: skipped %s, which is not named setNN/VNNN.txt.", path, file)
             continue
         detectors.add(match[1] or "./")
@@ -90,6 +89,11 @@ def write_caltech_results(detections: Detections, path: Path) -> None:
         columns = [np.full(len(rows), frame + 1), boxes_xyxy_to_xywh(rows[:, :4]), rows[:, 4]]
         tables.setdefault(video, []).append(np.column_stack(columns))
     write_texts({f"{v}.txt": format_rows(np.concatenate(t)) for v, t in tables.items()}, path)
+
+
+def _match(path: Path, file: PurePath) -> re.Match[str] | None:
+    """With the name of `path` too, which may be one set's folder."""
+    return _FILE.fullmatch(f"{path.resolve().name}/{file.as_posix()}")
 
 
 def _parse(text: str, name: Path, columns: str) -> Floats:

@@ -1,5 +1,25 @@
-"""The parts of the paper's detectors."""
+"""The parts of the detectors."""
 
-from widerperson.plugin.models import assigner, backbones, detector, float32, imagenet, roi, sampler
+from widerperson.plugin.models import (
+    assigner,
+    backbones,
+    crowddet,
+    detector,
+    float32,
+    imagenet,
+    roi,
+    sampler,
+    timm_backbones,
+)
 
-__all__ = ["assigner", "backbones", "detector", "float32", "imagenet", "roi", "sampler"]
+__all__ = [
+    "assigner",
+    "backbones",
+    "crowddet",
+    "detector",
+    "float32",
+    "imagenet",
+    "roi",
+    "sampler",
+    "timm_backbones",
+]

@@ -12,7 +12,7 @@ from widerperson.plugin.models.imagenet import ImageNetPart
 _VGG_CONV3, _VGG_POOL4, _VGG_POOL5 = 10, 23, 30  # positions in torchvision's `features`
 
 
-def _is_dilated(stride: int) -> bool:
+def is_dilated(stride: int) -> bool:
     if stride not in (8, 16):
         raise InputError(f"model.backbone.stride is {stride!r}; expected 8 or 16.")
     return stride == 8
@@ -27,7 +27,7 @@ class DilatedVGG16(ImageNetPart):
         vgg = torchvision.models.vgg
         self.features = vgg.make_layers(vgg.cfgs["D"])[:_VGG_POOL5]
         self.features[:_VGG_CONV3].requires_grad_(False)
-        if _is_dilated(stride):
+        if is_dilated(stride):
             self.features[_VGG_POOL4] = nn.Identity()
             for layer in self.features[_VGG_POOL4:]:
                 if isinstance(layer, nn.Conv2d):
@@ -75,20 +75,8 @@ class _ResNetPart(ImageNetPart):
         resnet = torchvision.models.get_model(f"resnet{depth}", zero_init_residual=True)
         for name in layers:
             self.add_module(name, resnet.get_submodule(name))
-        self._frozen_norms = [
-            module
-            for module in self.modules()
-            if frozen_norm and isinstance(module, nn.BatchNorm2d)
-        ]
-        for norm in self._frozen_norms:
-            norm.requires_grad_(False)
-        self.train()
-
-    def train(self, mode: bool = True) -> "_ResNetPart":
-        super().train(mode)
-        for norm in self._frozen_norms:
-            norm.eval()
-        return self
+        if frozen_norm:
+            self.freeze_norms()
 
 
 @MODELS.register_module()
@@ -108,7 +96,7 @@ class DilatedResNet(_ResNetPart):
         self._outputs = [f"layer{stage - 1}" for stage in out_stages]
         for name in ("conv1", "layer1"):
             self.get_submodule(name).requires_grad_(not frozen)
-        if _is_dilated(stride):
+        if is_dilated(stride):
             self._dilate([self.get_submodule(name) for name in stages[2:]])
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:

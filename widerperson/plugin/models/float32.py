@@ -5,7 +5,7 @@ never lowers an elementwise op, so all the scores and box arithmetic that follow
 """
 
 import torch
-from mmdet.models import RetinaHead, RPNHead
+from mmdet.models import RetinaHead, RPNHead, SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
@@ -28,6 +28,15 @@ class Float32Linear(nn.Linear):
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             return super().forward(features.float())
+
+
+@MODELS.register_module()
+class Float32RoIExtractor(SingleRoIExtractor):
+    """For a pyramid. mmdet's rounds the RoIs to the features' type."""
+
+    def forward(self, feats: tuple[Tensor, ...], rois: Tensor, *args: float | None) -> Tensor:
+        with torch.autocast(rois.device.type, enabled=False):
+            return super().forward([each.float() for each in feats], rois, *args)
 
 
 @MODELS.register_module()

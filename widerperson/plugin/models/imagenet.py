@@ -21,6 +21,25 @@ _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar", ".safetensors")
 class ImageNetPart(nn.Module):
     """A piece of a classification network, whose weights keep the names that they have there."""
 
+    _has_frozen_norms = False
+
+    @property
+    def default_weights(self) -> str | None:
+        """The Hugging Face name to use where the config gives none."""
+        return None
+
+    def freeze_norms(self) -> None:
+        """Fix every batch norm's statistics, scale and shift."""
+        self._has_frozen_norms = True
+        self.train(self.training)
+
+    def train(self, mode: bool = True) -> "ImageNetPart":
+        super().train(mode)
+        for module in self.modules() if self._has_frozen_norms else ():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval().requires_grad_(False)
+        return self
+
     def select(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """This part's share of a whole network's weights."""
         layers = {name for name, _ in self.named_children()}
@@ -32,23 +51,29 @@ class ImageNetInit:
     """A detector's `init_cfg`, which fills its backbone and per-RoI layers from one set of weights.
 
     `weights` is a Hugging Face name such as `timm/vgg16.tv_in1k`, or a file of timm's or
-    torchvision's. A missing weight is an error, where mmengine's `Pretrained` only logs it.
+    torchvision's; None is a timm backbone's own. A missing weight is an error,
+    where mmengine's `Pretrained` only logs it.
     """
 
-    def __init__(self, weights: str) -> None:
-        self.weights = str(weights)
+    def __init__(self, weights: str | None = None) -> None:
+        self.weights = weights
 
     def __call__(self, model: nn.Module) -> None:
         parts = [module for module in model.modules() if isinstance(module, ImageNetPart)]
         if not parts:
             raise InputError(
-                f"No part of this model takes {self.weights}. With a backbone that loads its own "
-                "weights, set model.init_cfg=None."
+                "No part of this model takes ImageNet weights. With a backbone that loads its "
+                "own, set model.init_cfg=None."
             )
-        weights = read_checkpoint(_weights_file(self.weights))["state_dict"]
+        if not (name := self.weights or parts[0].default_weights):
+            raise InputError(
+                "This backbone has no ImageNet weights of its own. Give a name or a file as "
+                "model.init_cfg.weights, or start from random ones with model.init_cfg=None."
+            )
+        weights = read_checkpoint(_weights_file(str(name)))["state_dict"]
         for part in parts:
-            load_weights(part, part.select(weights), self.weights)
-        log.info("Loaded ImageNet weights from %s.", self.weights)
+            load_weights(part, part.select(weights), name)
+        log.info("Loaded ImageNet weights from %s.", name)
 
 
 def _weights_file(name: str) -> str:

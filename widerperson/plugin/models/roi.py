@@ -26,7 +26,9 @@ class EnhancedRoIPool(nn.Module):
     def __init__(self, channels: int, size: int, stride: int, se_reduction: int | None) -> None:
         super().__init__()
         self.size, self.stride = size, stride
-        self.se = SqueezeExcitation(channels, channels // se_reduction) if se_reduction else None
+        self.se = (
+            SqueezeExcitation(channels, max(1, channels // se_reduction)) if se_reduction else None
+        )
 
     def forward(self, features: tuple[Tensor], rois: Tensor) -> Tensor:
         """`rois` are rows of `image x1 y1 x2 y2`. Returns (rois, channels, size, size)."""

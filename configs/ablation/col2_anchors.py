@@ -1,0 +1,3 @@
+_base_ = "col3_finer.py"
+
+model = dict(backbone=dict(stride=16))

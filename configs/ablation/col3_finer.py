@@ -1,0 +1,3 @@
+_base_ = "col4_enhancing.py"
+
+model = dict(roi_head=dict(bbox_roi_extractor=dict(se_reduction=None)))

@@ -1,0 +1,3 @@
+_base_ = "col5_ignore.py"
+
+train_dataloader = dict(dataset=dict(ignore_regions=False))

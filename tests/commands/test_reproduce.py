@@ -1,0 +1,198 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+from filelock import FileLock
+
+from tests.builders import as_options, photo, write
+from widerperson.experiments import Reproduction, load_config
+from widerperson.experiments.reproduction.outcomes import Outcome
+from widerperson.experiments.reproduction.plans import PLANS
+from widerperson.experiments.reproduction.variants import shorten
+
+BASE = "demo/frcnn_r18_ablation"
+SMALL = {"model.init_cfg": None, "input_size": 160, "train_dataloader.num_workers": 0}
+FEW_ROIS = {"model.train_cfg.rpn_proposal.max_per_img": 8, "model.test_cfg.rpn.max_per_img": 8}
+# The paper's network, without the half gigabyte of fc6.
+THIN = {
+    "model.roi_head.shared_head.type": "FullyConnectedRoILayers",
+    "model.roi_head.shared_head.in_features": 512 * 7 * 7,
+    "model.roi_head.shared_head.width": 8,
+    "model.roi_head.bbox_head.in_channels": 8,
+}
+
+
+@pytest.fixture
+def reproduce(cli, benchmarks, tmp_path):
+    def run(*arguments, options):
+        roots = [f"{name}={root}" for name, root in benchmarks.items()]
+        places = ("--data-root", *roots, "--work-dir", tmp_path)
+        done = cli("reproduce", *arguments, *places, "--json", *as_options(options))
+        assert done.code == 0, done.err
+        for weights in tmp_path.rglob("*.pth"):
+            weights.write_bytes(b"")  # to spare the disk
+        return json.loads(done.out)["plans"], done.err
+
+    return run
+
+
+def assert_complete(plans, folder):
+    for name, plan in plans.items():
+        wanted = [(row.label, *item) for row in PLANS[name].rows for item in row.paper.items()]
+        assert [(f["row"], f["measure"], f["paper"]) for f in plan["figures"]] == wanted
+        assert all(figure["ours"] > 0 for figure in plan["figures"])
+        for suffix in ("md", "csv", "tex"):
+            table = (folder / f"{name}_files" / f"{name}.{suffix}").read_text(encoding="utf-8")
+            assert "Not comparable with the paper. Schedules are cut" in table
+        assert (folder / f"{name}_files" / f"{name}.pdf").is_file()
+
+
+def test_the_plans_of_switches_share_their_baseline(reproduce, tmp_path):
+    names = ("table5", "quantity", "riders", "--base", BASE, "--shorten", 0.002)
+    plans, log = reproduce(*names, options=SMALL | FEW_ROIS)
+    assert_complete(plans, tmp_path)
+    assert log.count(": train ") == len(list(tmp_path.glob("runs/*"))) == 6 + 4 + 1
+    assert "Training on 3 images" in log
+    assert "rider: targets" in log
+
+
+def test_the_plans_across_datasets(reproduce, tmp_path):
+    plans, log = reproduce("table7", "table8", "--shorten", 1e-5, options=SMALL | FEW_ROIS | THIN)
+    assert_complete(plans, tmp_path)
+    assert log.count(": train ") == 5
+    [baseline] = tmp_path.glob("runs/frcnn_vgg16_seed0_*")
+    for tuned in tmp_path.glob("runs/finetune_*/resolved_config.py"):
+        assert load_config(tuned).load_from == str(baseline / "final.pth")
+    scores = [json.loads(file.read_text()) for file in sorted(baseline.glob("on_*/score.json"))]
+    assert [score["protocol"] for score in scores] == ["caltech", "citypersons"]
+    assert "Caltech test has the original annotations" in " ".join(plans["table7"]["caveats"])
+
+
+def test_the_three_baselines_with_their_speed(reproduce, tmp_path):
+    options = SMALL | {"input_size": 64, "train_dataloader.batch_size": 1}
+    plans, _ = reproduce("table6", "--shorten", 1e-6, options=options | FEW_ROIS)
+    assert_complete(plans, tmp_path)
+    assert "CPU" in (tmp_path / "table6_files" / "table6.md").read_text()
+
+
+def test_after_a_kill_nothing_is_repeated(cli, scenes, tmp_path):
+    places = ["--data-root", f"widerperson={scenes}", "--work-dir", str(tmp_path)]
+    command = [
+        "reproduce",
+        "riders",
+        "--base",
+        BASE,
+        "--shorten",
+        "0.02",
+        *places,
+        *as_options(SMALL),
+    ]
+    with subprocess.Popen([sys.executable, "-m", "widerperson", *command]) as process:
+        while not any(tmp_path.glob("runs/riders_*/iter_*.pth")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    [finished] = tmp_path.glob("runs/frcnn_vgg16_*")
+    before = {path: path.stat().st_mtime_ns for path in finished.rglob("*")}
+    states = [job["state"] for job in json.loads(cli(*command, "--dry-run", "--json").out)["jobs"]]
+    assert states == ["done", "done", "to resume", "to do"]
+
+    done = cli(*command)
+    assert (done.code, done.err.count("Job "), done.err.count("Resuming at")) == (0, 2, 1)
+    assert before == {path: path.stat().st_mtime_ns for path in finished.rglob("*")}
+    again = cli(*command)
+    assert (again.out, "Job " in again.err) == (done.out, False)
+
+
+class TestReuse:
+    @pytest.fixture
+    def folders(self, scenes, tmp_path):
+        """Of the baseline's training and of its test."""
+
+        def of(root=scenes, **settings):
+            roots = dict(widerperson=root)
+            jobs = Reproduction(["riders"], data_roots=roots, work_dir=tmp_path, **settings).jobs
+            return jobs[0].folder.name, jobs[1].folder.name
+
+        return of
+
+    def test_moving_the_data_or_logging_otherwise_changes_nothing(self, folders, scenes, tmp_path):
+        moved = shutil.copytree(scenes, tmp_path / "moved", copy_function=shutil.copy)
+        options = {"default_hooks.logger.interval": 1, "train_dataloader.num_workers": 1}
+        assert folders(moved, options=options) == folders()
+
+    def test_a_setting_repeats_only_what_it_bears_on(self, folders):
+        training, test = folders()
+        assert folders(options={"optim_wrapper.optimizer.lr": 0.1})[0] != training
+        assert folders(shorten=0.5)[0] != training
+        other_nms = folders(options={"model.test_cfg.rcnn.nms.iou_threshold": 0.6})
+        assert (other_nms[0] == training, other_nms[1] == test) == (True, False)
+
+    @pytest.mark.parametrize(("split", "same"), [("train", (False, True)), ("val", (True, False))])
+    def test_so_does_a_changed_image_or_class(self, folders, scenes, tmp_path, split, same):
+        for change in ("image", "class"):
+            root = shutil.copytree(scenes, tmp_path / change)
+            if change == "image":
+                photo(root / "Images" / f"{split}_0000.jpg")
+            else:  # an ignore region becomes a rider, which is ignored too unless trained on
+                file = root / "Annotations" / f"{split}_0000.jpg.txt"
+                write(file, file.read_text().replace("\n4 ", "\n2 "))
+            assert tuple(a == b for a, b in zip(folders(root), folders(), strict=True)) == same
+
+    def test_a_job_that_another_command_holds_is_left_alone(self, scenes, tmp_path):
+        reproduction = Reproduction(
+            ["riders"], data_roots=dict(widerperson=scenes), work_dir=tmp_path
+        )
+        job = reproduction.jobs[0]
+        job.folder.mkdir(parents=True)
+        with FileLock(job.folder / ".lock"):
+            assert not reproduction._attempt(job)
+        assert job.state == "to do"
+
+
+def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = cli("reproduce", "table7", "--seeds", 2, "--dry-run", "--json")
+    jobs, missing = (json.loads(done.out)[key] for key in ("jobs", "missing"))
+    [tuned] = [job for job in jobs if job["job"] == "train caltech/finetune_vgg16_caltech, seed 1"]
+    assert jobs[tuned["needs"] - 1]["job"] == "train widerperson/frcnn_vgg16, seed 1"
+    assert (len(jobs), {job["state"] for job in jobs}, len(missing)) == (14, {"lacks data"}, 4)
+    assert "--data-root caltech=DIR" in cli("reproduce", "table7").err
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["table9"], "No plan is named"),
+        (["riders", "--data-root", "here"], "as in widerperson=here"),
+        (["riders", "--data-root", "kitti=here"], "No dataset is named"),
+        (["riders", "--shorten", "100"], "such as 0.01"),
+        (["table6", "--base", BASE], "--base is for table5"),
+        (["riders", "--cfg-options", "randomness.seed=3"], "each run has its own"),
+    ],
+)
+def test_a_wrong_argument_is_one_message(cli, arguments, message):
+    done = cli("reproduce", *arguments, "--dry-run")
+    assert (done.code, done.out) == (1, "")
+    assert message in done.err
+
+
+def test_a_shortened_schedule_keeps_its_shape():
+    config = load_config("widerperson/retinanet_r50")
+    shorten(config, 0.01)
+    warm_up, decay = config.param_scheduler
+    assert (config.train_cfg.max_iters, warm_up.end, decay.milestones) == (250, 5, [160, 210])
+    assert config.default_hooks.checkpoint.interval == 62
+
+
+def test_seeds_give_a_mean_a_spread_and_the_difference():
+    def scores(*rates):
+        return [dict(subsets=dict(easy=dict(mr_percent=rate))) for rate in rates]
+
+    table = Outcome("riders", [scores(30, 32, 34), scores(29, 29, 29)], []).table()
+    assert table.spelled()[0] == ["riders ignored", "easy MR %", "32.00", "2.00", "29.61", "2.39"]
+    assert (table.spelled()[1][2:], table.caveat) == (["-", "-", "38.40", "-"], "")

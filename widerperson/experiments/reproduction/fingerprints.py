@@ -1,0 +1,67 @@
+"""What makes two runs the same: their settings and the content of their files, not any path."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from widerperson.data import Annotations, seq
+from widerperson.errors import InputError
+from widerperson.progress import track
+
+# These change where and how a run is shown or executed, and not what it computes.
+_NO_EFFECT = (
+    *("work_dir", "data_root", "benchmark", "resume", "launcher", "env_cfg"),
+    *("default_hooks", "log_processor", "log_level", "visualizer", "vis_backends"),
+    *("num_workers", "persistent_workers", "pin_memory", "val_interval"),
+)
+_SCORING = ("test_dataloader", "test_evaluator", "test_cfg")
+_FILES = ("load_from", "weights")
+
+
+def of_training(config: Config, data: str, starts_from: str | None) -> str:
+    """`data` and `starts_from` are fingerprints too."""
+    return _digest([_essence(config.to_dict(), (*_NO_EFFECT, *_SCORING)), data, starts_from])
+
+
+def of_test(config: Config, data: str) -> str:
+    """Among the tests of one training."""
+    keys = ("test_dataloader", "test_evaluator", "input_size", "precision")
+    settings = {key: config.to_dict().get(key) for key in keys} | {"model": config.model.test_cfg}
+    return _digest([_essence(settings, _NO_EFFECT), data])
+
+
+def of_data(truth: Annotations) -> str:
+    paths = (truth.image_path(image) for image in truth.images)
+    files = list(dict.fromkeys(path.parent if seq.is_frame(path) else path for path in paths))
+    if absent := [file for file in files if not file.is_file()]:
+        raise InputError(f"{absent[0]}: no such file. In all, {len(absent):,} are missing.")
+    with ThreadPoolExecutor() as pool:
+        contents = list(track(pool.map(_of_file, files), "Hashing images", len(files)))
+    classes = [truth.class_names[number] for number in truth.class_ids.tolist()]
+    return _digest([truth.format, truth.sha256(), classes, contents])
+
+
+def _essence(value: Any, skipped: tuple[str, ...], key: str = "") -> Any:
+    if isinstance(value, Mapping):
+        return {str(k): _essence(v, skipped, k) for k, v in value.items() if k not in skipped}
+    if isinstance(value, list | tuple):
+        return [_essence(item, skipped) for item in value]
+    is_file = key in _FILES and isinstance(value, str) and Path(value).is_file()
+    return _of_file(Path(value)) if is_file else value
+
+
+def _of_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:12]

@@ -1,0 +1,76 @@
+"""One training or one test, in a folder that is named for its fingerprint."""
+
+import json
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+
+from widerperson.errors import InputError
+from widerperson.evaluation.result import VERSIONS
+from widerperson.experiments.runs import test, train
+from widerperson.files import remove, write_json
+from widerperson.plugin.processes import from_main
+from widerperson.plugin.work_dir import FINAL, periodic_checkpoints
+
+SCORE = "score.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    name: str
+    config: Config
+    benchmark: str
+    is_training: bool
+    needs: "Job | None"  # the training whose weights it takes
+    folder: Path | None  # None while its data, or that of a job that it needs, is missing
+
+    @property
+    def output(self) -> Path:
+        """Renamed into place, last of all."""
+        assert self.folder
+        return self.folder / (FINAL if self.is_training else SCORE)
+
+    @property
+    def state(self) -> str:
+        if not self.folder:
+            return "lacks data"
+        if self.output.exists():
+            return "done"
+        return "to resume" if periodic_checkpoints(self.folder) else "to do"
+
+    def run(self) -> None:
+        if self.is_training:
+            self._train()
+        else:
+            self._test()
+
+    def score(self) -> dict[str, Any]:
+        """A finished test's result, with `frames_per_second` and `device`."""
+        content = json.loads(self.output.read_text(encoding="utf-8"))
+        if content["format_version"] > VERSIONS["format_version"]:
+            raise InputError(f"{self.output}: has a later format. Upgrade widerperson to read it.")
+        return content
+
+    def _train(self) -> None:
+        folder = self.output.parent
+        options = {"load_from": str(self.needs.output)} if self.needs else {}
+        resume = from_main(lambda: bool(periodic_checkpoints(folder)))
+        train(self.config, work_dir=folder, resume=resume, options=options)
+        from_main(lambda: list(map(remove, periodic_checkpoints(folder))))  # a gigabyte each
+
+    def _test(self) -> None:
+        assert self.needs
+        run = test(self.config, self.needs.output, work_dir=self.folder)
+        if run.result:
+            speed = {"frames_per_second": run.frames_per_second, "device": _device_name()}
+            write_json(self.output, run.result.to_dict() | speed, indent=2)
+
+
+def _device_name() -> str:
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"{platform.machine()} CPU with torch's threads at {torch.get_num_threads()}"

@@ -1,0 +1,48 @@
+"""Departures from a plan's configs: a shorter schedule, or another detector under its switches."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mmengine.config import Config
+
+from widerperson.plugin.upstream.registries import nested_dicts
+
+_STEPS = ("max_iters", "val_interval", "begin", "end", "T_max", "step_size")
+
+
+def differences(
+    config: Mapping[str, Any], base: Mapping[str, Any], prefix: str = ""
+) -> dict[str, Any]:
+    """The settings in which `config` differs from `base`, as dotted options.
+
+    >>> differences(dict(a=dict(b=1, c=[2])), dict(a=dict(b=1, c=[3])))
+    {'a.c': [2]}
+    """
+    changed: dict[str, Any] = {}
+    for key in {**base, **config}:
+        new, old = config.get(key), base.get(key)
+        if isinstance(new, Mapping) and isinstance(old, Mapping):
+            changed |= differences(new, old, f"{prefix}{key}.")
+        elif new != old:
+            changed[f"{prefix}{key}"] = new
+    return changed
+
+
+def shorten(config: Config, fraction: float) -> None:
+    """Scale every number of iterations, so that the schedule keeps its shape."""
+
+    def scaled(steps: int) -> int:
+        return steps and max(1, round(steps * fraction))
+
+    for part in nested_dicts([config.train_cfg, config.get("param_scheduler")]):
+        part.update({key: scaled(part[key]) for key in _STEPS if key in part})
+        if "milestones" in part:
+            part["milestones"] = list(map(scaled, part["milestones"]))
+    schedulers = config.get("param_scheduler")
+    if isinstance(schedulers, list):  # a warm-up of one step would hold the rate down for good
+        config.param_scheduler = [
+            each for each in schedulers if each.get("end", float("inf")) - each.get("begin", 0) > 1
+        ]
+    # A run must still save often enough to resume, but not at each of a few steps.
+    saving = config.default_hooks.checkpoint
+    saving.interval = min(saving.interval, max(1, config.train_cfg.max_iters // 4))

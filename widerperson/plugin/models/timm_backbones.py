@@ -1,0 +1,160 @@
+"""Any convolutional network of timm as a backbone: one map at stride 8 or 16, or a pyramid."""
+
+import difflib
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import timm
+import torch
+from mmdet.registry import MODELS
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers.norm import LayerNorm2d
+from torch import Tensor, nn
+
+from widerperson.errors import InputError
+from widerperson.plugin.models.backbones import is_dilated
+from widerperson.plugin.models.imagenet import ImageNetPart
+
+_PROBE_HW = (128, 192)  # not a classifier's size, so that a network tied to one is found out
+_UNCUT = ("EfficientNetFeatures", "MobileNetV3Features")  # which run all their stages regardless
+_REFUSALS = (AssertionError, KeyError, NotImplementedError, RuntimeError, TypeError, ValueError)
+_NOT_DILATED = (
+    "{} cannot be dilated to stride 8 ({}). Set model.backbone.stride=16, or choose a network such "
+    "as a ResNet, RegNet, EfficientNet, MobileNet or ConvNeXt."
+)
+_UNFIT = "{} does not give maps of a regular stride from images of any size ({})."
+
+# It warns that a cut network leaves the classifier's weights unused.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+
+
+class _TimmPart(ImageNetPart):
+    """The stages of `name` whose strides, as it was trained, are `strides`.
+
+    Building downloads nothing. `channels` has each output's.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, name: str, strides: Sequence[int], dilate_to: int | None, frozen_norm: bool
+    ) -> None:
+        super().__init__()
+        self._name = _checked_name(name)
+        self._settings: dict[str, Any] = dict(features_only=True)
+        self._settings["out_indices"] = _stages(name, strides)
+        if dilate_to:
+            self._settings["output_stride"] = dilate_to
+        try:
+            self.network = self._create()
+            self.channels = self._probe([dilate_to] if dilate_to else strides)
+        except _REFUSALS as error:
+            cause = f"{type(error).__name__}: {error}".splitlines()[0].strip(": ")
+            raise InputError((_NOT_DILATED if dilate_to else _UNFIT).format(name, cause)) from error
+
+        # Configs normalise as ImageNet does, and some networks were trained otherwise.
+        own = self.network.pretrained_cfg
+        imagenet_mean, imagenet_std = map(
+            _per_channel, (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+        )
+        mean, std = _per_channel(own["mean"]), _per_channel(own["std"])
+        self.register_buffer("mean", (mean - imagenet_mean) / imagenet_std)
+        self.register_buffer("std", std / imagenet_std)
+        if frozen_norm:
+            self.freeze_norms()
+
+    @property
+    def default_weights(self) -> str | None:
+        return self.network.pretrained_cfg.get("hf_hub_id")
+
+    def select(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """timm renames a classifier's weights as it cuts the network, so it does the loading."""
+        loading: dict[str, Any] = dict(pretrained_cfg_overlay=dict(state_dict=weights))
+        try:
+            timm.create_model(self._name, pretrained=True, **loading)  # only this one is strict
+            loaded = self._create(pretrained=True, **loading)
+        except _REFUSALS as error:
+            raise InputError(f"The ImageNet weights are not those of {self._name}.") from error
+        own = {f"network.{name}": value for name, value in loaded.state_dict().items()}
+        return own | {"mean": self.mean, "std": self.std}
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.network((images - self.mean) / self.std))
+
+    def _create(self, **loading: Any) -> Any:
+        network: Any = timm.create_model(self._name, **self._settings, **loading)
+        if type(network).__name__ in _UNCUT:
+            network.blocks = network.blocks[: network.feature_info.get_dicts()[-1]["stage"]]
+        return network
+
+    @torch.enable_grad()
+    def _probe(self, strides: Sequence[int]) -> list[int]:
+        """Check the strides on a real pass, and freeze what no output depends on, as DDP needs."""
+        outputs = self.network.eval()(torch.zeros(1, 3, *_PROBE_HW))
+        for output, stride in zip(outputs, strides, strict=True):
+            if output.shape[2:] != tuple(side // stride for side in _PROBE_HW):
+                raise ValueError(f"an image of {_PROBE_HW} gives {tuple(output.shape[1:])}")
+        torch.stack([output.sum() for output in outputs]).sum().backward()
+        for parameter in self.network.train().parameters():
+            parameter.requires_grad_(parameter.grad is not None)
+            parameter.grad = None
+        return [output.shape[1] for output in outputs]
+
+
+@MODELS.register_module()
+class TimmBackbone(_TimmPart):
+    """The network up to its last stage of stride 16, like ResNet's conv4.
+
+    At `stride=8` that stage is dilated instead of down-sampling. `frozen_norm` fixes the batch
+    norms, as a batch of 2 needs.
+    """
+
+    def __init__(self, name: str, stride: int = 8, frozen_norm: bool = True) -> None:
+        super().__init__(name, [16], 8 if is_dilated(stride) else None, frozen_norm)
+
+
+@MODELS.register_module()
+class TimmPyramid(_TimmPart):
+    """The stages of stride 4, 8, 16 and 32, for an FPN.
+
+    Each goes through a new layer norm, as in ConvNeXt's own detectors: its maps are unbounded.
+    """
+
+    def __init__(self, name: str, frozen_norm: bool = True) -> None:
+        super().__init__(name, [4, 8, 16, 32], None, frozen_norm)
+        self.norms = nn.ModuleList(LayerNorm2d(each) for each in self.channels)
+
+    def select(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return super().select(weights) | self.norms.state_dict(prefix="norms.")
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        maps = super().forward(images)
+        return tuple(norm(each) for norm, each in zip(self.norms, maps, strict=True))
+
+
+def _checked_name(name: str) -> str:
+    """Only timm's own names: `hf-hub:` would fetch whatever a checkpoint asked for."""
+    known = timm.list_pretrained() if "." in name else timm.list_models()
+    if name in known:
+        return name
+    guess = "".join(f" Is it {word}?" for word in difflib.get_close_matches(name, known, 1))
+    raise InputError(f"timm has no model named {name!r}.{guess}")
+
+
+def _stages(name: str, strides: Sequence[int]) -> list[int]:
+    """For each stride, the last of the network's stages that has it."""
+    try:
+        with torch.device("meta"):
+            network: Any = timm.create_model(name, features_only=True)
+    except _REFUSALS as error:
+        raise InputError(f"{name} gives no feature maps ({error}).") from error
+    last = {stage["reduction"]: at for at, stage in enumerate(network.feature_info.info)}
+    if absent := [stride for stride in strides if stride not in last]:
+        raise InputError(f"{name} has no stage of stride {absent[0]}, only {sorted(last)}.")
+    return [last[stride] for stride in strides]
+
+
+def _per_channel(values: Sequence[float]) -> Tensor:
+    return torch.tensor(values).view(3, 1, 1)
