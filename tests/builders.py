@@ -5,11 +5,12 @@ import json
 import struct
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import pytest
 from scipy.io import savemat
 
 from widerperson.data.model import Image
@@ -18,6 +19,25 @@ from widerperson.data.release import from_tables
 ROOT = Path(__file__).parents[1]
 TINY = "demo/frcnn_r18_scratch"
 QUICK = {"train_cfg.max_iters": 4, "default_hooks.checkpoint.interval": 2}
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+def runner(main, capsys):
+    """Runs a command line in this process. An error that would be a traceback fails the test."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Finished(stop.value.code, *capsys.readouterr())
+
+    return run
 
 
 def as_options(options):

@@ -1,14 +1,13 @@
 import json
 import os
 import tarfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
 
-from tests.builders import QUICK, ROOT, citypersons, seq_video, vbb, write
+from tests.builders import QUICK, ROOT, citypersons, runner, seq_video, vbb, write
 from widerperson import read_annotations
 from widerperson.cli import main
 from widerperson.data.scenes import write_scenes
@@ -45,24 +44,9 @@ def trained(scenes, tmp_path_factory):
     return train("demo/frcnn_r18_scratch", data_root=scenes, work_dir=folder, options=QUICK)
 
 
-@dataclass
-class Finished:
-    code: int
-    out: str
-    err: str
-
-
 @pytest.fixture
 def cli(capsys):
-    """Runs the command line in this process. An error that would be a traceback fails the test."""
-
-    def run(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        return Finished(stop.value.code, *capsys.readouterr())
-
-    return run
+    return runner(main, capsys)
 
 
 @pytest.fixture(scope="session")

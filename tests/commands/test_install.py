@@ -36,6 +36,7 @@ def test_the_wheel_carries_the_configs_and_the_template(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
     assert (tmp_path / "widerperson" / "report" / "page.html").is_file()
+    assert (tmp_path / "rawlight" / "generic.yaml").is_file()
     listing = (
         "from widerperson import shipped as s; print(s.CONFIG_DIR, *s.config_names(), sep=';')"
     )

@@ -8,10 +8,11 @@ import sys
 
 import pytest
 import torch
+from mmengine.config import Config
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.builders import QUICK, TINY, as_options, python
-from widerperson import InputError, read_detections
+from widerperson import InputError, SetupError, read_detections
 from widerperson.experiments import load_config, train
 from widerperson.plugin import processes
 
@@ -82,6 +83,22 @@ def test_a_batch_that_cannot_be_shared_is_refused(monkeypatch):
     assert processes.batch_per_process(16) == 2
     with pytest.raises(InputError, match="batch_size=8 auto_scale_lr"):
         processes.batch_per_process(2)
+
+
+@pytest.mark.parametrize(("launcher", "shell"), [("none", {}), (None, {"SLURM_PTY_PORT": "1"})])
+def test_one_task_of_slurm_can_run_alone(monkeypatch, launcher, shell):
+    monkeypatch.setattr(os, "environ", {"SLURM_STEP_NUM_TASKS": "4", **shell})
+    processes.join(config := Config(dict(launcher=launcher)))
+    assert config.launcher == "none"
+
+
+def test_a_second_process_on_the_only_gpu_is_refused(monkeypatch):
+    place = dict(RANK="1", LOCAL_RANK="1", WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
+    monkeypatch.setattr(os, "environ", place)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(SetupError, match="more processes than GPUs"):
+        processes.join(Config())
 
 
 def test_tensorboard_gets_the_loss_and_the_miss_rate(scenes, tmp_path):

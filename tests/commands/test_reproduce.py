@@ -7,7 +7,7 @@ import time
 import pytest
 from filelock import FileLock
 
-from tests.builders import as_options, photo, write
+from tests.builders import as_options, coco, photo, write
 from widerperson.experiments import Reproduction, load_config
 from widerperson.experiments.reproduction.outcomes import Outcome
 from widerperson.experiments.reproduction.plans import PLANS
@@ -128,6 +128,7 @@ class TestReuse:
         training, test = folders()
         assert folders(options={"optim_wrapper.optimizer.lr": 0.1})[0] != training
         assert folders(shorten=0.5)[0] != training
+        assert folders(options={"default_hooks.param_scheduler": None})[0] != training
         other_nms = folders(options={"model.test_cfg.rcnn.nms.iou_threshold": 0.6})
         assert (other_nms[0] == training, other_nms[1] == test) == (True, False)
 
@@ -142,6 +143,20 @@ class TestReuse:
                 write(file, file.read_text().replace("\n4 ", "\n2 "))
             assert tuple(a == b for a, b in zip(folders(root), folders(), strict=True)) == same
 
+    @pytest.mark.parametrize(
+        "key", ["model.init_cfg.weights", "model.backbone.init_cfg.checkpoint"]
+    )
+    def test_and_a_changed_file_of_weights(self, folders, tmp_path, key):
+        first, second = (folders(options={key: str(write(tmp_path / "w.pth", t))}) for t in "ab")
+        assert first[0] != second[0]
+
+    def test_an_option_with_no_effect_is_no_caveat(self, scenes):
+        options = {"train_dataloader.num_workers": 0, "precision": "full"}
+        reproduction = Reproduction(
+            ["riders"], data_roots=dict(widerperson=scenes), options=options
+        )
+        assert reproduction._caveats("riders")[0] == "Changed: precision=full."
+
     def test_a_job_that_another_command_holds_is_left_alone(self, scenes, tmp_path):
         reproduction = Reproduction(
             ["riders"], data_roots=dict(widerperson=scenes), work_dir=tmp_path
@@ -151,6 +166,21 @@ class TestReuse:
         with FileLock(job.folder / ".lock"):
             assert not reproduction._attempt(job)
         assert job.state == "to do"
+
+
+def test_a_run_that_could_give_no_figure_is_stopped(cli, scenes, tmp_path):
+    for split in ("train", "val"):
+        coco(tmp_path / "coco" / f"{split}.json", [], size_wh=(40, 30))
+    command = ("reproduce", "riders", "--base", BASE, "--shorten", 0.002, "--work-dir", tmp_path)
+    assert (
+        "protocol, which has no" in cli(*command, "--data-root", f"widerperson={tmp_path}/coco").err
+    )
+    dump = {
+        "test_evaluator.type": "DumpDetResults",
+        "test_evaluator.out_file_path": tmp_path / "o.pkl",
+    }
+    done = cli(*command, "--data-root", f"widerperson={scenes}", *as_options(SMALL | dump))
+    assert "gave no MR" in done.err
 
 
 def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path, monkeypatch):
@@ -172,6 +202,8 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path, monkeypatch):
         (["riders", "--data-root", "kitti=here"], "No dataset is named"),
         (["riders", "--shorten", "100"], "such as 0.01"),
         (["table6", "--base", BASE], "--base is for table5"),
+        (["table5", "--base", "widerperson/retinanet_r50"], "for this plan to switch"),
+        (["table5", "--cfg-options", "model.backbone.stride=16"], "are the same run"),
         (["riders", "--cfg-options", "randomness.seed=3"], "each run has its own"),
     ],
 )
@@ -191,7 +223,8 @@ def test_a_shortened_schedule_keeps_its_shape():
 
 def test_seeds_give_a_mean_a_spread_and_the_difference():
     def scores(*rates):
-        return [dict(subsets=dict(easy=dict(mr_percent=rate))) for rate in rates]
+        empty = dict(medium=dict(mr_percent=None), hard=dict(mr_percent=None))
+        return [dict(subsets=dict(easy=dict(mr_percent=rate), **empty)) for rate in rates]
 
     table = Outcome("riders", [scores(30, 32, 34), scores(29, 29, 29)], []).table()
     assert table.spelled()[0] == ["riders ignored", "easy MR %", "32.00", "2.00", "29.61", "2.39"]

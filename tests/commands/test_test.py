@@ -6,6 +6,7 @@ import torch
 
 from tests.builders import TINY, as_options, box, coco, seq_video, vbb
 from widerperson import evaluate, read_detections
+from widerperson.experiments import train
 from widerperson.plugin.runner import PedestrianRunner
 
 
@@ -102,3 +103,12 @@ def test_another_benchmark_brings_its_size_and_split_unless_told(
     done = run_test("--json", *as_options(options) * bool(options), data_root=benchmarks[dataset])
     assert (json.loads(done.out)["protocol"], scales) == (dataset, {size})
     assert (tmp_path / f"test_{split}").is_dir()
+
+
+def test_on_the_benchmark_that_it_was_trained_on_a_model_keeps_its_size(
+    run_test, benchmarks, tmp_path
+):
+    root, options = benchmarks["citypersons"], {"train_cfg.max_iters": 1, "input_size": 200}
+    run = train(TINY, data_root=root, work_dir=tmp_path / "run", options=options)
+    done = run_test("--json", checkpoint=run.folder / "final.pth", data_root=root)
+    assert json.loads(done.out) == run.result.to_dict()

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from mmengine.config import Config
 
+from widerperson.data.formats import benchmark_of
+from widerperson.files import StrPath
+from widerperson.plugin.checkpoints import read_checkpoint
 from widerperson.plugin.config import pedestrian_datasets
 
 
@@ -31,12 +34,26 @@ def own_benchmark(config: Config) -> str:
     return config.get("benchmark", "widerperson")
 
 
-def switch_benchmark(config: Config, benchmark: Benchmark, keep_size: bool) -> None:
-    """Test on this benchmark's split, at its size. The protocol follows from the data."""
-    if own_benchmark(config) == benchmark.name:
+def benchmark_in(config: Config, loader: str) -> Benchmark | None:
+    """The one whose layout that loader's data has, if any."""
+    roots = [
+        d.get("data_root") or config.get("data_root") for d in pedestrian_datasets(config, loader)
+    ]
+    return BENCHMARKS.get(benchmark_of(roots[0]) or "") if len(roots) == 1 and roots[0] else None
+
+
+def switch_benchmark(config: Config, benchmark: Benchmark, input_size: object = None) -> None:
+    """Test on this benchmark's split, by default at its size."""
+    if (own := own_benchmark(config)) == benchmark.name:
         return
-    config.benchmark = benchmark.name
-    if not keep_size:
-        config.input_size = benchmark.input_size
+    config.benchmark, config.input_size = benchmark.name, input_size or benchmark.input_size
     for dataset in pedestrian_datasets(config, "test_dataloader"):
-        dataset["split"] = benchmark.scored_split
+        if own in BENCHMARKS and dataset["split"] == BENCHMARKS[own].scored_split:  # not the user's
+            dataset["split"] = benchmark.scored_split
+
+
+def size_if_trained_on(benchmark: Benchmark, checkpoint: StrPath) -> object:
+    """The size at which the checkpoint's run validated, if that was on this benchmark."""
+    meta = read_checkpoint(checkpoint)["meta"]
+    steps = meta.get("test_pipeline", ()) if meta.get("benchmark") == benchmark.name else ()
+    return next((step.get("scale") for step in steps if step["type"] == "Resize"), None)

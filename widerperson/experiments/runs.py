@@ -10,11 +10,15 @@ from mmengine.config import Config
 from widerperson.data import Annotations, Detections
 from widerperson.data.caltech.results import write_caltech_results
 from widerperson.data.coco_results import write_coco_results
-from widerperson.data.formats import benchmark_of
 from widerperson.data.submission import write_submission
 from widerperson.errors import InputError
 from widerperson.evaluation import Result
-from widerperson.experiments.benchmarks import BENCHMARKS, switch_benchmark
+from widerperson.experiments.benchmarks import (
+    benchmark_in,
+    own_benchmark,
+    size_if_trained_on,
+    switch_benchmark,
+)
 from widerperson.experiments.configs import load_config
 from widerperson.files import StrPath, unused_name, write_json
 from widerperson.plugin.config import pedestrian_datasets
@@ -51,6 +55,8 @@ def train(
     """
     cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
     cfg.work_dir = str(_work_dir(cfg))
+    if found := benchmark_in(cfg, "train_dataloader"):
+        cfg.benchmark = found.name  # so that testing there keeps this run's size
     # Here too, so that a run that is refused adds nothing to the log of the one that is there.
     claim(Path(cfg.work_dir), resume or cfg.get("resume", False), overwrite)
     runner = PedestrianRunner.from_cfg(cfg)
@@ -80,9 +86,9 @@ def test(
     datasets = pedestrian_datasets(cfg, "test_dataloader")
     if len(datasets) != 1:
         raise InputError(f"{cfg.filename}: test_dataloader must have one PedestrianDataset.")
-    root = datasets[0].get("data_root") or cfg.get("data_root")
-    if root and (name := benchmark_of(root)):
-        switch_benchmark(cfg, BENCHMARKS[name], keep_size="input_size" in (options or {}))
+    if (found := benchmark_in(cfg, "test_dataloader")) and found.name != own_benchmark(cfg):
+        size = (options or {}).get("input_size") or size_if_trained_on(found, checkpoint)
+        switch_benchmark(cfg, found, size)
     datasets[0]["split"] = split or datasets[0]["split"]
     folder = from_main(lambda: unused_name(_work_dir(cfg) / f"test_{datasets[0]['split']}"))
     cfg.merge_from_dict(dict(work_dir=str(folder), load_from=str(checkpoint), resume=False))

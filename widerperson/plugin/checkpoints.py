@@ -35,6 +35,7 @@ def describe(config: Config) -> dict[str, Any]:
         widerperson_version=__version__,
         model=config.model,
         test_pipeline=[step for step in steps if step["type"] not in _NO_USE_WITHOUT_LABELS],
+        benchmark=config.get("benchmark"),
         precision=config.get("precision", "full"),
     )
 

@@ -64,5 +64,5 @@ def blamed_on(config: object) -> Iterator[None]:
     try:
         yield
     except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
-        cause = str(error).strip("'\"").split(" Please check")[0]
+        cause = str(error.args[0] if error.args else "").split(" Please check")[0]
         raise InputError(f"{config}: cannot be built ({type(error).__name__}: {cause}).") from error

@@ -139,6 +139,7 @@ def diverged(runner: Runner, what: str) -> TrainingError:
     rate = next(iter(runner.optim_wrapper.get_lr().values()))[0]
     return TrainingError(
         f"Training diverged at iteration {runner.iter + 1}, with a learning rate of {rate:g}: "
-        f"{what} became NaN or infinite. Earlier checkpoints are kept: --resume with a lower "
-        "optim_wrapper.optimizer.lr, a longer warm-up, or --precision full."
+        f"{what} became NaN or infinite. Earlier checkpoints are kept. Try a longer warm-up, or "
+        "--cfg-options with a lower optim_wrapper.optimizer.lr or precision=full; `train` goes on "
+        "with --resume."
     )

@@ -23,25 +23,32 @@ from mmengine.runner import Runner
 
 from widerperson.errors import InputError, SetupError, WiderPersonError
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 # Others wait while the main process hashes a dataset, or waits for a run that is being done.
 _PATIENCE = timedelta(hours=2)
 
 
-def join(config: Config | None = None) -> None:
-    """Join the job's other processes, if the environment says that there are any.
+def join(config: Config) -> None:
+    """Join the job's other processes, if the environment has any and the launcher is not `none`.
 
     mmengine's own launchers must be named, and fail without a GPU. This leaves it only `mpi`.
     """
-    launcher = config.get("launcher", "none") if config else "none"
-    if not is_distributed() and launcher != "mpi":
-        if "RANK" not in os.environ and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+    if (launcher := config.get("launcher")) == "mpi":
+        return
+    if not is_distributed() and launcher != "none":
+        # A shell that `srun --pty` opens is one task of a step whose others do not run this.
+        is_step = (
+            int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1
+            and "SLURM_PTY_PORT" not in os.environ
+        )
+        if is_step and "RANK" not in os.environ:
             os.environ.update(_slurm_as_torchrun())
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:
-            _start(config.get("env_cfg", {}).get("dist_cfg", {}) if config else {})
-    if config and launcher != "mpi":
-        config.launcher = "pytorch" if is_distributed() else "none"
+            _start(config.get("env_cfg", {}).get("dist_cfg", {}))
+    config.launcher = "pytorch" if is_distributed() else "none"
 
 
 def batch_per_process(total: int) -> int:
@@ -82,13 +89,14 @@ class SameModelHook(Hook):
 
 def _start(settings: dict[str, str]) -> None:
     if on_gpu := torch.cuda.is_available():
-        # Slurm may show each task only its own GPU, which is then number 0.
-        own = int(os.environ.get("LOCAL_RANK", 0)) if torch.cuda.device_count() > 1 else 0
-        if own >= torch.cuda.device_count():
-            raise SetupError(
-                f"There are more processes than {torch.cuda.device_count()} GPUs here."
-            )
+        gpus = torch.cuda.device_count()
+        # Slurm may show each task only its own GPU, which is then number 0. torchrun never does.
+        alone = gpus == 1 and "LOCAL_WORLD_SIZE" not in os.environ
+        if (own := 0 if alone else int(os.environ.get("LOCAL_RANK", 0))) >= gpus:
+            raise SetupError(f"This machine has more processes than GPUs, of which it has {gpus}.")
         torch.cuda.set_device(own)
+    if os.environ["RANK"] == "0":
+        log.info("Waiting for all %s processes to start.", os.environ["WORLD_SIZE"])
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):  # as mmengine would, with a warning each
         os.environ.setdefault(name, "1")
     backend = settings.get("backend", "nccl") if on_gpu else "gloo"

@@ -194,8 +194,9 @@ class PedestrianRunner(Runner):
         log.info(f"{start} {self.max_iters:,} iterations on {get_device()} in {precision}{shared}.")
 
     def _write_config(self) -> None:
-        """Less any resuming, which a new run from this file must not inherit."""
+        """Less any resuming and the launcher, which a new run from this file must not inherit."""
         config = copy.deepcopy(self.cfg)
+        config.pop("launcher", None)
         if config.get("resume"):
             config.resume, config.load_from = False, None
         write_text(Path(self.work_dir, work_dir.CONFIG), config.pretty_text)

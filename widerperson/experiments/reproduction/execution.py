@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from mmengine.dist import is_main_process
 from widerperson.data import read_annotations
 from widerperson.data.model import Format
 from widerperson.errors import InputError
+from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT, PROTOCOLS
 from widerperson.experiments.benchmarks import BENCHMARKS, own_benchmark, switch_benchmark
 from widerperson.experiments.configs import load_config
 from widerperson.experiments.reproduction import fingerprints, variants
 from widerperson.experiments.reproduction.jobs import Job
 from widerperson.experiments.reproduction.outcomes import Outcome
-from widerperson.experiments.reproduction.plans import BASELINE, PLANS, Row, Training
+from widerperson.experiments.reproduction.plans import BASELINE, FPS, PLANS, Row, Training
 from widerperson.files import StrPath
 from widerperson.plugin.config import pedestrian_datasets
 from widerperson.plugin.dataset import annotation_source
@@ -73,7 +75,8 @@ class Reproduction:
         self._roots, self._options = dict(data_roots or {}), dict(options or {})
         self._shorten, self._base = shorten, base
         self._check(seeds)
-        join()
+        join(launch := Config(dict(launcher=self._options.get("launcher"))))
+        self._options["launcher"] = launch.launcher
         self.is_main: bool = is_main_process()
         self._data: dict[tuple[str, str], Data | None] = {}
         self._jobs: dict[tuple[Training, int, str | None], Job] = {}
@@ -81,6 +84,8 @@ class Reproduction:
             name: [[self._test(row, seed) for seed in range(seeds)] for row in PLANS[name].rows]
             for name in self.names
         }
+        for name in self.names if base or options else ():
+            self._check_rows_differ(name)
 
     @property
     def jobs(self) -> list[Job]:
@@ -126,6 +131,8 @@ class Reproduction:
                 done = sum(each.state == "done" for each in self.jobs)
                 log.info("Job %d of %d: %s.", done + 1, len(self.jobs), job.name)
                 job.run()
+                if not from_main(job.output.exists):
+                    raise InputError(f"{job.name}: gave no MR. Is test_evaluator a MissRateMetric?")
             return taken
         finally:
             lock.release()
@@ -156,6 +163,15 @@ class Reproduction:
         if not 1 <= seeds <= MAX_SEEDS:
             raise InputError(f"--seeds is how many to run, from 1 to {MAX_SEEDS}.")
 
+    def _check_rows_differ(self, name: str) -> None:
+        for first, second in combinations(PLANS[name].rows, 2):
+            configs = (self._training(row.training, 0).config.to_dict() for row in (first, second))
+            if first.training != second.training and not variants.differences(*configs):
+                raise InputError(
+                    f"{name}: with this --base or these --cfg-options, {first.label!r} and "
+                    f"{second.label!r} are the same run. Leave the setting that tells them apart."
+                )
+
     def _training(self, training: Training, seed: int) -> Job:
         if (key := (training, seed, None)) in self._jobs:
             return self._jobs[key]
@@ -179,9 +195,10 @@ class Reproduction:
             return self._jobs[key]
         trained = self._training(row.training, seed)
         config, folder = copy.deepcopy(trained.config), None
-        switch_benchmark(config, BENCHMARKS[row.tested_on], "input_size" in self._options)
+        switch_benchmark(config, BENCHMARKS[row.tested_on], self._options.get("input_size"))
         config = load_config(config, data_root=self._root(row.tested_on))
         if (data := self._split(config, row.tested_on, "test_dataloader")) and trained.folder:
+            _check_measures(row, config, data)
             fingerprint = fingerprints.of_test(config, data.fingerprint)
             folder = trained.folder / f"on_{row.tested_on}_{fingerprint}"
         name = f"test {row.training.config}, seed {seed}, on {row.tested_on}"
@@ -193,7 +210,7 @@ class Reproduction:
             switches = variants.differences(
                 config.to_dict(), load_config(BASELINE.config).to_dict()
             )
-            config = load_config(self._base, switches)
+            config = variants.switched(load_config(self._base), switches)
         options = self._options | _NO_VALIDATION | {"randomness.seed": seed}
         if training.starts_from:  # it has no use for a file of ImageNet weights
             options = {k: v for k, v in options.items() if not k.startswith("model.init_cfg")}
@@ -220,8 +237,8 @@ class Reproduction:
         """Every way in which these runs are not the paper's."""
         caveats = [f"Schedules are cut to {100 * self._shorten:g}%."] * (self._shorten < 1)
         caveats += [f"The detector is {self._base}."] * bool(self._base)
-        if self._options:
-            caveats.append(f"Changed: {', '.join(f'{k}={v}' for k, v in self._options.items())}.")
+        if changed := [f"{k}={v}" for k, v in self._options.items() if fingerprints.has_effect(k)]:
+            caveats.append(f"Changed: {', '.join(changed)}.")
         used = {"widerperson", *(row.tested_on for row in PLANS[name].rows)}
         for (benchmark, split), data in self._data.items():
             title, expected = BENCHMARKS[benchmark].title, BENCHMARKS[benchmark].images.get(split)
@@ -230,6 +247,19 @@ class Reproduction:
             if data and benchmark in used and data.format == "caltech":
                 caveats.append(f"Caltech {split} has the original annotations, not the new ones.")
         return caveats
+
+
+def _check_measures(row: Row, config: Config, data: Data) -> None:
+    named = (
+        config.test_evaluator.get("protocol") if isinstance(config.test_evaluator, dict) else None
+    )
+    rules = PROTOCOLS.get(str(named).lower(), DEFAULT_BY_FORMAT[data.format])
+    for measure in row.paper.keys() - {FPS, *(subset.name for subset in rules.subsets)}:
+        raise InputError(
+            f"The data for {row.tested_on} is scored by the {rules.name} protocol, which has no "
+            f"{measure}. Give it in its own layout, or give --cfg-options "
+            f"test_evaluator.protocol={row.tested_on}."
+        )
 
 
 def _examine(source: Mapping[str, Any]) -> Data:

@@ -16,16 +16,28 @@ from widerperson.progress import track
 # These change where and how a run is shown or executed, and not what it computes.
 _NO_EFFECT = (
     *("work_dir", "data_root", "benchmark", "resume", "launcher", "env_cfg"),
-    *("default_hooks", "log_processor", "log_level", "visualizer", "vis_backends"),
-    *("num_workers", "persistent_workers", "pin_memory", "val_interval"),
+    *("log_processor", "log_level", "visualizer", "vis_backends"),
+    *("num_workers", "persistent_workers", "pin_memory", "val_interval", "images_per_pass"),
 )
+_IDLE_HOOKS = ("logger", "checkpoint", "progress", "timer", "visualization", "finite_loss")
 _SCORING = ("test_dataloader", "test_evaluator", "test_cfg")
-_FILES = ("load_from", "weights")
+_FILES = ("load_from", "weights", "checkpoint")
 
 
 def of_training(config: Config, data: str, starts_from: str | None) -> str:
     """`data` and `starts_from` are fingerprints too."""
-    return _digest([_essence(config.to_dict(), (*_NO_EFFECT, *_SCORING)), data, starts_from])
+    settings = config.to_dict()
+    hooks = settings.pop("default_hooks", {})
+    settings["hooks"] = {name: hook for name, hook in hooks.items() if name not in _IDLE_HOOKS}
+    return _digest([_essence(settings, (*_NO_EFFECT, *_SCORING)), data, starts_from])
+
+
+def has_effect(option: str) -> bool:
+    """Whether changing this dotted setting can change a result."""
+    first, second, *_ = parts = [*option.split("."), ""]
+    return not (
+        set(parts) & set(_NO_EFFECT) or (first == "default_hooks" and second in _IDLE_HOOKS)
+    )
 
 
 def of_test(config: Config, data: str) -> str:

@@ -71,7 +71,7 @@ class Outcome:
 
 
 def _measured(score: Mapping[str, Any], measure: str) -> float | None:
-    """None for a subset with no targets, or one that the data's protocol lacks."""
+    """None for a subset with no targets."""
     if measure == FPS:
         return score["frames_per_second"]
-    return score["subsets"].get(measure, {}).get("mr_percent")
+    return score["subsets"][measure]["mr_percent"]

@@ -5,6 +5,8 @@ from typing import Any
 
 from mmengine.config import Config
 
+from widerperson.errors import InputError
+from widerperson.experiments.configs import load_config
 from widerperson.plugin.upstream.registries import nested_dicts
 
 _STEPS = ("max_iters", "val_interval", "begin", "end", "T_max", "step_size")
@@ -28,6 +30,17 @@ def differences(
     return changed
 
 
+def switched(base: Config, switches: Mapping[str, Any]) -> Config:
+    """`base` with a plan's switches, each of which must be a setting that it has."""
+    for key in switches:
+        part: Any = base
+        for name in key.split("."):
+            if not isinstance(part, Mapping | Config) or name not in part:
+                raise InputError(f"{base.filename}: has no {key} for this plan to switch.")
+            part = part[name]
+    return load_config(base, switches)
+
+
 def shorten(config: Config, fraction: float) -> None:
     """Scale every number of iterations, so that the schedule keeps its shape."""
 
@@ -44,5 +57,5 @@ def shorten(config: Config, fraction: float) -> None:
             each for each in schedulers if each.get("end", float("inf")) - each.get("begin", 0) > 1
         ]
     # A run must still save often enough to resume, but not at each of a few steps.
-    saving = config.default_hooks.checkpoint
-    saving.interval = min(saving.interval, max(1, config.train_cfg.max_iters // 4))
+    if (saving := config.get("default_hooks", {}).get("checkpoint")) and "interval" in saving:
+        saving.interval = min(saving.interval, max(1, config.train_cfg.max_iters // 4))

@@ -1,0 +1,54 @@
+"""The light in boxes on a mosaic. For boxes drawn on a picture, use its `Frame.upright()`."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rawlight.arrays import Array, floats
+from rawlight.errors import InputError
+from rawlight.sensor import Sensor, to_electrons
+
+_BAND_ROWS = 256  # converted at once, which bounds memory
+
+
+def mean_electrons(
+    mosaic_dn: Array, sensor: Sensor, boxes_xyxy: ArrayLike | None = None
+) -> NDArray[np.float64]:
+    """The mean over all the sites whose centres lie in each box, shape (boxes,).
+
+    With no boxes given, the one box is the whole mosaic. A box that holds no site gives NaN.
+    """
+    return _means(mosaic_dn, boxes_xyxy, lambda band, row: to_electrons(band, sensor, row))
+
+
+def saturated_share(
+    mosaic_dn: Array, sensor: Sensor, boxes_xyxy: ArrayLike | None = None
+) -> NDArray[np.float64]:
+    """The fraction of each box's sites at the white level, whose electrons are lower bounds."""
+    return _means(
+        mosaic_dn, boxes_xyxy, lambda band, _: floats(floats(band, band) >= sensor.white_dn, band)
+    )
+
+
+def _means(
+    mosaic: Array, boxes_xyxy: ArrayLike | None, value_of: Callable[[Array, int], Array]
+) -> NDArray[np.float64]:
+    if mosaic.ndim != 2:
+        raise InputError(
+            f"Boxes are for one mosaic of rows and columns, not {tuple(mosaic.shape)}."
+        )
+    height, width = mosaic.shape
+    boxes = np.array([0, 0, width, height] if boxes_xyxy is None else boxes_xyxy, dtype=np.float64)
+    if boxes.size and (boxes.shape[-1] != 4 or not np.isfinite(boxes).all()):
+        raise InputError("Each box must be four finite numbers: x1 y1 x2 y2.")
+    if ((boxes := boxes.reshape(-1, 4))[:, 2:] < boxes[:, :2]).any():
+        raise InputError("A box's corners are swapped. It looks like xywh; expected x1 y1 x2 y2.")
+    means = []
+    for x1, y1, x2, y2 in np.ceil(boxes - 0.5).clip(0, [width, height] * 2).astype(int).tolist():
+        bands = (
+            (mosaic[row : min(y2, row + _BAND_ROWS)], row) for row in range(y1, y2, _BAND_ROWS)
+        )
+        total = sum(float(value_of(band, row)[:, x1:x2].sum()) for band, row in bands)
+        means.append(total / sites if (sites := (x2 - x1) * (y2 - y1)) else np.nan)
+    return np.array(means, dtype=np.float64)

@@ -1,0 +1,138 @@
+"""Photon transfer, as in the EMVA 1288 standard.
+
+Two frames of one exposure differ only by their temporal noise, whatever the scene or the sensor's
+fixed pattern, so half the variance of their difference is that noise.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from rawlight.calibration.curve import Calibration, Curve, Floats, planes
+from rawlight.errors import InputError
+from rawlight.frame import Frame
+
+log = logging.getLogger(__name__)
+
+LINEAR_UP_TO = 0.7  # of saturation, as the standard says
+_CLIPPED = 0.002  # the share of sites at one extreme value from which they are taken to be cut off
+_MAX_MISMATCH = 0.05  # between a pair's signals; lamps flicker by less
+
+
+@dataclass(frozen=True)
+class _Point:
+    """One colour of one pair."""
+
+    filter: str
+    means_dn: tuple[float, float]
+    variance_dn2: float
+    top_dn: int
+    piles_up: bool  # at that value, as only clipping makes it
+    share_at_zero: float
+    white_dn: int | None
+    names: str
+
+    @property
+    def mean_dn(self) -> float:
+        return sum(self.means_dn) / 2
+
+
+def from_pairs(
+    frames: Iterable[Frame], darks: Iterable[Frame], white_dn: int | None = None
+) -> Calibration:
+    """Both come in pairs, one frame after the other. Each ISO needs dark frames of its own.
+
+    Saturated pairs may be among them, and then show the white level.
+    """
+    lit, dark = _points(frames), _points(darks)
+    if not lit:
+        raise InputError("Give at least one pair of lit frames.")
+    for iso in lit.keys() - dark.keys():
+        at = f" at ISO {iso:g}" if iso else ""
+        raise InputError(
+            f"Give a pair of dark frames{at}, with the lens covered: --dark A --dark B."
+        )
+    return Calibration({iso: _fit(lit[iso], dark[iso], white_dn) for iso in lit}, "measured")
+
+
+def _points(frames: Iterable[Frame]) -> dict[float | None, list[_Point]]:
+    points, remaining = defaultdict(list), iter(frames)
+    for first in remaining:
+        if (second := next(remaining, None)) is None:
+            raise InputError(f"{first.source}: has no partner. Give two frames of each exposure.")
+        names = f"{first.source} and {second.source}"
+        if len({(f.mosaic_dn.shape, f.cfa, f.iso) for f in (first, second)}) > 1:
+            raise InputError(f"{names}: are no pair, as their size, pattern or ISO differs.")
+        sites = defaultdict(list)
+        for name, where in planes(first):
+            sites[name].append(where)
+        for name, places in sites.items():
+            a, b = (
+                np.concatenate([f.mosaic_dn[p].ravel() for p in places]) for f in (first, second)
+            )
+            point = _Point(
+                name,
+                means_dn=(float(a.mean(dtype=np.float64)), float(b.mean(dtype=np.float64))),
+                variance_dn2=float(np.subtract(a, b, dtype=np.float32).var(dtype=np.float64)) / 2,
+                top_dn=int(a.max()),
+                piles_up=_piles_up(a),
+                share_at_zero=float((a == 0).mean()),
+                white_dn=first.white_dn,
+                names=names,
+            )
+            points[first.iso].append(point)
+    return dict(points)
+
+
+def _piles_up(values: Floats) -> bool:
+    at_top, just_below = (int((values == values.max() - step).sum()) for step in (0, 1))
+    return at_top > max(_CLIPPED * values.size, 2 * just_below + 5)
+
+
+def _fit(lit: list[_Point], dark: list[_Point], white_dn: int | None) -> Curve:
+    filters = dict.fromkeys(point.filter for point in dark)
+    if filters.keys() != {point.filter for point in lit}:
+        raise InputError("The dark frames have another colour pattern than the lit ones.")
+    black = {f: float(np.mean([p.mean_dn for p in dark if p.filter == f])) for f in filters}
+    dark_variance = float(np.mean([point.variance_dn2 for point in dark]))
+    for point in [*lit, *dark]:
+        first, second = (mean - black[point.filter] for mean in point.means_dn)
+        if abs(first - second) > _MAX_MISMATCH * abs(first) + point.variance_dn2**0.5 + 1:
+            raise InputError(
+                f"{point.names}: are no pair, as their means are {point.means_dn[0]:.1f} and "
+                f"{point.means_dn[1]:.1f} DN. Give the two frames of each exposure together."
+            )
+    if max(point.share_at_zero for point in dark) > 10 * _CLIPPED:
+        log.warning("The dark frames are cut off at 0 DN, so the read noise comes out too low.")
+
+    signals = np.array([point.mean_dn - black[point.filter] for point in lit])
+    variances = np.array([point.variance_dn2 for point in lit])
+    top = max(point.top_dn for point in lit)
+    is_cut = np.array([point.top_dn == top and point.piles_up for point in lit])
+    white_dn = white_dn or lit[0].white_dn or (top if is_cut.any() else None)
+    if white_dn and top > 1.1 * white_dn:
+        raise InputError(f"The frames reach {top} DN, which is past the white level of {white_dn}.")
+    # A full well flattens the noise, even below the white level.
+    is_full = (signals > signals[variances.argmax()]) & (variances < 0.8 * variances.max())
+    limits = [*signals[is_full], *([white_dn - min(black.values())] if white_dn else [])]
+    used = ~is_cut & (signals > 0) & (signals <= LINEAR_UP_TO * min(limits, default=np.inf))
+    for point in (p for p in [*compress(lit, used), *dark] if p.variance_dn2 == 0):
+        raise InputError(f"{point.names}: are the same frame. A pair is two, taken in turn.")
+    excess = variances - dark_variance
+    if not used.any() or excess[used].max() < 0.2 * dark_variance:
+        raise InputError(
+            "No pair is both clearly brighter than the dark frames and under 70% of saturation. "
+            "Take some at about a tenth to a half of the white level."
+        )
+    gain = float(signals[used] @ excess[used] / (signals[used] @ signals[used]))
+    if (worst := np.abs(variances / (gain * signals + dark_variance) - 1)[used].max()) > 0.2:
+        log.warning(
+            "A pair lies %.0f%% off the fitted line, so the gain is doubtful. Did the scene or the "
+            "light change within a pair? See --plot.",
+            100 * worst,
+        )
+    return Curve(gain, dark_variance**0.5, black, white_dn, signals, variances, used)

@@ -1,0 +1,125 @@
+"""From a mosaic to an sRGB picture, and from a photo to a mosaic. Each undoes the other."""
+
+import numpy as np
+
+from rawlight.arrays import Array, Draws, floats, is_tensor, sample, spread, stack
+from rawlight.colour import TYPICAL, Colour, decode_srgb, encode_srgb
+from rawlight.errors import InputError
+from rawlight.frame import RGGB, Frame, Pattern, by_filter, filters_of
+from rawlight.sensor import Sensor, analogue_read_variance_e2, to_dn
+
+SIMULATED = "simulated from sRGB"
+_MAX_EXPOSURE = 1e6
+
+
+def develop(frame: Frame, exposure: float = 1) -> Array:
+    """sRGB from 0 to 255 as float32, (..., rows, columns, 3), of the mosaic's kind and as it lies.
+
+    It is bilinear, with the file's white balance and colour matrix, and no tone curve, denoising or
+    automatic exposure. `exposure` multiplies the light.
+    """
+    _check_exposure(exposure)
+    if frame.black_dn is None or frame.white_dn is None:
+        raise InputError(f"{frame.source}: states no levels. Give --black and --white, in DN.")
+    mosaic = floats(frame.mosaic_dn, frame.mosaic_dn)
+    black = spread(frame.black_dn, mosaic)
+    light = (mosaic - black) / (frame.white_dn - black)
+    if frame.cfa is None:
+        return 255 * stack([encode_srgb((exposure * light).clip(0, 1))] * 3)
+    colour = frame.colour or Colour.ideal(filters_of(frame.cfa))
+    neutral = by_filter(frame.cfa, dict(zip(colour.filters, colour.neutral, strict=True)))
+    # Clipped where the most sensitive colour saturates, or highlights would turn pink.
+    balanced = (light / spread(neutral, mosaic)).clip(max=1)
+    planes = demosaic(balanced, frame.cfa, colour.filters)
+    srgb_from_camera = floats(exposure * np.linalg.pinv(colour.camera_from_srgb).T, mosaic)
+    return 255 * encode_srgb((planes @ srgb_from_camera).clip(0, 1))
+
+
+def demosaic(mosaic: Array, cfa: Pattern, filters: str) -> Array:
+    """A plane for each of `filters`, (..., rows, columns, filters). The edges are reflected.
+
+    A site keeps its own colour, and takes the others from their nearest sites. For a Bayer pattern
+    that is bilinear interpolation.
+    """
+    if mosaic.shape[-2] < max(2, len(cfa)) or mosaic.shape[-1] < max(2, len(cfa[0])):
+        raise InputError(f"A mosaic of {tuple(mosaic.shape)} is smaller than its colour pattern.")
+    planes = []
+    for name in filters:
+        own = floats(np.ones(mosaic.shape[-2:]), mosaic)
+        own = own * spread([[float(each == name) for each in row] for row in cfa], mosaic)
+        plane, known = mosaic * own, own
+        while not known.all():  # once, unless the pattern is sparse
+            weights = _blur(known)
+            plane = plane + (1 - known) * _blur(plane) / weights.clip(min=1)
+            known = floats(weights > 0, mosaic)
+        planes.append(plane)
+    return stack(planes)
+
+
+def _blur(values: Array) -> Array:
+    """By 1 2 1 along both axes."""
+    for _ in range(2):
+        size = values.shape[-1]
+        padded = values[..., np.r_[1, 0:size, size - 2]]
+        values = (padded[..., :-2] + 2 * values + padded[..., 2:]).swapaxes(-1, -2)
+    return values
+
+
+def unprocess(
+    rgb: Array, sensor: Sensor, *, seed: int, exposure: float = 1, cfa: Pattern = RGGB
+) -> Frame:
+    """The mosaic that `sensor` would record of an sRGB photo, after Brooks et al. (2019).
+
+    `rgb` is from 0 to 255, (..., rows, columns, 3). The photo is taken to be light without noise,
+    of which white fills the green sites at an exposure of 1. Unlike in that paper, the colour gains
+    are fixed and there is no tone curve, so that `develop` undoes this.
+    """
+    light = sensed_light(rgb, cfa)
+    _check_exposure(exposure)
+
+    def work(band: Array, row: int, draws: Draws) -> Array:
+        expected = exposure * band * _full_scale_e(sensor, band, row)
+        read = (0 * band + analogue_read_variance_e2(sensor, band, row)).clip(min=0) ** 0.5
+        return to_dn(draws.poisson(expected) + draws.normal(read), sensor, row)
+
+    mosaic = sample(work, light, seed)
+    frame = Frame(mosaic, cfa, colour=TYPICAL)
+    return frame.recorded(
+        mosaic if is_tensor(mosaic) else mosaic.astype(np.uint16), sensor, SIMULATED
+    )
+
+
+def exposure_for(rgb: Array, sensor: Sensor, electrons: float, cfa: Pattern = RGGB) -> float:
+    """The exposure at which `unprocess` gives a site this many electrons, on average."""
+    light = sensed_light(rgb, cfa)
+    at_1 = float((light * _full_scale_e(sensor, light)).mean())
+    if not (at_1 > 0 and electrons > 0):
+        raise InputError("The electrons must be above 0, and the photo not all black.")
+    return electrons / at_1
+
+
+def _full_scale_e(sensor: Sensor, like: Array, first_row: int = 0) -> Array:
+    black, gain = (spread(v, like, first_row) for v in (sensor.black_dn, sensor.gain_dn_per_e))
+    return (sensor.white_dn - black) / gain
+
+
+def sensed_light(rgb: Array, cfa: Pattern = RGGB) -> Array:
+    """The light on each site as a fraction of full scale, (..., rows, columns)."""
+    if rgb.ndim < 3 or rgb.shape[-1] != 3:
+        raise InputError(f"A photo is rows, columns and R G B, not the shape {tuple(rgb.shape)}.")
+    if filters_of(cfa) != TYPICAL.filters:
+        raise InputError(f"A photo needs a pattern of R, G and B, not {''.join(cfa)}.")
+    values = floats(rgb, rgb)
+    if not (float(values.min()) >= 0 and float(values.max()) <= 255):
+        raise InputError("A photo's values must be from 0 to 255.")
+    response = TYPICAL.neutral[:, None] * TYPICAL.camera_from_srgb
+    return sum(
+        decode_srgb(values[..., at] / 255)
+        * spread(by_filter(cfa, dict(zip("RGB", response[:, at], strict=True))), values[..., at])
+        for at in range(3)
+    )
+
+
+def _check_exposure(exposure: float) -> None:
+    if not 0 < exposure <= _MAX_EXPOSURE:
+        raise InputError(f"The exposure is {exposure:g}; expected a multiple of the light, as 0.5.")

@@ -1,0 +1,73 @@
+"""What Pillow reads: a mosaic in a 16-bit PNG or TIFF, and ordinary photos."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+from PIL import ImageOps
+from PIL.PngImagePlugin import PngInfo
+from PIL.TiffImagePlugin import IMAGEDESCRIPTION
+
+from rawlight.errors import InputError
+from rawlight.frame import Frame
+from rawlight.io.notes import as_described, as_uint16, check_size, describe
+from rawlight.paths import check_exists
+
+IS_A_PHOTO = (
+    "is a developed picture, which has lost the sensor's numbers. Give the camera's RAW file, or "
+    "make a mosaic of it with `rawlight unprocess`."
+)
+
+
+def read_picture(path: Path) -> Frame:
+    with _opened(path) as picture:
+        if not picture.mode.startswith("I"):
+            raise InputError(f"{path}: is not 16-bit monochrome, so it {IS_A_PHOTO}")
+        if getattr(picture, "n_frames", 1) > 1:
+            raise InputError(f"{path}: holds several frames. Save each in a file of its own.")
+        values = np.asarray(picture)
+        if values.min() < 0 or values.max() >= 2**16:
+            raise InputError(f"{path}: its values do not fit 16 bits.")
+        tags = getattr(picture, "tag_v2", {})
+        description = picture.info.get("Description") or tags.get(IMAGEDESCRIPTION)
+        return as_described(Frame(values.astype(np.uint16)), description, path)
+
+
+def write_png(frame: Frame, path: Path) -> None:
+    text = PngInfo()
+    text.add_text("Description", describe(frame))
+    # Noise hardly compresses, and trying harder takes several times as long.
+    PIL.Image.fromarray(as_uint16(frame)).save(path, "PNG", pnginfo=text, compress_level=1)
+
+
+def write_tiff(frame: Frame, path: Path) -> None:
+    PIL.Image.fromarray(as_uint16(frame)).save(path, "TIFF", description=describe(frame))
+
+
+def read_photo(path: Path) -> NDArray[np.uint8]:
+    """(rows, columns, 3), upright. Its colours are taken to be sRGB."""
+    check_exists(path)
+    with _opened(path) as picture:
+        if picture.mode.startswith(("I", "F")) or path.suffix.lower() == ".dng":
+            raise InputError(
+                f"{path}: is no 8-bit photo. If it is a mosaic, use `rawlight darken`."
+            )
+        return np.asarray(ImageOps.exif_transpose(picture).convert("RGB"))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[PIL.Image.Image]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of large sizes, which `check_size` judges
+            with PIL.Image.open(path) as picture:
+                check_size(picture.size[::-1], path)
+                yield picture
+    except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
+        raise InputError(
+            f"{path}: is cut short, or cannot be read as an image ({error})."
+        ) from None

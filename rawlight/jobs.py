@@ -1,0 +1,198 @@
+"""Darkening a frame, a file or a folder: choosing the sensor and the factor, and keeping record."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rawlight import io
+from rawlight.boxes import mean_electrons, saturated_share
+from rawlight.calibration.single import rough_read_noise_dn
+from rawlight.darkening import VARIANTS, darken
+from rawlight.errors import InputError
+from rawlight.frame import Frame, parse_pattern
+from rawlight.paths import check_free
+from rawlight.profile import Profile
+from rawlight.sensor import Sensor, check_factor
+
+log = logging.getLogger(__name__)
+
+GAIN_MODES = ("fixed", "adjusted", "paper")
+# LibRaw goes by content. These only say which files of a folder to try.
+RAW_SUFFIXES = (
+    *(".3fr", ".ari", ".arw", ".bay", ".cap", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf"),
+    *(".fff", ".gpr", ".iiq", ".k25", ".kdc", ".mdc", ".mef", ".mos", ".mrw", ".nef", ".nrw"),
+    *(".orf", ".ori", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
+)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """What the user knows of the camera. All that is stated wins over the profile and the file."""
+
+    profile: Profile = field(default_factory=Profile)
+    stated: Mapping[str, float | None] = field(default_factory=dict)  # by Sensor's names
+    iso: float | None = None
+    cfa: str | None = None  # for a mosaic in a PNG, a TIFF or an array
+
+    def read(self, path: Path) -> Frame:
+        frame = io.read(path)
+        if self.cfa and (cfa := parse_pattern(self.cfa)) != frame.cfa:
+            if frame.cfa and frame.packed_axis is None:
+                raise InputError(f"{path}: its pattern is {frame.cfa_name}, not {self.cfa}.")
+            frame = replace(frame, cfa=cfa)
+        return replace(frame, iso=self.iso or frame.iso)
+
+    def with_levels(self, frame: Frame) -> Frame:
+        """With the black and white levels filled in as far as they are known."""
+        known = self._known_of(frame)
+        return replace(frame, black_dn=known.get("black_dn"), white_dn=known.get("white_dn"))
+
+    def sensor_for(self, frame: Frame) -> tuple[Sensor, list[str]]:
+        """The sensor, and why electrons from it are not to be trusted, if they are not."""
+        known = self._known_of(frame)
+        sensor = self.profile.sensor_for(frame, **{"read_noise_dn": 0, **known})
+        doubts = []
+        if self.profile.quality != "measured" and self.stated.get("gain_dn_per_e") is None:
+            doubts.append(f"the sensor's figures are {self.profile.quality}")
+        if "read_noise_dn" not in known:
+            gain = float(np.mean(sensor.gain_dn_per_e))
+            noise = rough_read_noise_dn(self.with_levels(frame), gain)
+            sensor = replace(sensor, read_noise_dn=noise)
+            doubts.append(f"the read noise, {noise:.2g} DN, is a rough estimate from this frame")
+        return sensor, doubts
+
+    def _known_of(self, frame: Frame) -> dict[str, Any]:
+        stated = {key: value for key, value in self.stated.items() if value is not None}
+        return self.profile.known_of(frame) | stated
+
+
+@dataclass(frozen=True)
+class Darkening:
+    """How dark, by one of `factor` and the whole frame's mean `electrons`, and with what gain."""
+
+    factor: float | None = None
+    electrons: float | None = None
+    gain_mode: str = "fixed"
+    target_iso: float | None = None  # instead, the profile's settings at this ISO
+    variant: str = "noise-aware"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if (self.factor is None) == (self.electrons is None):
+            raise InputError("Give one of --factor, such as 0.01, and --electrons, such as 5.")
+        if self.factor is not None:
+            check_factor(self.factor)
+        if self.electrons is not None and not self.electrons > 0:
+            raise InputError(f"--electrons is {self.electrons:g}; it must be above 0.")
+        if self.gain_mode not in GAIN_MODES:
+            raise InputError(f"The gain mode must be one of {', '.join(GAIN_MODES)}.")
+        if self.variant not in VARIANTS:
+            raise InputError(f"The variant must be one of {', '.join(VARIANTS)}.")
+        if self.target_iso is not None and self.gain_mode != "fixed":
+            raise InputError("Give --target-iso or --gain-mode, not both.")
+        if (self.target_iso or self.gain_mode != "fixed") and not VARIANTS[self.variant].takes_gain:
+            raise InputError(f"The variant {self.variant} keeps the gain. Use plain-gain.")
+
+    def apply(self, frame: Frame, camera: Camera) -> tuple[Frame, dict[str, Any]]:
+        """The darker frame, and the figures that say what was done."""
+        sensor, doubts = camera.sensor_for(frame)
+        if (top := float(frame.mosaic_dn.max())) > 1.5 * sensor.white_dn:
+            raise InputError(
+                f"{frame.source}: reaches {top:,.0f} DN, far past the white level of "
+                f"{sensor.white_dn:,.0f}. Were its numbers scaled up to 16 bits? Then so must the "
+                "gain and the levels be."
+            )
+        [before] = mean_electrons(frame.mosaic_dn, sensor).tolist()
+        if self.electrons and self.electrons > before:
+            raise InputError(
+                f"{frame.source}: has a mean of {before:.4g} electrons, and light can only be "
+                "taken away. Give fewer --electrons."
+            )
+        factor = self.factor or (self.electrons or 0) / before
+        target = VARIANTS[self.variant].recorded_by(
+            sensor, self._target(frame, camera, sensor, factor)
+        )
+        mosaic = darken(
+            frame.mosaic_dn, sensor, factor, seed=self.seed, target=target, variant=self.variant
+        )
+        step = f"darkened to {factor:.6g} of the light ({self.variant}, seed {self.seed})"
+        rise = float(np.mean(target.gain_dn_per_e) / np.mean(sensor.gain_dn_per_e))
+        iso = self.target_iso or (frame.iso and frame.iso * rise)
+        darker = replace(frame.recorded(mosaic, target, step, *doubts), iso=iso)
+        return darker, dict(
+            factor=factor,
+            electrons_before=before,
+            electrons_after=float(mean_electrons(mosaic, target)[0]),
+            saturated_before=float(saturated_share(frame.mosaic_dn, sensor)[0]),
+            saturated_after=float(saturated_share(mosaic, target)[0]),
+            at_zero_after=float(np.count_nonzero(mosaic == 0) / mosaic.size),
+            gain_dn_per_e=float(np.mean(target.gain_dn_per_e)),
+            read_noise_dn=float(np.mean(target.read_noise_dn)),
+            history=list(darker.history),
+            doubts=doubts,
+        )
+
+    def _target(self, frame: Frame, camera: Camera, sensor: Sensor, factor: float) -> Sensor:
+        if self.target_iso is not None:
+            if not camera.profile.by_iso:
+                raise InputError("--target-iso needs a --sensor that has a table by ISO.")
+            bare = Frame(frame.mosaic_dn, frame.cfa, iso=self.target_iso, source="the target")
+            return replace(sensor, **camera.profile.known_of(bare))
+        if self.gain_mode == "fixed":
+            return sensor
+        return (
+            sensor.adjusted_for(factor)
+            if self.gain_mode == "adjusted"
+            else sensor.adjusted_as_in_paper(factor)
+        )
+
+
+def frames_in(folder: Path, leave_out: Path | None = None) -> list[Path]:
+    """The files at any depth that may be frames. The others are counted in a warning."""
+    files = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.is_file()
+        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
+        and not (leave_out and file.resolve().is_relative_to(leave_out.resolve()))
+    ]
+    frames = [file for file in files if file.suffix.lower() in (*RAW_SUFFIXES, *io.WRITERS)]
+    if not frames:
+        raise InputError(f"{folder}: holds no RAW files, 16-bit PNGs or TIFFs, or .npy files.")
+    if others := sorted({file.suffix or file.name for file in set(files) - set(frames)}):
+        log.warning(
+            "%s: skipped %d other files (%s).",
+            folder,
+            len(files) - len(frames),
+            " ".join(others[:8]),
+        )
+    return frames
+
+
+def destinations(source: Path, dest: Path, suffix: str | None, overwrite: bool) -> dict[Path, Path]:
+    """Where each input goes, after checking that none replaces what it must not.
+
+    In a folder, camera files become DNG and the others keep their format, unless `suffix` is given.
+    """
+    if not source.is_dir():
+        if suffix and dest.suffix.lower() != suffix:
+            raise InputError("--format is for a folder. One file's format follows its name.")
+        outputs = {source: dest}
+    elif dest.is_file() or source.resolve().is_relative_to(dest.resolve()):
+        raise InputError(f"{dest}: must be a folder other than the input's, and not one round it.")
+    else:
+        outputs = {}
+        for file in frames_in(source, leave_out=dest):
+            own = file.suffix.lower() if file.suffix.lower() in io.WRITERS else ".dng"
+            outputs[file] = dest / file.relative_to(source).with_suffix(suffix or own)
+    first_input: dict[str, Path] = {}
+    for file, output in outputs.items():
+        io.check_suffix(output)
+        check_free(output, overwrite, file)
+        if (twin := first_input.setdefault(str(output).lower(), file)) != file:
+            raise InputError(f"{twin} and {file} would both become {output}. Rename one.")
+    return outputs

@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+
+import rawlight
+from tests.builders import photo, write
+from tests.light.cameras import dng, expose, png
+
+STATED = ("--gain", 2, "--read-noise", 7, "--black", 512, "--white", 16383)
+
+
+@pytest.fixture
+def mosaic():
+    return expose(np.full((100, 120), 1000), np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("options", "gain", "noise", "iso"),
+    [
+        ((), 2, 7, 100),
+        (("--gain-mode", "adjusted"), 16, 24, 800),
+        (("--gain-mode", "adjusted", "--max-gain", 2), 2, 7, 100),
+        (("--gain-mode", "paper"), 200, 7, 10_000),
+        (("--target-iso", 800), 16, 24, 800),
+    ],
+)
+def test_the_result_knows_its_gain_and_can_be_darkened_again(
+    cli, mosaic, tmp_path, options, gain, noise, iso
+):
+    rows = {100: (2, 7), 800: (16, 24)}
+    table = {i: dict(gain_dn_per_e=g, read_noise_dn=n) for i, (g, n) in rows.items()}
+    sensor = ("--sensor", write(tmp_path / "s.yaml", dict(by_iso=table)))
+    source = dng(tmp_path / "a.dng", mosaic, iso=100)
+    assert cli("darken", source, tmp_path / "b.dng", "--factor", 0.01, *sensor, *options).code == 0
+    dark = rawlight.read(tmp_path / "b.dng")
+    assert (dark.gain_dn_per_e, dark.read_noise_dn, dark.iso) == pytest.approx((gain, noise, iso))
+    done = cli("darken", tmp_path / "b.dng", tmp_path / "c.npy", "--factor", 0.5, *sensor, "--json")
+    assert json.loads(done.out)["electrons_after"] == pytest.approx(5, abs=0.2)
+
+
+def test_saturated_and_cut_off_sites_are_counted(cli, mosaic, tmp_path):
+    mosaic[:10] = 16383
+    source = png(tmp_path / "a.png", mosaic)
+    done = cli("darken", source, tmp_path / "b.png", "--factor", 0.0001, *STATED, "--black", 0)
+    assert "10.0% of the sites were saturated" in done.err
+    assert "cut off at 0 DN" in done.err
+
+
+def test_a_folder_keeps_its_tree_and_goes_on_past_a_bad_file(cli, mosaic, tmp_path):
+    folder = tmp_path / "in"
+    dng(folder / "day" / "a.DNG", mosaic)
+    png(folder / "b.png", mosaic + 1)
+    photo(folder / "day" / "a.JPG")
+    write(folder / "broken.nef", "x")
+    write(folder / ".DS_Store", "x")
+    command = ("darken", folder, folder / "dark", "--factor", 0.1, *STATED, "--json")
+    done = cli(*command)
+    written = sorted(str(p.relative_to(folder / "dark")) for p in (folder / "dark").rglob("*.*"))
+    assert (done.code, written, len(json.loads(done.out)["failed"])) == (
+        1,
+        ["b.png", "day/a.dng"],
+        1,
+    )
+    assert "Darkening 3/3" in done.err
+    assert "skipped 1 other files (.JPG)" in done.err
+    assert "--overwrite" in cli(*command).err
+    assert len(json.loads(cli(*command, "--overwrite").out)["files"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "dest", "options", "message"),
+    [
+        ("a.png", "a.png", ("--factor", 0.5, *STATED, "--overwrite"), "never overwritten"),
+        ("a.png", "link.png", ("--factor", 0.5, *STATED, "--overwrite"), "never overwritten"),
+        (".", ".", ("--factor", 0.5, *STATED, "--overwrite"), "other than the input's"),
+        (".", "out", ("--factor", 0.5, *STATED, "--format", "npy"), "would both become"),
+        ("a.png", "a.dng", ("--factor", 0.5, *STATED), "already exists"),
+        ("a.png", "b.jpg", ("--factor", 0.5, *STATED), "rawlight develop"),
+        ("a.png", "b.png", ("--factor", 2, *STATED), "only be taken away"),
+        ("a.png", "b.png", ("--electrons", 5000, *STATED), "has a mean of"),
+        ("a.png", "b.png", STATED, "Give one of --factor"),
+        ("a.png", "b.png", ("--factor", 0.5, *STATED[2:]), "rawlight calibrate"),
+        ("a.png", "b.png", ("--factor", 0.5, *STATED[:6]), "Give --white"),
+        ("a.png", "b.png", ("--factor", 0.5, *STATED, "--white", 1023), "far past the white"),
+        ("a.dng", "b.png", ("--factor", 0.5, *STATED, "--cfa", "BGGR"), "its pattern is RGGB"),
+        ("none.dng", "b.png", ("--factor", 0.5, *STATED), "no such file"),
+    ],
+)
+def test_a_refusal_is_one_message_and_changes_nothing(
+    cli, mosaic, tmp_path, source, dest, options, message
+):
+    (tmp_path / "link.png").symlink_to(png(tmp_path / "a.png", mosaic))
+    dng(tmp_path / "a.dng", mosaic)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    done = cli("darken", tmp_path / source, tmp_path / dest, *options)
+    assert (done.code, done.out, done.err.count("\n")) == (1, "", 1)
+    assert message in done.err
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}

@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import PIL.Image
+import pytest
+import rawpy
+import torch
+
+import rawlight
+from rawlight import Sensor, develop, to_electrons, unprocess
+from rawlight.developing import demosaic
+from tests.light.cameras import X_TRANS, tiled
+
+DEEP = Sensor(gain_dn_per_e=0.01, read_noise_dn=0.3, black_dn=1000, white_dn=65535)
+COLOURS = [(255, 255, 255), (118, 118, 118), (200, 40, 30), (40, 160, 70), (30, 60, 190)]
+
+
+@pytest.fixture
+def stripes():
+    return np.array(COLOURS, dtype=np.uint8).repeat(24, axis=0)[None].repeat(48, axis=0)
+
+
+def middles(rgb):
+    return np.array(
+        [np.asarray(rgb)[12:36, x + 6 : x + 18].mean(axis=(0, 1)) for x in range(0, 120, 24)]
+    )
+
+
+@pytest.mark.parametrize("kind", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize("cfa", [("RG", "GB"), ("GB", "RG"), X_TRANS])
+def test_developing_undoes_unprocessing_at_any_exposure(stripes, kind, cfa):
+    for exposure in (1, 0.25):
+        rgb = develop(
+            unprocess(kind(stripes), DEEP, seed=0, exposure=exposure, cfa=cfa), 1 / exposure
+        )
+        assert type(rgb) is type(kind(stripes))
+        np.testing.assert_allclose(middles(rgb), COLOURS, atol=0.5)
+
+
+def test_libraw_sees_the_same_colours_in_the_dng(stripes, tmp_path):
+    rawlight.write(unprocess(stripes, DEEP, seed=0), tmp_path / "a.dng")
+    with rawpy.imread(str(tmp_path / "a.dng")) as raw:
+        rgb = raw.postprocess(use_camera_wb=True, no_auto_bright=True, gamma=(2.4, 12.92))
+    np.testing.assert_allclose(middles(rgb), COLOURS, atol=2)
+
+
+def test_white_is_full_scale_and_the_noise_is_the_sensors():
+    sensor = Sensor(0.4, 1.4, 256, 4095)
+    frame = unprocess(np.full((600, 600, 3), 255), sensor, seed=0, exposure=0.001)
+    green = to_electrons(frame.mosaic_dn, sensor)[::2, 1::2]
+    full = 0.001 * (4095 - 256) / 0.4
+    assert (green.mean(), green.var()) == pytest.approx((full, full + 3.5**2), rel=0.02)
+
+
+def test_a_bayer_pattern_is_bilinear_up_to_its_edges():
+    ramp = np.add.outer(np.arange(8.0), 10 * np.arange(10.0)).astype(np.float32)
+    planes = demosaic(ramp, ("RG", "GB"), "RGB")
+    assert (planes[1:-1, 1:-1] == ramp[1:-1, 1:-1, None]).all()
+    assert planes[0, 0].tolist() == [0, 5.5, 11]
+    flat = np.vectorize(dict(R=1.0, G=2.0, B=3.0).get)(tiled(X_TRANS, (13, 14)))
+    assert (demosaic(flat, X_TRANS, "RGB") == [1, 2, 3]).all()
+
+
+def test_the_commands_turn_a_photo_upright_and_say_that_it_is_simulated(cli, stripes, tmp_path):
+    exif = PIL.Image.Exif()
+    exif[274] = 8
+    PIL.Image.fromarray(np.rot90(stripes, -1)).save(tmp_path / "photo.png", exif=exif)
+    command = ("unprocess", tmp_path / "photo.png", tmp_path / "a.dng", "--electrons", 2000)
+    assert "never guessed" in cli(*command).err
+    figures = json.loads(cli(*command, "--sensor", "generic", "--json").out)
+    assert figures["electrons"] == pytest.approx(2000, rel=0.005)
+    assert "simulated from sRGB" in cli("info", tmp_path / "a.dng").out
+    cli("develop", tmp_path / "a.dng", tmp_path / "b.png", "--exposure", 1 / figures["exposure"])
+    np.testing.assert_allclose(middles(PIL.Image.open(tmp_path / "b.png"))[1:], COLOURS[1:], atol=4)
