@@ -58,24 +58,29 @@ class Draws:
     normal: Callable[[Array], Array]  # of mean 0, from standard deviations
 
 
-def sample(work: Callable[[Array, int, Draws], Array], source: Array, seed: int) -> Array:
+def sample(
+    work: Callable[[Array, int, Draws], Array], source: Array, seed: int, light: float
+) -> Array:
     """Whole DN from `work(rows as float32, their first row, draws)`, over all of `source`.
 
-    The draws follow from the seed and the content together, so two frames never share their noise,
+    The draws follow from the seed, the content and `light`, so no two results share their noise,
     and not from the number of threads. Integers give uint16, or int32 in torch, and floats
     float32.
     """
     if seed < 0:
         raise InputError(f"The seed is {seed}; it must be 0 or more.")
+    if source.ndim < 2 or 0 in source.shape:
+        raise InputError(f"A mosaic has rows and columns, not the shape {tuple(source.shape)}.")
+    entropy = [seed, zlib.crc32(np.float64(light).tobytes())]
     if is_tensor(source):
-        return _sample_tensor(work, source, seed)
-    source = np.asarray(source)
+        return _sample_tensor(work, source, entropy)
+    entropy.append(zlib.crc32(np.ascontiguousarray(source).data))
     result = np.empty(source.shape, np.float32 if source.dtype.kind == "f" else np.uint16)
-    step = max(1, _BLOCK_SITES // max(1, source.shape[-1]))
+    step = max(1, _BLOCK_SITES // source.shape[-1])
 
     def fill(number: int, index: tuple[int, ...], start: int) -> None:
         block = np.ascontiguousarray(source[index][start : start + step], dtype=np.float32)
-        rng = np.random.default_rng([seed, number, zlib.crc32(block.data)])
+        rng = np.random.default_rng([*entropy, number])
         draws = Draws(
             lambda counts, chance: floats(rng.binomial(counts.astype(np.int64), chance), block),
             lambda means: floats(rng.poisson(means), block),
@@ -90,12 +95,14 @@ def sample(work: Callable[[Array, int, Draws], Array], source: Array, seed: int)
     return result
 
 
-def _sample_tensor(work: Callable[[Array, int, Draws], Array], source: Array, seed: int) -> Array:
+def _sample_tensor(
+    work: Callable[[Array, int, Draws], Array], source: Array, entropy: list[int]
+) -> Array:
     torch = sys.modules["torch"]
     values = source.to(torch.float32).contiguous()
     checksum = int(values.view(torch.int32).sum(dtype=torch.int64)) % 2**63  # exact, in any order
     rng = torch.Generator(source.device)
-    rng.manual_seed(int(np.random.default_rng([seed, checksum]).integers(2**63)))
+    rng.manual_seed(int(np.random.default_rng([*entropy, checksum]).integers(2**63)))
     draws = Draws(
         lambda counts, chance: torch.binomial(counts, torch.full_like(counts, chance), rng),
         lambda means: torch.poisson(means, rng),

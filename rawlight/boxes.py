@@ -1,6 +1,7 @@
 """The light in boxes on a mosaic. For boxes drawn on a picture, use its `Frame.upright()`."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +20,7 @@ def mean_electrons(
 
     With no boxes given, the one box is the whole mosaic. A box that holds no site gives NaN.
     """
-    return _means(mosaic_dn, boxes_xyxy, lambda band, row: to_electrons(band, sensor, row))
+    return _means(mosaic_dn, sensor, boxes_xyxy, lambda band, row: to_electrons(band, sensor, row))
 
 
 def saturated_share(
@@ -27,12 +28,25 @@ def saturated_share(
 ) -> NDArray[np.float64]:
     """The fraction of each box's sites at the white level, whose electrons are lower bounds."""
     return _means(
-        mosaic_dn, boxes_xyxy, lambda band, _: floats(floats(band, band) >= sensor.white_dn, band)
+        mosaic_dn,
+        sensor,
+        boxes_xyxy,
+        lambda band, _: floats(floats(band, band) >= sensor.white_dn, band),
     )
 
 
+def piles_up(mosaic_dn: NDArray[Any]) -> bool:
+    """Whether many sites are at the highest value and few just under it, as only clipping makes."""
+    top = float(mosaic_dn.max())
+    at_top, under = (int(np.count_nonzero(mosaic_dn == top - step)) for step in (0, 1))
+    return at_top > max(0.002 * mosaic_dn.size, 2 * under + 5)
+
+
 def _means(
-    mosaic: Array, boxes_xyxy: ArrayLike | None, value_of: Callable[[Array, int], Array]
+    mosaic: Array,
+    sensor: Sensor,
+    boxes_xyxy: ArrayLike | None,
+    value_of: Callable[[Array, int], Array],
 ) -> NDArray[np.float64]:
     if mosaic.ndim != 2:
         raise InputError(
@@ -46,9 +60,11 @@ def _means(
         raise InputError("A box's corners are swapped. It looks like xywh; expected x1 y1 x2 y2.")
     means = []
     for x1, y1, x2, y2 in np.ceil(boxes - 0.5).clip(0, [width, height] * 2).astype(int).tolist():
+        left = x1 - x1 % sensor.tile_columns
         bands = (
-            (mosaic[row : min(y2, row + _BAND_ROWS)], row) for row in range(y1, y2, _BAND_ROWS)
+            (mosaic[row : min(y2, row + _BAND_ROWS), left:x2], row)
+            for row in range(y1, y2, _BAND_ROWS)
         )
-        total = sum(float(value_of(band, row)[:, x1:x2].sum()) for band, row in bands)
+        total = sum(float(value_of(band, row)[:, x1 - left :].sum()) for band, row in bands)
         means.append(total / sites if (sites := (x2 - x1) * (y2 - y1)) else np.nan)
     return np.array(means, dtype=np.float64)

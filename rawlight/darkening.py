@@ -8,7 +8,9 @@ into weaker Poisson light, and only the missing part of the read noise is added.
 import logging
 from dataclasses import dataclass, replace
 
-from rawlight.arrays import Array, Draws, sample, spread
+import numpy as np
+
+from rawlight.arrays import Array, Draws, is_tensor, sample, spread
 from rawlight.errors import InputError
 from rawlight.sensor import Sensor, analogue_read_variance_e2, check_factor, to_dn, to_electrons
 
@@ -53,8 +55,6 @@ def darken(
     check_factor(factor)
     if variant not in VARIANTS:
         raise InputError(f"No variant is named {variant!r}. There are {', '.join(VARIANTS)}.")
-    if mosaic_dn.ndim < 2:
-        raise InputError(f"A mosaic has rows and columns, not the shape {tuple(mosaic_dn.shape)}.")
     rule = VARIANTS[variant]
     camera = rule.recorded_by(sensor, target or sensor)
     if rule.noise_aware and camera.read_noise_e < (left := factor * sensor.read_noise_e) * 0.999:
@@ -78,7 +78,7 @@ def darken(
         after = analogue_read_variance_e2(camera, band_dn, row)
         return to_dn(thin(electrons, factor, before**2, after, draws), camera, row)
 
-    return sample(work, mosaic_dn, seed)
+    return sample(work, mosaic_dn if is_tensor(mosaic_dn) else np.asarray(mosaic_dn), seed, factor)
 
 
 def thin(

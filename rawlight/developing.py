@@ -1,5 +1,7 @@
 """From a mosaic to an sRGB picture, and from a photo to a mosaic. Each undoes the other."""
 
+import math
+
 import numpy as np
 
 from rawlight.arrays import Array, Draws, floats, is_tensor, sample, spread, stack
@@ -10,6 +12,7 @@ from rawlight.sensor import Sensor, analogue_read_variance_e2, to_dn
 
 SIMULATED = "simulated from sRGB"
 _MAX_EXPOSURE = 1e6
+_BAND_ROWS = 256
 
 
 def develop(frame: Frame, exposure: float = 1) -> Array:
@@ -21,9 +24,26 @@ def develop(frame: Frame, exposure: float = 1) -> Array:
     _check_exposure(exposure)
     if frame.black_dn is None or frame.white_dn is None:
         raise InputError(f"{frame.source}: states no levels. Give --black and --white, in DN.")
-    mosaic = floats(frame.mosaic_dn, frame.mosaic_dn)
-    black = spread(frame.black_dn, mosaic)
-    light = (mosaic - black) / (frame.white_dn - black)
+    levels = Sensor(1, 0, frame.black_dn, frame.white_dn)  # which checks them
+    if is_tensor(mosaic := frame.mosaic_dn):
+        return _develop_rows(frame, levels, exposure, mosaic)
+    rgb = np.empty((*mosaic.shape, 3), dtype=np.float32)
+    # In bands, which bounds memory. Each has a margin, and starts where the tiles do.
+    margin = math.lcm(8, len(frame.cfa or " "), len(np.atleast_2d(np.asarray(levels.black_dn))))
+    step = margin * math.ceil(_BAND_ROWS / margin)
+    for start in range(0, mosaic.shape[-2], step):
+        above = min(start, margin)
+        band = _develop_rows(
+            frame, levels, exposure, mosaic[..., start - above : start + step + margin, :]
+        )
+        rgb[..., start : start + step, :, :] = band[..., above : above + step, :, :]
+    return rgb
+
+
+def _develop_rows(frame: Frame, levels: Sensor, exposure: float, rows_dn: Array) -> Array:
+    mosaic = floats(rows_dn, rows_dn)
+    black = spread(levels.black_dn, mosaic)
+    light = (mosaic - black) / (levels.white_dn - black)
     if frame.cfa is None:
         return 255 * stack([encode_srgb((exposure * light).clip(0, 1))] * 3)
     colour = frame.colour or Colour.ideal(filters_of(frame.cfa))
@@ -82,7 +102,7 @@ def unprocess(
         read = (0 * band + analogue_read_variance_e2(sensor, band, row)).clip(min=0) ** 0.5
         return to_dn(draws.poisson(expected) + draws.normal(read), sensor, row)
 
-    mosaic = sample(work, light, seed)
+    mosaic = sample(work, light, seed, exposure)
     frame = Frame(mosaic, cfa, colour=TYPICAL)
     return frame.recorded(
         mosaic if is_tensor(mosaic) else mosaic.astype(np.uint16), sensor, SIMULATED

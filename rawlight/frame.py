@@ -43,6 +43,7 @@ class Frame:
     crop_xywh: tuple[int, int, int, int] | None = None  # the camera's JPEG, before it is turned
     colour: Colour | None = field(default=None, repr=False)
     camera: str | None = None
+    is_ours: bool = False  # made by rawlight, so its levels are true whatever a profile says
     history: tuple[str, ...] = ()  # what rawlight did to make it, and on what assumptions
     packed_axis: int | None = None  # for an array that was stored as four planes
     colour_tags: tuple[Any, ...] = field(default=(), repr=False)  # a DNG's own, to write again
@@ -62,6 +63,7 @@ class Frame:
             white_dn=int(sensor.white_dn),
             gain_dn_per_e=sensor.gain_dn_per_e,
             read_noise_dn=sensor.read_noise_dn,
+            is_ours=True,
             history=(*self.history, *history),
         )
 
@@ -81,7 +83,9 @@ class Frame:
         flip_rows, flip_columns, transpose = TURNS[self.orientation]
         height, width = self.mosaic_dn.shape
         x, y, w, h = self.crop_xywh or (0, 0, width, height)
-        if size_wh and (wanted := tuple(size_wh[:: -1 if transpose else 1])) != (w, h):
+        if size_wh is not None and (
+            wanted := tuple(map(int, size_wh))[:: -1 if transpose else 1]
+        ) != (w, h):
             w, h = wanted
             x, y = (width - w) // 2, (height - h) // 2
             if min(x, y) < 0 or min(w, h) < 1:

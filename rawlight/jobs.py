@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rawlight import io
-from rawlight.boxes import mean_electrons, saturated_share
+from rawlight.boxes import mean_electrons, piles_up, saturated_share
 from rawlight.calibration.single import rough_read_noise_dn
 from rawlight.darkening import VARIANTS, darken
 from rawlight.errors import InputError
@@ -44,7 +44,7 @@ class Camera:
             if frame.cfa and frame.packed_axis is None:
                 raise InputError(f"{path}: its pattern is {frame.cfa_name}, not {self.cfa}.")
             frame = replace(frame, cfa=cfa)
-        return replace(frame, iso=self.iso or frame.iso)
+        return replace(frame, iso=frame.iso or self.iso)
 
     def with_levels(self, frame: Frame) -> Frame:
         """With the black and white levels filled in as far as they are known."""
@@ -56,13 +56,18 @@ class Camera:
         known = self._known_of(frame)
         sensor = self.profile.sensor_for(frame, **{"read_noise_dn": 0, **known})
         doubts = []
-        if self.profile.quality != "measured" and self.stated.get("gain_dn_per_e") is None:
+        is_listed = not frame.is_ours and self.stated.get("gain_dn_per_e") is None
+        if is_listed and self.profile.quality != "measured":
             doubts.append(f"the sensor's figures are {self.profile.quality}")
         if "read_noise_dn" not in known:
             gain = float(np.mean(sensor.gain_dn_per_e))
             noise = rough_read_noise_dn(self.with_levels(frame), gain)
-            sensor = replace(sensor, read_noise_dn=noise)
-            doubts.append(f"the read noise, {noise:.2g} DN, is a rough estimate from this frame")
+            sensor = replace(sensor, read_noise_dn=noise or 0)
+            doubts.append(
+                f"the read noise, {noise:.2g} DN, is a rough estimate from this frame"
+                if noise
+                else "the read noise is unknown, so there is only shot noise; give --read-noise"
+            )
         return sensor, doubts
 
     def _known_of(self, frame: Frame) -> dict[str, Any]:
@@ -106,6 +111,11 @@ class Darkening:
                 f"{sensor.white_dn:,.0f}. Were its numbers scaled up to 16 bits? Then so must the "
                 "gain and the levels be."
             )
+        # Many cameras clip below the white level that their files state.
+        is_early = (sensor.white_dn + np.max(sensor.black_dn)) / 2 < top < sensor.white_dn
+        clipping = (
+            replace(sensor, white_dn=int(top)) if is_early and piles_up(frame.mosaic_dn) else sensor
+        )
         [before] = mean_electrons(frame.mosaic_dn, sensor).tolist()
         if self.electrons and self.electrons > before:
             raise InputError(
@@ -127,13 +137,14 @@ class Darkening:
             factor=factor,
             electrons_before=before,
             electrons_after=float(mean_electrons(mosaic, target)[0]),
-            saturated_before=float(saturated_share(frame.mosaic_dn, sensor)[0]),
+            saturated_before=float(saturated_share(frame.mosaic_dn, clipping)[0]),
             saturated_after=float(saturated_share(mosaic, target)[0]),
             at_zero_after=float(np.count_nonzero(mosaic == 0) / mosaic.size),
             gain_dn_per_e=float(np.mean(target.gain_dn_per_e)),
             read_noise_dn=float(np.mean(target.read_noise_dn)),
             history=list(darker.history),
             doubts=doubts,
+            keeps_sensor=target == sensor,
         )
 
     def _target(self, frame: Frame, camera: Camera, sensor: Sensor, factor: float) -> Sensor:
@@ -141,7 +152,7 @@ class Darkening:
             if not camera.profile.by_iso:
                 raise InputError("--target-iso needs a --sensor that has a table by ISO.")
             bare = Frame(frame.mosaic_dn, frame.cfa, iso=self.target_iso, source="the target")
-            return replace(sensor, **camera.profile.known_of(bare))
+            return replace(sensor, **camera.profile.at_iso(bare))
         if self.gain_mode == "fixed":
             return sensor
         return (
@@ -151,14 +162,13 @@ class Darkening:
         )
 
 
-def frames_in(folder: Path, leave_out: Path | None = None) -> list[Path]:
+def frames_in(folder: Path) -> list[Path]:
     """The files at any depth that may be frames. The others are counted in a warning."""
     files = [
         file
         for file in sorted(folder.rglob("*"))
         if file.is_file()
         and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
-        and not (leave_out and file.resolve().is_relative_to(leave_out.resolve()))
     ]
     frames = [file for file in files if file.suffix.lower() in (*RAW_SUFFIXES, *io.WRITERS)]
     if not frames:
@@ -184,9 +194,13 @@ def destinations(source: Path, dest: Path, suffix: str | None, overwrite: bool) 
         outputs = {source: dest}
     elif dest.is_file() or source.resolve().is_relative_to(dest.resolve()):
         raise InputError(f"{dest}: must be a folder other than the input's, and not one round it.")
+    elif dest.resolve().is_relative_to(source.resolve()) and any(dest.glob("[!.]*")):
+        raise InputError(
+            f"{dest}: lies in the input folder, so its files are inputs. Choose another."
+        )
     else:
         outputs = {}
-        for file in frames_in(source, leave_out=dest):
+        for file in frames_in(source):
             own = file.suffix.lower() if file.suffix.lower() in io.WRITERS else ".dng"
             outputs[file] = dest / file.relative_to(source).with_suffix(suffix or own)
     first_input: dict[str, Path] = {}

@@ -90,10 +90,10 @@ class Profile:
         them, as it may have changed them; a maker's NoiseProfile gives way.
         """
         own = {key: value for key in LEVELS if (value := getattr(frame, key)) is not None}
-        if frame.history and len(own) == len(LEVELS):
+        if frame.is_ours and len(own) == len(LEVELS):
             return own
         listed = {key: _tile(value, frame, self.name) for key, value in self.settings.items()}
-        listed |= self._at_iso(frame)
+        listed |= self.at_iso(frame)
         whites = [each["white_dn"] for each in (own, listed) if "white_dn" in each]
         if whites and max(whites) > 1.5 * min(whites):
             log.warning(
@@ -115,8 +115,8 @@ class Profile:
         settings.setdefault("max_gain_dn_per_e", highest)
         return Sensor(**settings, read_noise_by_gain=tuple(table))
 
-    def _at_iso(self, frame: Frame) -> dict[str, Any]:
-        """Between two rows of the table, each level is interpolated in ISO."""
+    def at_iso(self, frame: Frame) -> dict[str, Any]:
+        """The table's levels at the frame's ISO. Between two rows they are interpolated."""
         if not (isos := sorted(self.by_iso)):
             return {}
         if not (frame.iso and isos[0] <= frame.iso <= isos[-1]):

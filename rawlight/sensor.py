@@ -1,5 +1,6 @@
 """The sensor model: a file's numbers are `DN = gain * electrons + black + read noise`."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,8 +39,8 @@ class Sensor:
             )
         if not (1 <= self.white_dn <= MAX_WHITE_DN and float(self.white_dn).is_integer()):
             raise InputError(f"The white level is {self.white_dn:g}; expected whole DN to 65,535.")
-        if not (noise.min() >= 0 and np.isfinite(noise).all()):
-            raise InputError(f"The read noise is {noise.mean():g}; expected DN, from 0 up.")
+        if not (noise.min() >= 0 and noise.max() <= MAX_WHITE_DN):
+            raise InputError(f"The read noise is {noise.mean():g}; expected DN, such as 2.5.")
         if not (black.min() >= 0 and black.max() < self.white_dn):
             raise InputError(
                 f"The black level is {black.mean():g}; expected 0 or more, and less than the "
@@ -52,6 +53,13 @@ class Sensor:
     def read_noise_e(self) -> float:
         """The mean over colours."""
         return float(np.mean(self.read_noise_dn) / np.mean(self.gain_dn_per_e))
+
+    @property
+    def tile_columns(self) -> int:
+        """After how many columns the gain and the black level repeat."""
+        return math.lcm(
+            *(np.shape(np.atleast_2d(v))[1] for v in (self.gain_dn_per_e, self.black_dn))
+        )
 
     def adjusted_for(self, factor: float) -> "Sensor":
         """With the gain that a camera would choose in `factor` times the light: up to its highest.

@@ -1,6 +1,6 @@
 """What a calibration gives: for each ISO, the measured points and the sensor that fits them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rawlight.errors import InputError
-from rawlight.frame import Frame
+from rawlight.frame import Frame, filters_of
 from rawlight.paths import StrPath, new_file
 from rawlight.profile import Profile
 
@@ -99,6 +99,18 @@ class Calibration:
 def check_plot_suffix(path: Path) -> None:
     if path.suffix.lower() not in PLOT_SUFFIXES:
         raise InputError(f"{path}: a plot's name must end in {', '.join(PLOT_SUFFIXES)}.")
+
+
+def of_one_camera(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """`frames`, until one is from another camera than the first."""
+    first: dict[tuple[object, ...], str] = {}
+    for frame in frames:
+        first.setdefault((frame.camera, frame.cfa and filters_of(frame.cfa)), frame.source)
+        if len(first) > 1:
+            raise InputError(
+                f"{' and '.join(first.values())}: are from two cameras. Calibrate each alone."
+            )
+        yield frame
 
 
 def planes(frame: Frame) -> Iterator[tuple[str, tuple[slice, slice]]]:

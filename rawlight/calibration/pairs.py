@@ -12,14 +12,15 @@ from itertools import compress
 
 import numpy as np
 
-from rawlight.calibration.curve import Calibration, Curve, Floats, planes
+from rawlight.boxes import piles_up
+from rawlight.calibration.curve import Calibration, Curve, Floats, of_one_camera, planes
 from rawlight.errors import InputError
 from rawlight.frame import Frame
 
 log = logging.getLogger(__name__)
 
 LINEAR_UP_TO = 0.7  # of saturation, as the standard says
-_CLIPPED = 0.002  # the share of sites at one extreme value from which they are taken to be cut off
+_MAX_AT_ZERO = 0.02  # of a dark frame's sites
 _MAX_MISMATCH = 0.05  # between a pair's signals; lamps flicker by less
 
 
@@ -31,7 +32,8 @@ class _Point:
     means_dn: tuple[float, float]
     variance_dn2: float
     top_dn: int
-    piles_up: bool  # at that value, as only clipping makes it
+    is_clipped: bool  # at that value
+    is_cut: bool  # over so much of the frame that it is of no use
     share_at_zero: float
     white_dn: int | None
     names: str
@@ -60,7 +62,7 @@ def from_pairs(
 
 
 def _points(frames: Iterable[Frame]) -> dict[float | None, list[_Point]]:
-    points, remaining = defaultdict(list), iter(frames)
+    points, remaining = defaultdict(list), of_one_camera(frames)
     for first in remaining:
         if (second := next(remaining, None)) is None:
             raise InputError(f"{first.source}: has no partner. Give two frames of each exposure.")
@@ -74,23 +76,31 @@ def _points(frames: Iterable[Frame]) -> dict[float | None, list[_Point]]:
             a, b = (
                 np.concatenate([f.mosaic_dn[p].ravel() for p in places]) for f in (first, second)
             )
-            point = _Point(
-                name,
-                means_dn=(float(a.mean(dtype=np.float64)), float(b.mean(dtype=np.float64))),
-                variance_dn2=float(np.subtract(a, b, dtype=np.float32).var(dtype=np.float64)) / 2,
-                top_dn=int(a.max()),
-                piles_up=_piles_up(a),
-                share_at_zero=float((a == 0).mean()),
-                white_dn=first.white_dn,
-                names=names,
-            )
-            points[first.iso].append(point)
+            points[first.iso].append(_measure(name, a.astype("f4"), b.astype("f4"), first, names))
     return dict(points)
 
 
-def _piles_up(values: Floats) -> bool:
-    at_top, just_below = (int((values == values.max() - step).sum()) for step in (0, 1))
-    return at_top > max(_CLIPPED * values.size, 2 * just_below + 5)
+def _measure(name: str, a: Floats, b: Floats, first: Frame, names: str) -> _Point:
+    top, is_clipped = int(a.max()), piles_up(a)
+    # A lamp in the picture need not cost the rest. The sum is independent of the difference.
+    is_cut = is_clipped and (keep := a + b < 1.6 * top).mean() < 0.5
+    if is_clipped and not is_cut:
+        a, b = a[keep], b[keep]
+    total, difference = (each - each.mean(dtype=np.float64).astype("f4") for each in (a + b, a - b))
+    # Light that flickers between the two leaves some of the scene in their difference.
+    scene, shared = (float((total * each).mean(dtype=np.float64)) for each in (total, difference))
+    variance = float(difference.var(dtype=np.float64)) - (shared**2 / scene if scene else 0)
+    return _Point(
+        name,
+        means_dn=(float(a.mean(dtype=np.float64)), float(b.mean(dtype=np.float64))),
+        variance_dn2=max(variance, 0) / 2,
+        top_dn=top,
+        is_clipped=is_clipped,
+        is_cut=bool(is_cut),
+        share_at_zero=float((a == 0).mean()),
+        white_dn=first.white_dn,
+        names=names,
+    )
 
 
 def _fit(lit: list[_Point], dark: list[_Point], white_dn: int | None) -> Curve:
@@ -106,14 +116,16 @@ def _fit(lit: list[_Point], dark: list[_Point], white_dn: int | None) -> Curve:
                 f"{point.names}: are no pair, as their means are {point.means_dn[0]:.1f} and "
                 f"{point.means_dn[1]:.1f} DN. Give the two frames of each exposure together."
             )
-    if max(point.share_at_zero for point in dark) > 10 * _CLIPPED:
+    if max(point.share_at_zero for point in dark) > _MAX_AT_ZERO:
         log.warning("The dark frames are cut off at 0 DN, so the read noise comes out too low.")
 
     signals = np.array([point.mean_dn - black[point.filter] for point in lit])
     variances = np.array([point.variance_dn2 for point in lit])
     top = max(point.top_dn for point in lit)
-    is_cut = np.array([point.top_dn == top and point.piles_up for point in lit])
-    white_dn = white_dn or lit[0].white_dn or (top if is_cut.any() else None)
+    is_cut = np.array([point.is_cut for point in lit])
+    # Many cameras clip below the white level that their files state.
+    seen = top if any(point.is_clipped and point.top_dn == top for point in lit) else None
+    white_dn = min(filter(None, (white_dn or lit[0].white_dn, seen)), default=None)
     if white_dn and top > 1.1 * white_dn:
         raise InputError(f"The frames reach {top} DN, which is past the white level of {white_dn}.")
     # A full well flattens the noise, even below the white level.

@@ -8,12 +8,13 @@ pattern still count as noise, which makes the gain too high.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from rawlight.arrays import spread
-from rawlight.calibration.curve import Calibration, Curve, Floats, planes
+from rawlight.calibration.curve import Calibration, Curve, Floats, of_one_camera, planes
 from rawlight.errors import InputError
 from rawlight.frame import Frame, mean_by_filter
 
@@ -32,7 +33,7 @@ _ROUNDING_DN2 = 1 / 12
 def from_images(frames: Iterable[Frame]) -> Calibration:
     """Pooled over the frames of each ISO. They must state their black and white levels."""
     points, first = defaultdict(list), dict[float | None, Frame]()
-    for frame in frames:
+    for frame in of_one_camera(frames):
         points[frame.iso].append(noise_points(frame))
         first.setdefault(frame.iso, replace(frame, mosaic_dn=None))
     curves = {iso: _fit(np.concatenate(points[iso]), frame) for iso, frame in first.items()}
@@ -44,7 +45,7 @@ def from_images(frames: Iterable[Frame]) -> Calibration:
 def from_noise_profiles(frames: Iterable[Frame]) -> Calibration:
     """The mean over colours and over the frames of each ISO. The profile is the maker's word."""
     rows, last = defaultdict(list), dict[float | None, Frame]()
-    for frame in frames:
+    for frame in of_one_camera(frames):
         if frame.gain_dn_per_e is None or frame.read_noise_dn is None:
             raise InputError(f"{frame.source}: has no NoiseProfile. Use another --method.")
         rows[frame.iso].append([np.mean(frame.gain_dn_per_e), np.mean(frame.read_noise_dn)])
@@ -60,16 +61,19 @@ def from_noise_profiles(frames: Iterable[Frame]) -> Calibration:
     return Calibration(curves, "measured")
 
 
-def rough_read_noise_dn(frame: Frame, gain_dn_per_e: float) -> float:
-    """The fitted line's at no signal. For a frame too even to fit, what shot noise leaves over."""
+def rough_read_noise_dn(frame: Frame, gain_dn_per_e: float) -> float | None:
+    """The fitted line's at no signal, or else what the shot noise of that gain leaves over.
+
+    None if neither is above the noise of rounding, as in a frame with nothing dark in it.
+    """
     if not len(points := noise_points(frame)):
-        raise InputError(f"{frame.source}: its read noise is unknown. Give --read-noise DN.")
-    try:
-        return _fit(points, frame).read_noise_dn
-    except InputError:
-        signals, variances = points.T
-        excess = float(np.median(variances - gain_dn_per_e * signals.clip(min=0)))
-        return max(excess, _ROUNDING_DN2) ** 0.5
+        return None
+    with suppress(InputError):
+        if (fitted := _fit(points, frame).read_noise_dn) > _ROUNDING_DN2**0.5:
+            return fitted
+    signals, variances = points[:3].T
+    excess = float(np.median(variances - gain_dn_per_e * signals.clip(min=0)))
+    return excess**0.5 if excess > _ROUNDING_DN2 else None
 
 
 def noise_points(frame: Frame) -> Floats:

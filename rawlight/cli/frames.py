@@ -80,6 +80,10 @@ def darken(
         frame = camera.read(file)
         darker, figures = darkening.apply(frame.upright() if upright else frame, camera)
         io.write(darker, outputs[file], overwrite)
+        if not figures.pop("keeps_sensor") and outputs[file].suffix.lower() == ".npy":
+            log.warning(
+                "%s: a .npy cannot record its new gain and levels. Note them.", outputs[file]
+            )
         _warn(file, figures)
         return dict(file=str(outputs[file])) | figures
 
@@ -90,7 +94,7 @@ def darken(
     for file in track(list(outputs), "Darkening"):
         try:
             done.append(darken_file(file))
-        except InputError as error:  # one bad file must not cost the rest of a long job
+        except (InputError, OSError) as error:  # one bad file must not cost the rest of a long job
             log.error("%s", error)
             failed.append(dict(file=str(file), error=str(error)))
     show(

@@ -18,7 +18,7 @@ MaxGain = Annotated[
     float | None, Option(metavar="DN_PER_E", help="For an adjusted gain.", rich_help_panel=_PANEL)
 ]
 ReadNoise = Annotated[float | None, Option(metavar="DN", rich_help_panel=_PANEL)]
-Black = Annotated[float | None, Option(metavar="DN", rich_help_panel=_PANEL)]
+Black = Annotated[float | None, Option(metavar="DN", min=0, rich_help_panel=_PANEL)]
 White = Annotated[int | None, Option(metavar="DN", min=1, max=65535, rich_help_panel=_PANEL)]
 Iso = Annotated[int | None, Option(min=1, help="If the file has none.", rich_help_panel=_PANEL)]
 Cfa = Annotated[

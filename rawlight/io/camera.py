@@ -17,13 +17,12 @@ from rawlight.io.notes import check_size
 from rawlight.sensor import as_level
 
 _PERIODS = (1, 2, 4, 6, 8, 16)  # of the patterns that LibRaw knows
-_CUT_SHORT = "is cut short or damaged. Copy it from the camera again."
 
 
 def read_camera(path: Path) -> Frame:
     tags = dng.read_tags(path)
     if tags.end_of_data > path.stat().st_size:  # LibRaw would fill in the rest for some formats
-        raise InputError(f"{path}: {_CUT_SHORT}")
+        raise InputError(f"{path}: is cut short. Copy it from the camera again.")
     try:
         with rawpy.imread(str(path)) as raw:
             check_size((raw.sizes.raw_height, raw.sizes.raw_width), path)
@@ -35,8 +34,11 @@ def read_camera(path: Path) -> Frame:
             f"{path}: is cut short, or is no RAW file that LibRaw knows. For a very new camera, "
             "convert it to DNG first."
         ) from None
-    except (rawpy.LibRawError, NotImplementedError) as error:
-        raise InputError(f"{path}: {_CUT_SHORT} ({type(error).__name__})") from None
+    except (rawpy.LibRawError, NotImplementedError, LookupError, ValueError) as error:
+        raise InputError(
+            f"{path}: is cut short, damaged, or stored in a way that LibRaw cannot read ({error}). "
+            "Copy it again, or convert it to an uncompressed DNG."
+        ) from None
 
 
 def _frame(raw: Any, planes: str | None, path: Path) -> Frame:

@@ -11,6 +11,7 @@ import numpy as np
 import tifffile
 from numpy.typing import ArrayLike, NDArray
 
+from rawlight.arrays import spread
 from rawlight.colour import FILTERS, Colour
 from rawlight.errors import InputError
 from rawlight.frame import Frame, by_filter, filters_of, mean_by_filter
@@ -21,6 +22,7 @@ from rawlight.sensor import as_level
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 DESCRIPTION, MAKE, MODEL, ORIENTATION, EXIF, ISO = 270, 271, 272, 274, 34665, 34855
+SAMPLE_FORMAT, _FLOAT = 339, 3
 CFA_REPEAT, CFA_PATTERN, CFA_PLANE_COLOR = 33421, 33422, 50710
 VERSION, BACKWARD_VERSION, CAMERA_MODEL = 50706, 50707, 50708
 BLACK_REPEAT, BLACK, BLACK_DELTA_H, BLACK_DELTA_V, WHITE = 50713, 50714, 50715, 50716, 50717
@@ -40,7 +42,7 @@ _COLOUR_TAGS = (
     50982,
 )
 _WANTED = {*_COLOUR_TAGS, DESCRIPTION, MODEL, EXIF, ISO, CFA_PLANE_COLOR, VERSION, CAMERA_MODEL}
-_WANTED |= {CROP_ORIGIN, CROP_SIZE}
+_WANTED |= {CROP_ORIGIN, CROP_SIZE, CFA_REPEAT, CFA_PATTERN, SAMPLE_FORMAT}
 _WANTED |= {BLACK_REPEAT, BLACK, BLACK_DELTA_H, BLACK_DELTA_V, ACTIVE_AREA, NOISE_PROFILE}
 _CFA, _LINEAR_RAW, _D65 = 32803, 34892, 21
 _MIN_SIDE = 22  # LibRaw opens nothing smaller
@@ -53,6 +55,10 @@ class Tag:
     kind: int  # TIFF's type
     count: int
     value: Any
+
+    def for_tifffile(self) -> Any:
+        value = self.value.encode() if isinstance(self.value, str) else self.value  # DNG has UTF-8
+        return self.code, self.kind, self.count, value, True
 
     def numbers(self) -> NDArray[np.float64]:
         values = np.ravel(list(self.value) if isinstance(self.value, bytes) else self.value)
@@ -83,6 +89,11 @@ class Tags:
         frame = replace(frame, iso=frame.iso or float(iso[0]) or None, camera=next(names, None))
         if VERSION not in tags:
             return frame
+        if SAMPLE_FORMAT in tags and _FLOAT in tags[SAMPLE_FORMAT].numbers():
+            raise InputError(
+                f"{self.path}: holds floating-point numbers, as a merged or denoised frame does, "
+                "and not the sensor's own. Give one of the camera's original files."
+            )
         own_colour = tuple(tags[code] for code in _COLOUR_TAGS if code in tags)
         frame = replace(frame, colour_tags=own_colour if COLOR_MATRIX in tags else ())
         # LibRaw may move the visible area's corner in from the active area's, where tags start.
@@ -91,10 +102,27 @@ class Tags:
         frame = self._with_noise(
             self._with_black(self._with_crop(frame, down, across), down, across)
         )
+        self._check_pattern(frame, down, across)
         noted = as_described(
             frame, tags[DESCRIPTION].value if DESCRIPTION in tags else "", self.path
         )
-        return replace(frame, history=noted.history, colour=noted.colour)
+        # The tags win where another program may have edited them. They hold the noise less well.
+        keys = ("is_ours", "history", "colour", "gain_dn_per_e", "read_noise_dn")
+        return replace(frame, **{key: getattr(noted, key) for key in keys})
+
+    def _check_pattern(self, frame: Frame, down: int, across: int) -> None:
+        """LibRaw gives a wrong pattern for one that it cannot hold, such as quad Bayer."""
+        if not (frame.cfa and {CFA_REPEAT, CFA_PATTERN} <= (tags := self.by_code).keys()):
+            return
+        codes = tags[CFA_PATTERN].numbers().reshape(tags[CFA_REPEAT].numbers().astype(int))
+        stated = as_level(np.roll(codes, (-down, -across), (0, 1)))
+        found = [[FILTERS.index(name) for name in row] for row in frame.cfa]
+        corner = np.zeros(np.lcm(codes.shape, np.shape(found)))
+        if np.any(spread(stated, corner) != spread(found, corner)):
+            raise InputError(
+                f"{self.path}: LibRaw cannot read its colour pattern of {codes.shape}. Save the "
+                "mosaic as a 16-bit TIFF or a .npy, and give --cfa."
+            )
 
     def _with_crop(self, frame: Frame, down: int, across: int) -> Frame:
         """LibRaw moves an odd origin, which would shift every box by a site."""
@@ -143,7 +171,8 @@ class Tags:
         )
         span = _span_dn(frame)
         gain, noise = as_level(np.multiply(slope, span)), as_level(np.sqrt(offset) * span)
-        return replace(frame, gain_dn_per_e=gain, read_noise_dn=noise)
+        # Some makers give 0 or less, which says nothing of the read noise.
+        return replace(frame, gain_dn_per_e=gain, read_noise_dn=noise if np.any(noise) else None)
 
 
 def read_tags(path: Path) -> Tags:
@@ -183,7 +212,7 @@ def write_dng(frame: Frame, path: Path) -> None:
         description=describe(frame),
         software="rawlight",
         metadata=None,
-        extratags=[(tag.code, tag.kind, tag.count, tag.value, True) for tag in _tags(frame)],
+        extratags=[tag.for_tifffile() for tag in _tags(frame)],
     )
     if not frame.cfa:  # monochrome is linear with one sample, which tifffile refuses to write
         with tifffile.TiffFile(path, mode="r+") as file:
@@ -194,7 +223,7 @@ def _tags(frame: Frame) -> Iterator[Tag]:
     yield _whole(VERSION, "BYTE", [1, 4, 0, 0])
     yield _whole(BACKWARD_VERSION, "BYTE", [1, 1, 0, 0])
     # Not the camera's own make, for which readers would apply its quirks a second time.
-    camera = (frame.camera or "unknown").encode("ascii", "replace").decode()
+    camera = frame.camera or "unknown"
     for code, text in ((MAKE, "rawlight"), (MODEL, camera), (CAMERA_MODEL, camera)):
         yield Tag(code, tifffile.DATATYPE.ASCII, 0, text)
     yield _whole(ORIENTATION, "SHORT", [frame.orientation])

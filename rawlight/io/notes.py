@@ -25,7 +25,7 @@ def describe(frame: Frame) -> str:
     note = {_KEY: FORMAT_VERSION} | {key: getattr(frame, key) for key in keys}
     if colour := frame.colour:
         note["colour"] = [colour.filters, colour.camera_from_xyz.tolist(), colour.neutral.tolist()]
-    return json.dumps(note)
+    return json.dumps(note, default=lambda value: value.tolist())  # NumPy's numbers
 
 
 def as_described(frame: Frame, description: object, place: object) -> Frame:
@@ -44,7 +44,7 @@ def as_described(frame: Frame, description: object, place: object) -> Frame:
         fields |= {key: note[key] and tuple(note[key]) for key in ("cfa", "crop_xywh")}
         if colour := note.get("colour"):
             fields["colour"] = Colour(colour[0], np.array(colour[1]), np.array(colour[2]))
-        return replace(frame, **fields, history=tuple(note["history"]))
+        return replace(frame, **fields, is_ours=True, history=tuple(note["history"]))
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"{place}: rawlight's description in it is damaged ({error}).") from None
 
@@ -58,5 +58,6 @@ def as_uint16(frame: Frame) -> NDArray[np.uint16]:
     mosaic = frame.mosaic_dn.cpu().numpy() if is_tensor(frame.mosaic_dn) else frame.mosaic_dn
     if mosaic.ndim != 2 or not (mosaic.min() >= 0 and mosaic.max() <= MAX_WHITE_DN):
         raise InputError(f"{frame.source}: only one mosaic of 0 to 65,535 DN can be written.")
-    whole = np.rint(mosaic) if mosaic.dtype.kind == "f" else mosaic
-    return np.ascontiguousarray(whole, dtype=np.uint16)
+    if mosaic.dtype.kind == "f":
+        return np.rint(mosaic, out=np.empty(mosaic.shape, np.uint16), casting="unsafe")
+    return np.ascontiguousarray(mosaic, dtype=np.uint16)

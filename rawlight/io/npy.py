@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rawlight.arrays import Array
 from rawlight.errors import InputError
@@ -32,10 +33,10 @@ def read_npy(path: Path) -> Frame:
             f"{path}: its values run from {low:g} to {high:g}. Expected the sensor's own numbers "
             "(DN): not normalised, and with the black level left in."
         )
-    values = np.array(stored, dtype=np.float32 if is_float else np.uint16)
+    dtype = np.float32 if is_float else np.uint16
     if not packed:
-        return Frame(values)
-    return Frame(unpack(np.moveaxis(values, packed[0], 0)), RGGB, packed_axis=packed[0])
+        return Frame(np.array(stored, dtype=dtype))
+    return Frame(unpack(np.moveaxis(stored, packed[0], 0), dtype), RGGB, packed_axis=packed[0])
 
 
 def write_npy(frame: Frame, path: Path) -> None:
@@ -45,18 +46,14 @@ def write_npy(frame: Frame, path: Path) -> None:
     if frame.packed_axis is not None:
         if frame.cfa != RGGB or values.shape[0] % 2 or values.shape[1] % 2:
             raise InputError(f"{frame.source}: only an RGGB mosaic of even size can be packed.")
-        values = np.moveaxis(pack(values), 0, frame.packed_axis)
+        planes = [values[row::2, column::2] for row, column in PLANE_SITES]
+        values = np.stack(planes, frame.packed_axis)
     with path.open("wb") as file:
         np.save(file, np.ascontiguousarray(values))
 
 
-def pack(mosaic: Array) -> Array:
-    """(4, rows / 2, columns / 2), in the order of PLANE_SITES."""
-    return np.stack([mosaic[row::2, column::2] for row, column in PLANE_SITES])
-
-
-def unpack(planes: Array) -> Array:
-    mosaic = np.empty((2 * planes.shape[1], 2 * planes.shape[2]), planes.dtype)
+def unpack(planes: Array, dtype: DTypeLike) -> Array:
+    mosaic = np.empty((2 * planes.shape[1], 2 * planes.shape[2]), dtype)
     for plane, (row, column) in zip(planes, PLANE_SITES, strict=True):
         mosaic[row::2, column::2] = plane
     return mosaic

@@ -13,7 +13,8 @@ from PIL.PngImagePlugin import PngInfo
 from PIL.TiffImagePlugin import IMAGEDESCRIPTION
 
 from rawlight.errors import InputError
-from rawlight.frame import Frame
+from rawlight.frame import TURNS, Frame
+from rawlight.io.dng import ORIENTATION
 from rawlight.io.notes import as_described, as_uint16, check_size, describe
 from rawlight.paths import check_exists
 
@@ -29,12 +30,18 @@ def read_picture(path: Path) -> Frame:
             raise InputError(f"{path}: is not 16-bit monochrome, so it {IS_A_PHOTO}")
         if getattr(picture, "n_frames", 1) > 1:
             raise InputError(f"{path}: holds several frames. Save each in a file of its own.")
+        tags = dict(getattr(picture, "tag_v2", {}))
         values = np.asarray(picture)
-        if values.min() < 0 or values.max() >= 2**16:
-            raise InputError(f"{path}: its values do not fit 16 bits.")
-        tags = getattr(picture, "tag_v2", {})
-        description = picture.info.get("Description") or tags.get(IMAGEDESCRIPTION)
-        return as_described(Frame(values.astype(np.uint16)), description, path)
+    if values.min() < 0 or values.max() >= 2**16:
+        raise InputError(f"{path}: its values do not fit 16 bits.")
+    # Pillow turns a TIFF as it loads it, but a pattern is told from the first site that is stored.
+    orientation = tags[ORIENTATION] if tags.get(ORIENTATION) in TURNS else 1
+    flip_rows, flip_columns, transpose = TURNS[orientation]
+    values = (values.T if transpose else values)[
+        :: -1 if flip_rows else 1, :: -1 if flip_columns else 1
+    ]
+    frame = Frame(np.ascontiguousarray(values, dtype=np.uint16), orientation=orientation)
+    return as_described(frame, picture.info.get("Description") or tags.get(IMAGEDESCRIPTION), path)
 
 
 def write_png(frame: Frame, path: Path) -> None:
@@ -64,9 +71,12 @@ def _opened(path: Path) -> Iterator[PIL.Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of large sizes, which `check_size` judges
-            with PIL.Image.open(path) as picture:
+            # From a stream: given a name, Pillow maps a TIFF on its side with the wrong width.
+            with path.open("rb") as file, PIL.Image.open(file) as picture:
                 check_size(picture.size[::-1], path)
                 yield picture
+    except PIL.UnidentifiedImageError:
+        raise InputError(f"{path}: is cut short, or is no image that Pillow knows.") from None
     except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
         raise InputError(
             f"{path}: is cut short, or cannot be read as an image ({error})."

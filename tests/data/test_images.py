@@ -3,6 +3,7 @@ import struct
 import numpy as np
 import PIL.Image
 import pytest
+import tifffile
 
 from tests.builders import coco, photo, release, write
 from widerperson import InputError, read_annotations
@@ -77,3 +78,9 @@ def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_PIXELS", 1000)
     with pytest.raises(InputError, match="limit of 1,000 pixels"):
         read_rgb(photo(tmp_path / "large.jpg"))
+
+
+def test_a_grey_tiff_on_its_side_is_turned_and_not_scrambled(tmp_path):
+    grey = np.arange(24, dtype=np.uint8).reshape(4, 6)
+    tifffile.imwrite(tmp_path / "a.tif", grey, extratags=[(274, "H", 1, 6, True)])
+    assert read_rgb(tmp_path / "a.tif")[..., 0].tolist() == np.rot90(grey, -1).tolist()

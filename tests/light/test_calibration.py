@@ -47,6 +47,23 @@ def test_neither_the_pattern_nor_saturation_bends_the_fit(full_well):
     assert (curve.gain_dn_per_e, curve.read_noise_dn) == pytest.approx((0.5, 3), rel=0.015)
 
 
+def test_neither_flicker_nor_a_lamp_in_the_picture_does():
+    rng, scene = np.random.default_rng(0), np.linspace(500, 15_000, SHAPE[1]) * np.ones(SHAPE)
+    scene[:5] = 99_000
+    clipping_early = replace(CAMERA, white_dn=15_300)
+    lit = [
+        Frame(expose(scene * flicker, rng, clipping_early), white_dn=16383) for flicker in (1, 1.02)
+    ]
+    curve = from_pairs(lit, pairs(0)).by_iso[None]
+    assert (curve.gain_dn_per_e, curve.white_dn) == (pytest.approx(0.5, rel=0.025), 15_300)
+
+
+def test_two_cameras_are_not_pooled():
+    frames = [replace(pairs(9)[0], black_dn=512, white_dn=16383, camera=name) for name in "ab"]
+    with pytest.raises(InputError, match="two cameras"):
+        from_images(frames)
+
+
 def test_pairs_at_a_few_dn_of_noise_are_not_taken_for_saturated():
     quiet = replace(CAMERA, gain_dn_per_e=0.05, read_noise_dn=0.6)
     rng = np.random.default_rng(0)
@@ -159,7 +176,7 @@ class TestSensorFiles:
     def test_who_wins(self):
         generic, frame = Profile.read("generic"), Frame(None, None, 100, 4000, 9, 9)
         assert generic.sensor_for(frame) == Sensor(0.4, 1.4, 100, 4000, 25.6)
-        assert generic.sensor_for(replace(frame, history=("darkened",))).gain_dn_per_e == 9
+        assert generic.sensor_for(replace(frame, is_ours=True)).gain_dn_per_e == 9
         assert generic.sensor_for(frame, black_dn=7, gain_dn_per_e=None).black_dn == 7
 
     @pytest.mark.parametrize(

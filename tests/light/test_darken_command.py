@@ -64,8 +64,28 @@ def test_a_folder_keeps_its_tree_and_goes_on_past_a_bad_file(cli, mosaic, tmp_pa
     )
     assert "Darkening 3/3" in done.err
     assert "skipped 1 other files (.JPG)" in done.err
-    assert "--overwrite" in cli(*command).err
-    assert len(json.loads(cli(*command, "--overwrite").out)["files"]) == 2
+    assert "its files are inputs" in cli(*command, "--overwrite").err
+
+
+def test_a_frame_recorded_in_python_keeps_its_gain_against_a_sensor_file(mosaic, tmp_path):
+    frame = rawlight.read(dng(tmp_path / "a.dng", mosaic, iso=100))
+    target = rawlight.Sensor(16, 0, 512, 16383)
+    rawlight.write(frame.recorded(mosaic, target), tmp_path / "b.dng")
+    sensor = rawlight.Profile.read("generic").sensor_for(rawlight.read(tmp_path / "b.dng"))
+    assert (sensor.gain_dn_per_e, sensor.read_noise_dn) == (16, 0)
+
+
+def test_clipping_under_the_stated_white_counts_and_the_files_iso_wins(cli, mosaic, tmp_path):
+    mosaic[:10] = 15_300
+    source = dng(tmp_path / "a.dng", mosaic, iso=800)
+    done = cli("darken", source, tmp_path / "b.dng", "--factor", 0.1, *STATED, "--iso", 100)
+    assert "10.0% of the sites were saturated" in done.err
+    assert rawlight.read(tmp_path / "b.dng").iso == 800
+
+
+def test_a_read_noise_that_cannot_be_estimated_is_said_to_be_lacking(cli, mosaic, tmp_path):
+    source = dng(tmp_path / "a.dng", mosaic[:30, :30], noise=(1e-4, -1e-9))
+    assert "only shot noise" in cli("darken", source, tmp_path / "b.dng", "--factor", 0.1).err
 
 
 @pytest.mark.parametrize(

@@ -64,16 +64,16 @@ def test_twice_is_like_once_by_the_product_even_with_one_seed():
 
 @either_kind
 def test_a_seed_decides_the_noise_whatever_the_threads(kind, monkeypatch):
-    def noise(threads, seed=1, electrons=100):
+    def noise(threads, seed=1, electrons=100, factor=0.001):
         monkeypatch.setattr("os.cpu_count", lambda: threads)
         before = torch.get_num_threads()
         torch.set_num_threads(threads)
-        dark = darken(kind(source(electrons)), SENSOR, 0.001, seed=seed)
+        dark = darken(kind(source(electrons)), SENSOR, factor, seed=seed)
         torch.set_num_threads(before)
         return np.asarray(dark).ravel()
 
     assert (noise(1) == noise(4)).all()
-    for other in (noise(1, seed=2), noise(1, electrons=101)):
+    for other in (noise(1, seed=2), noise(1, electrons=101), noise(1, factor=0.0011)):
         assert abs(np.corrcoef(noise(1), other)[0, 1]) < 0.01
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import PIL.Image
@@ -35,6 +36,16 @@ def test_developing_undoes_unprocessing_at_any_exposure(stripes, kind, cfa):
         )
         assert type(rgb) is type(kind(stripes))
         np.testing.assert_allclose(middles(rgb), COLOURS, atol=0.5)
+
+
+@pytest.mark.parametrize("cfa", [("GB", "RG"), X_TRANS])
+def test_the_bands_of_an_array_join_without_a_seam(cfa):
+    mosaic = np.random.default_rng(0).integers(4000, size=(535, 14))
+    frame = rawlight.Frame(mosaic, cfa, [[1, 2], [3, 4]], 4095)
+    whole = develop(replace(frame, mosaic_dn=torch.from_numpy(mosaic)))
+    np.testing.assert_allclose(develop(frame), whole, atol=0.01)
+    with pytest.raises(rawlight.InputError, match="less than the white"):
+        develop(replace(frame, black_dn=5000))
 
 
 def test_libraw_sees_the_same_colours_in_the_dng(stripes, tmp_path):

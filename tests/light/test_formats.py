@@ -15,6 +15,7 @@ from tests.light.cameras import X_TRANS, dng, png, tiled
 
 SHAPE = (48, 72)
 BAYER = [("RG", "GB"), ("GR", "BG"), ("GB", "RG"), ("BG", "GR")]
+QUAD = ("RRGG", "RRGG", "GGBB", "GGBB")
 UNEQUAL = ((500, 510), (520, 530))
 
 
@@ -168,13 +169,22 @@ def test_a_written_file_remembers_everything(mosaic, tmp_path, suffix):
     frame = rawlight.read(
         dng(tmp_path / "a.dng", mosaic, BAYER[3], UNEQUAL, orientation=6, iso=200)
     )
-    frame = replace(frame, history=("made up",))
+    frame = replace(frame, history=("made up",), camera="Café")
     rawlight.write(frame, tmp_path / f"b.{suffix}")
     again = rawlight.read(tmp_path / f"b.{suffix}")
     assert (again.mosaic_dn == mosaic).all()
     for key in ("cfa", "black_dn", "white_dn", "iso", "orientation", "camera", "history"):
         assert getattr(again, key) == getattr(frame, key), key
     np.testing.assert_allclose(rawlight.develop(again), rawlight.develop(frame), atol=0.1)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_turned_tiff_is_read_as_it_is_stored(mosaic, tmp_path, orientation, compression):
+    tags = [(274, "H", 1, orientation, True)]
+    tifffile.imwrite(tmp_path / "a.tif", mosaic, extratags=tags, compression=compression)
+    frame = rawlight.read(tmp_path / "a.tif")
+    assert (frame.mosaic_dn.tolist(), frame.orientation) == (mosaic.tolist(), orientation)
 
 
 def test_other_programs_pictures(mosaic, tmp_path):
@@ -204,6 +214,8 @@ def test_packed_planes_keep_their_layout(cli, tmp_path, axis):
         ("a.png", photo, "not 16-bit monochrome"),
         ("a.nef", lambda path: write(path, bytes(5000)), "no RAW file"),
         ("a.dng", lambda path: write(path, b""), "cut short"),
+        ("a.dng", lambda path: dng(path, np.ones(SHAPE, "f4")), "floating-point"),
+        ("a.dng", lambda path: dng(path, np.ones(SHAPE, "u2"), QUAD), "cannot read its colour"),
         ("a.png", lambda path: write(path, b"\x89PNG"), "cut short"),
         ("a.npy", lambda path: np.save(path, np.full((4, 3, 3), 0.5)), "not normalised"),
         ("a.npy", lambda path: np.save(path, np.full((3, 3), np.nan)), "from nan"),

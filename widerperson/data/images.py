@@ -117,8 +117,9 @@ def _turn(picture: PIL.Image.Image) -> Transpose | None:
 def _opened(path: Path) -> Iterator[PIL.Image.Image]:
     too_large = InputError(f"{path}: the image is past the limit of {limits.MAX_PIXELS:,} pixels.")
     try:
-        content = io.BytesIO(seq.read_frame(path)) if seq.is_frame(path) else path
-        with PIL.Image.open(content) as picture:
+        # From a stream: given a name, Pillow maps a grey TIFF on its side with the wrong width.
+        stream = io.BytesIO(seq.read_frame(path)) if seq.is_frame(path) else path.open("rb")
+        with stream, PIL.Image.open(stream) as picture:
             if picture.width * picture.height > limits.MAX_PIXELS:
                 raise too_large
             yield picture
@@ -126,5 +127,7 @@ def _opened(path: Path) -> Iterator[PIL.Image.Image]:
         raise InputError(f"{path}: no such image.") from None
     except PIL.Image.DecompressionBombError:
         raise too_large from None
+    except PIL.UnidentifiedImageError:
+        raise InputError(f"{path}: cannot be read as an image (its format is unknown).") from None
     except (OSError, SyntaxError, ValueError) as error:  # Pillow's decoders raise all three
         raise InputError(f"{path}: cannot be read as an image ({error}).") from None
