@@ -15,7 +15,7 @@ from rawlight.colour import FILTERS
 from rawlight.errors import InputError
 from rawlight.frame import Frame, by_filter
 from rawlight.paths import StrPath, new_file, read_limited
-from rawlight.sensor import Sensor
+from rawlight.sensor import Sensor, as_level
 
 log = logging.getLogger(__name__)
 
@@ -106,11 +106,15 @@ class Profile:
         """`known_of(frame)`, under any of Sensor's settings that are `stated` and not None."""
         settings = self.known_of(frame)
         settings.update({key: value for key, value in stated.items() if value is not None})
-        for key in LEVELS[:1] + LEVELS[:0:-1]:
+        for key, advice in _HOW_TO_GET.items():
             if key not in settings:
-                raise InputError(f"{frame.source}: {_HOW_TO_GET[key]}")
+                raise InputError(f"{frame.source}: {advice}")
         rows = [{**self.settings, **row} for row in self.by_iso.values()]
-        table = [(_mean(r[LEVELS[0]]), _mean(r[LEVELS[1]])) for r in rows if {*LEVELS[:2]} <= {*r}]
+        table = [
+            (_mean(row["gain_dn_per_e"]), _mean(row["read_noise_dn"]))
+            for row in rows
+            if "gain_dn_per_e" in row and "read_noise_dn" in row
+        ]
         highest = self.max_gain_dn_per_e or (max(table)[0] if len(table) > 1 else None)
         settings.setdefault("max_gain_dn_per_e", highest)
         return Sensor(**settings, read_noise_by_gain=tuple(table))
@@ -128,15 +132,14 @@ class Profile:
             )
         low, high = max(i for i in isos if i <= frame.iso), min(i for i in isos if i >= frame.iso)
         share = (frame.iso - low) / (high - low) if high > low else 0
-        levels = {}
+        levels: dict[str, Any] = {}
         for key in self.by_iso[low].keys() & self.by_iso[high].keys():
             first, second = (
                 np.asarray(_tile(self.by_iso[i][key], frame, self.name)) for i in (low, high)
             )
-            levels[key] = first + share * (second - first)
-        return levels | (
-            {"white_dn": round(float(levels["white_dn"]))} if "white_dn" in levels else {}
-        )
+            level = first + share * (second - first)
+            levels[key] = round(float(level)) if key == "white_dn" else as_level(level)
+        return levels
 
 
 def _tile(value: Any, frame: Frame, name: str) -> Any:

@@ -13,8 +13,8 @@ from rawlight.calibration.curve import check_plot_suffix
 from rawlight.cli import options
 from rawlight.cli.output import show, track
 from rawlight.errors import InputError
+from rawlight.folders import frames_in
 from rawlight.frame import Frame
-from rawlight.jobs import frames_in
 from rawlight.paths import check_free
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import PIL.Image
 import typer
 from typer import Argument, Option
 
-from rawlight import developing, io, jobs
+from rawlight import developing, folders, io, jobs
 from rawlight.boxes import mean_electrons, saturated_share
 from rawlight.cli import options
 from rawlight.cli.output import show, track
@@ -72,7 +72,7 @@ def darken(
     darkening = jobs.Darkening(factor, electrons, gain_mode, target_iso, variant, seed)
     stated = dict(gain_dn_per_e=gain, read_noise_dn=read_noise, black_dn=black, white_dn=white)
     camera = options.camera(sensor, iso, cfa, max_gain_dn_per_e=max_gain, **stated)
-    outputs = jobs.destinations(
+    outputs = folders.destinations(
         source, dest, suffix and f".{suffix.lower().lstrip('.')}", overwrite
     )
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rawlight.errors import InputError
 from rawlight.frame import Frame
-from rawlight.io import camera, dng, npy, pictures
+from rawlight.io import camera, dng_writing, npy, pictures, tags
 from rawlight.paths import StrPath, check_exists, check_free, new_file
 
 WRITERS = {
-    ".dng": dng.write_dng,
+    ".dng": dng_writing.write_dng,
     ".npy": npy.write_npy,
     ".png": pictures.write_png,
     ".tif": pictures.write_tiff,
@@ -27,7 +27,7 @@ def read(path: StrPath) -> Frame:
         raise InputError(f"{file}: {pictures.IS_A_PHOTO}")
     if suffix == ".npy":
         frame = npy.read_npy(file)
-    elif suffix == ".png" or (suffix in (".tif", ".tiff") and not dng.read_tags(file).is_raw):
+    elif suffix == ".png" or (suffix in (".tif", ".tiff") and not tags.read_tags(file).is_raw):
         frame = pictures.read_picture(file)
     else:
         frame = camera.read_camera(file)

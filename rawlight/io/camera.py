@@ -11,24 +11,26 @@ from numpy.typing import NDArray
 
 from rawlight.colour import Colour
 from rawlight.errors import InputError
-from rawlight.frame import TURNS, Frame, Pattern
-from rawlight.io import dng
+from rawlight.frame import TURNS, Frame
+from rawlight.io.dng_reading import Dng
 from rawlight.io.notes import check_size
+from rawlight.io.tags import Code, Tags, read_tags
 from rawlight.sensor import as_level
 
 _PERIODS = (1, 2, 4, 6, 8, 16)  # of the patterns that LibRaw knows
 
 
 def read_camera(path: Path) -> Frame:
-    tags = dng.read_tags(path)
+    tags = read_tags(path)
     if tags.end_of_data > path.stat().st_size:  # LibRaw would fill in the rest for some formats
         raise InputError(f"{path}: is cut short. Copy it from the camera again.")
     try:
         with rawpy.imread(str(path)) as raw:
             check_size((raw.sizes.raw_height, raw.sizes.raw_width), path)
-            return tags.added_to(
-                _frame(raw, tags.planes, path), (raw.sizes.top_margin, raw.sizes.left_margin)
-            )
+            margins = (raw.sizes.top_margin, raw.sizes.left_margin)
+            dng = Dng(path, tags, margins) if Code.DNG_VERSION in tags and tags.is_raw else None
+            frame = _with_names(_frame(raw, dng, path), tags)
+        return dng.completed(frame) if dng else frame
     except rawpy.LibRawFileUnsupportedError:
         raise InputError(
             f"{path}: is cut short, or is no RAW file that LibRaw knows. For a very new camera, "
@@ -41,7 +43,16 @@ def read_camera(path: Path) -> Frame:
         ) from None
 
 
-def _frame(raw: Any, planes: str | None, path: Path) -> Frame:
+def _with_names(frame: Frame, tags: Tags) -> Frame:
+    """LibRaw misses an ISO in the first directory, and rawpy gives no camera."""
+    exif = tags.value(Code.EXIF)
+    in_exif = np.ravel(exif.get("ISOSpeedRatings", 0) if isinstance(exif, dict) else 0)
+    iso = frame.iso or float(tags.numbers(Code.ISO, *in_exif)[0]) or None
+    name = tags.value(Code.CAMERA_MODEL) or tags.value(Code.MODEL)
+    return replace(frame, iso=iso, camera=str(name).strip() if name else None)
+
+
+def _frame(raw: Any, dng: Dng | None, path: Path) -> Frame:
     if raw.raw_type != rawpy.RawType.Flat:
         raise InputError(
             f"{path}: has every colour at each pixel, as a linear DNG does, so its noise is no "
@@ -61,12 +72,11 @@ def _frame(raw: Any, planes: str | None, path: Path) -> Frame:
     if raw.num_colors == 1:
         return frame
     channels = _tile(raw.raw_colors_visible, path)
-    # LibRaw names a DNG's planes by their number alone. A fourth of three is the second green.
-    letters = planes + planes[1:2] if planes else raw.color_desc.decode()
-    letters = letters[:4].replace("E", "C")  # DNG has no emerald, which is near cyan
+    named = raw.color_desc.decode().replace("E", "C")  # DNG has no emerald, which is near cyan
+    letters = dng.letters(channels) if dng else {int(c): named[c] for c in np.unique(channels)}
     cfa = tuple("".join(letters[channel] for channel in row) for row in channels)
     black = as_level(np.array(raw.black_level_per_channel)[channels])  # by colour, not by position
-    return replace(frame, cfa=cfa, black_dn=black, colour=_colour(raw, letters, cfa))
+    return replace(frame, cfa=cfa, black_dn=black, colour=_colour(raw, letters))
 
 
 def _tile(channels: NDArray[np.uint8], path: Path) -> NDArray[np.uint8]:
@@ -81,9 +91,10 @@ def _tile(channels: NDArray[np.uint8], path: Path) -> NDArray[np.uint8]:
     return corner[:down, :across].copy()
 
 
-def _colour(raw: Any, letters: str, cfa: Pattern) -> Colour:
-    filters = "".join(name for name in dict.fromkeys(letters) if name in "".join(cfa))
-    own = [letters.index(name) for name in filters]
+def _colour(raw: Any, letters: dict[int, str]) -> Colour:
+    """`letters` is by channel, in order. Two greens are one filter, with the first one's data."""
+    filters = "".join(dict.fromkeys(letters.values()))
+    own = [next(c for c, letter in letters.items() if letter == name) for name in filters]
     balances = (
         np.array(each)[own] for each in (raw.camera_whitebalance, raw.daylight_whitebalance)
     )

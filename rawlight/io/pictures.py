@@ -10,12 +10,11 @@ import PIL.Image
 from numpy.typing import NDArray
 from PIL import ImageOps
 from PIL.PngImagePlugin import PngInfo
-from PIL.TiffImagePlugin import IMAGEDESCRIPTION
 
 from rawlight.errors import InputError
 from rawlight.frame import TURNS, Frame
-from rawlight.io.dng import ORIENTATION
 from rawlight.io.notes import as_described, as_uint16, check_size, describe
+from rawlight.io.tags import Code
 from rawlight.paths import check_exists
 
 IS_A_PHOTO = (
@@ -35,13 +34,13 @@ def read_picture(path: Path) -> Frame:
     if values.min() < 0 or values.max() >= 2**16:
         raise InputError(f"{path}: its values do not fit 16 bits.")
     # Pillow turns a TIFF as it loads it, but a pattern is told from the first site that is stored.
-    orientation = tags[ORIENTATION] if tags.get(ORIENTATION) in TURNS else 1
+    orientation = tags[Code.ORIENTATION] if tags.get(Code.ORIENTATION) in TURNS else 1
     flip_rows, flip_columns, transpose = TURNS[orientation]
     values = (values.T if transpose else values)[
         :: -1 if flip_rows else 1, :: -1 if flip_columns else 1
     ]
     frame = Frame(np.ascontiguousarray(values, dtype=np.uint16), orientation=orientation)
-    return as_described(frame, picture.info.get("Description") or tags.get(IMAGEDESCRIPTION), path)
+    return as_described(frame, picture.info.get("Description") or tags.get(Code.DESCRIPTION), path)
 
 
 def write_png(frame: Frame, path: Path) -> None:

@@ -32,7 +32,9 @@ def png(path, mosaic):
 
 
 def dng(path, mosaic, cfa=("RG", "GB"), black=((512,),), white=16383, orientation=1, **more):
-    """`more` has `iso`, `noise` (NoiseProfile), `crop` (xywh) and `active` (ActiveArea)."""
+    """`more` has `iso`, `noise` (NoiseProfile), `crop` (xywh) and `active` (ActiveArea); and
+    `extra` tags, or the code of one to go `without`.
+    """
     black = np.array(black)
     tags = [
         (50706, "B", 4, (1, 4, 0, 0)),
@@ -53,11 +55,12 @@ def dng(path, mosaic, cfa=("RG", "GB"), black=((512,),), white=16383, orientatio
         ]
     optional = dict(iso=(34855, "H"), noise=(51041, "d"), active=(50829, "I"))
     tags += [(*optional[k], np.size(v), v) for k, v in more.items() if k in optional]
+    tags = [tag for tag in [*tags, *more.get("extra", ())] if tag[0] != more.get("without")]
     if crop := more.get("crop"):
         tags += [(50719, "I", 2, crop[:2]), (50720, "I", 2, crop[2:])]
     path.parent.mkdir(parents=True, exist_ok=True)
     extra = [(*tag, True) for tag in tags]
-    tifffile.imwrite(path, mosaic, photometric=32803, extratags=extra, metadata=None)
+    tifffile.imwrite(path, mosaic, photometric=32803, extratags=extra, metadata=None, byteorder=">")
     with tifffile.TiffFile(path, mode="r+b") as file:
         file.pages.first.tags[262].overwrite(32803 if cfa else 34892)
     return path

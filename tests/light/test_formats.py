@@ -157,6 +157,25 @@ def test_a_box_on_the_upright_picture_covers_the_right_sites(cli, tmp_path, cfa,
     assert found == pytest.approx(1005, abs=15)
 
 
+def test_four_colours_need_no_list_of_planes(mosaic, tmp_path):
+    for cfa in (("GM", "CY"), ("RG", "CB")):
+        assert rawlight.read(dng(tmp_path / "a.dng", mosaic, cfa, without=50710)).cfa == cfa
+
+
+def test_long_tags_are_read_whole_and_the_colour_profile_is_passed_on(tmp_path):
+    deltas, curve = [0, 1] * 600 + [4, 1] * 600, np.linspace(0, 1, 2048, dtype="f4").tolist()
+    extra = [
+        (50716, "2i", 1200, deltas),
+        (50940, "f", 2048, curve),
+        (50936, "s", 0, "Café".encode()),
+    ]
+    frame = rawlight.read(dng(tmp_path / "a.dng", np.ones((1200, 30), "u2"), extra=extra))
+    rawlight.write(frame, tmp_path / "b.dng")
+    with tifffile.TiffFile(tmp_path / "b.dng") as file:
+        tags = file.pages.first.tags
+        assert (frame.black_dn, list(tags[50940].value), tags[50936].value) == (514, curve, "Café")
+
+
 def test_a_jpeg_of_another_size_is_the_middle(mosaic):
     frame = rawlight.Frame(mosaic, BAYER[0], orientation=6)
     assert (frame.upright((46, 70)).mosaic_dn == np.rot90(mosaic[1:-1, 1:-1], -1)).all()
