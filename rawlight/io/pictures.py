@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
-from PIL import ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from rawlight.errors import InputError
@@ -62,7 +61,12 @@ def read_photo(path: Path) -> NDArray[np.uint8]:
             raise InputError(
                 f"{path}: is no 8-bit photo. If it is a mosaic, use `rawlight darken`."
             )
-        return np.asarray(ImageOps.exif_transpose(picture).convert("RGB"))
+        pixels = np.asarray(picture.convert("RGB"))  # a TIFF is turned by now, and its tag is gone
+        # Not exif_transpose: it also rewrites the EXIF block, and fails on cameras' odd tags.
+        orientation = picture.getexif().get(Code.ORIENTATION, 1)
+    flip_rows, flip_columns, transpose = TURNS.get(orientation, TURNS[1])
+    pixels = pixels[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
+    return np.ascontiguousarray(pixels.swapaxes(0, 1) if transpose else pixels)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 import json
+import struct
 from dataclasses import replace
 
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 import rawpy
 import torch
@@ -10,6 +12,7 @@ import torch
 import rawlight
 from rawlight import Sensor, develop, to_electrons, unprocess
 from rawlight.developing import demosaic
+from rawlight.io.pictures import read_photo
 from tests.light.cameras import X_TRANS, tiled
 
 DEEP = Sensor(gain_dn_per_e=0.01, read_noise_dn=0.3, black_dn=1000, white_dn=65535)
@@ -83,3 +86,19 @@ def test_the_commands_turn_a_photo_upright_and_say_that_it_is_simulated(cli, str
     assert "simulated from sRGB" in cli("info", tmp_path / "a.dng").out
     cli("develop", tmp_path / "a.dng", tmp_path / "b.png", "--exposure", 1 / figures["exposure"])
     np.testing.assert_allclose(middles(PIL.Image.open(tmp_path / "b.png"))[1:], COLOURS[1:], atol=4)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff", "webp"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_photo_is_turned_once_as_a_viewer_turns_it(tmp_path, orientation, suffix):
+    picture = PIL.Image.fromarray(np.arange(72, dtype=np.uint8).reshape(4, 6, 3))
+    picture.getexif()[274] = orientation
+    picture.save(path := tmp_path / f"photo.{suffix}", exif=picture.getexif(), lossless=True)
+    np.testing.assert_array_equal(read_photo(path), PIL.ImageOps.exif_transpose(picture))
+
+
+def test_a_photo_with_a_mistyped_exif_tag_is_still_turned(tmp_path):
+    entries = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    block = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    PIL.Image.new("RGB", (64, 48)).save(tmp_path / "odd.jpg", exif=block)
+    assert read_photo(tmp_path / "odd.jpg").shape == (64, 48, 3)
