@@ -43,9 +43,7 @@ class _Point:
         return sum(self.means_dn) / 2
 
 
-def from_pairs(
-    frames: Iterable[Frame], darks: Iterable[Frame], white_dn: int | None = None
-) -> Calibration:
+def from_pairs(frames: Iterable[Frame], darks: Iterable[Frame]) -> Calibration:
     """Both come in pairs, one frame after the other. Each ISO needs dark frames of its own.
 
     Saturated pairs may be among them, and then show the white level.
@@ -58,7 +56,7 @@ def from_pairs(
         raise InputError(
             f"Give a pair of dark frames{at}, with the lens covered: --dark A --dark B."
         )
-    return Calibration({iso: _fit(lit[iso], dark[iso], white_dn) for iso in lit}, "measured")
+    return Calibration({iso: _fit(lit[iso], dark[iso]) for iso in lit}, "measured")
 
 
 def _points(frames: Iterable[Frame]) -> dict[float | None, list[_Point]]:
@@ -103,7 +101,7 @@ def _measure(name: str, a: Floats, b: Floats, first: Frame, names: str) -> _Poin
     )
 
 
-def _fit(lit: list[_Point], dark: list[_Point], white_dn: int | None) -> Curve:
+def _fit(lit: list[_Point], dark: list[_Point]) -> Curve:
     filters = dict.fromkeys(point.filter for point in dark)
     if filters.keys() != {point.filter for point in lit}:
         raise InputError("The dark frames have another colour pattern than the lit ones.")
@@ -125,7 +123,7 @@ def _fit(lit: list[_Point], dark: list[_Point], white_dn: int | None) -> Curve:
     is_cut = np.array([point.is_cut for point in lit])
     # Many cameras clip below the white level that their files state.
     seen = top if any(point.is_clipped and point.top_dn == top for point in lit) else None
-    white_dn = min(filter(None, (white_dn or lit[0].white_dn, seen)), default=None)
+    white_dn = min(filter(None, (lit[0].white_dn, seen)), default=None)
     if white_dn and top > 1.1 * white_dn:
         raise InputError(f"The frames reach {top} DN, which is past the white level of {white_dn}.")
     # A full well flattens the noise, even below the white level.

@@ -25,6 +25,7 @@ from widerperson.progress import track
 log = logging.getLogger(__name__)
 
 FORMATS = ("coco", "widerperson", "citypersons", "caltech", "frames")
+_JSON_FORMATS = ("coco", "citypersons")
 
 
 def convert(
@@ -45,9 +46,9 @@ def convert(
     source, dest = existing(source), Path(dest).expanduser()
     if to not in FORMATS:
         raise InputError(f"No format is named {to!r}. Choose from {', '.join(FORMATS)}.")
-    if to in ("coco", "citypersons") and dest.suffix.lower() != ".json":
+    if to in _JSON_FORMATS and dest.suffix.lower() != ".json":
         raise InputError(f"{dest}: this format is one file, whose name must end in .json.")
-    if to not in ("coco", "citypersons") and dest.suffix.lower() == ".json":
+    if to not in _JSON_FORMATS and dest.suffix.lower() == ".json":
         raise InputError(f"{dest}: this format is a folder, not a .json.")
     if dest.is_file():
         raise InputError(f"{dest}: already exists. Remove it, or choose another name.")
@@ -71,7 +72,7 @@ def write_detections(
     detections: Detections, dest: Path, to: str, truth: Annotations | None = None
 ) -> None:
     """With `truth`, images are named as it names them, and those with no detections get a file."""
-    as_json = to in ("coco", "citypersons")
+    as_json = to in _JSON_FORMATS
     if truth:
         ids = coco_ids(truth) if as_json else [names.stem(i.file_name) for i in truth.images]
         positions = names.locate(detections.image_ids, truth, detections.source)
