@@ -1,6 +1,7 @@
 """The light in boxes on a mosaic. For boxes drawn on a picture, use its `Frame.upright()`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,17 @@ def saturated_share(
         boxes_xyxy,
         lambda band, _: floats(floats(band, band) >= sensor.white_dn, band),
     )
+
+
+def as_it_clips(mosaic_dn: NDArray[Any], sensor: Sensor, name: str) -> Sensor:
+    """With the white level that the mosaic shows: many cameras clip below the one they state."""
+    if (top := float(mosaic_dn.max())) > 1.5 * sensor.white_dn:
+        raise InputError(
+            f"{name}: reaches {top:,.0f} DN, far past the white level of {sensor.white_dn:,.0f}. "
+            "Were its numbers scaled up to 16 bits? Then so must the gain and the levels be."
+        )
+    is_early = (sensor.white_dn + np.max(sensor.black_dn)) / 2 < top < sensor.white_dn
+    return replace(sensor, white_dn=int(top)) if is_early and piles_up(mosaic_dn) else sensor
 
 
 def piles_up(mosaic_dn: NDArray[Any]) -> bool:

@@ -57,11 +57,11 @@ def darken(
         raise InputError(f"No variant is named {variant!r}. There are {', '.join(VARIANTS)}.")
     rule = VARIANTS[variant]
     camera = rule.recorded_by(sensor, target or sensor)
-    if rule.noise_aware and camera.read_noise_e < (left := factor * sensor.read_noise_e) * 0.999:
+    if rule.noise_aware and is_too_noisy(sensor, factor, camera):
         log.warning(
             "The source leaves %.2g e of read noise, more than the target's %.2g e, so the result "
             "is too noisy.",
-            *(left, camera.read_noise_e),
+            *(factor * sensor.read_noise_e, camera.read_noise_e),
         )
 
     def work(band_dn: Array, row: int, draws: Draws) -> Array:
@@ -79,6 +79,11 @@ def darken(
         return to_dn(thin(electrons, factor, before**2, after, draws), camera, row)
 
     return sample(work, mosaic_dn if is_tensor(mosaic_dn) else np.asarray(mosaic_dn), seed, factor)
+
+
+def is_too_noisy(source: Sensor, factor: float, target: Sensor) -> bool:
+    """Whether the read noise that darkening leaves is already more than the target's."""
+    return target.read_noise_e < factor * source.read_noise_e * 0.999
 
 
 def thin(

@@ -94,33 +94,37 @@ def unprocess(
     of which white fills the green sites at an exposure of 1. Unlike in that paper, the colour gains
     are fixed and there is no tone curve, so that `develop` undoes this.
     """
-    light = sensed_light(rgb, cfa)
     _check_exposure(exposure)
-
-    def work(band: Array, row: int, draws: Draws) -> Array:
-        expected = exposure * band * _full_scale_e(sensor, band, row)
-        read = (0 * band + analogue_read_variance_e2(sensor, band, row)).clip(min=0) ** 0.5
-        return to_dn(draws.poisson(expected) + draws.normal(read), sensor, row)
-
-    mosaic = sample(work, light, seed, exposure)
+    mosaic = expose(expected_electrons(rgb, sensor, cfa), sensor, exposure, seed=seed)
     frame = Frame(mosaic, cfa, colour=TYPICAL)
     return frame.recorded(
         mosaic if is_tensor(mosaic) else mosaic.astype(np.uint16), sensor, SIMULATED
     )
 
 
+def expose(expected_e: Array, sensor: Sensor, exposure: float = 1, *, seed: int) -> Array:
+    """Whole DN as float32, from `exposure` times each site's noise-free electrons."""
+
+    def work(band: Array, row: int, draws: Draws) -> Array:
+        read = (0 * band + analogue_read_variance_e2(sensor, band, row)).clip(min=0) ** 0.5
+        return to_dn(draws.poisson(exposure * band) + draws.normal(read), sensor, row)
+
+    return sample(work, expected_e, seed, exposure)
+
+
 def exposure_for(rgb: Array, sensor: Sensor, electrons: float, cfa: Pattern = RGGB) -> float:
     """The exposure at which `unprocess` gives a site this many electrons, on average."""
-    light = sensed_light(rgb, cfa)
-    at_1 = float((light * _full_scale_e(sensor, light)).mean())
+    at_1 = float(expected_electrons(rgb, sensor, cfa).mean())
     if not (at_1 > 0 and electrons > 0):
         raise InputError("The electrons must be above 0, and the photo not all black.")
     return electrons / at_1
 
 
-def _full_scale_e(sensor: Sensor, like: Array, first_row: int = 0) -> Array:
-    black, gain = (spread(v, like, first_row) for v in (sensor.black_dn, sensor.gain_dn_per_e))
-    return (sensor.white_dn - black) / gain
+def expected_electrons(rgb: Array, sensor: Sensor, cfa: Pattern = RGGB) -> Array:
+    """What each site collects of a photo at an exposure of 1, on average: (..., rows, columns)."""
+    light = sensed_light(rgb, cfa)
+    black, gain = (spread(level, light) for level in (sensor.black_dn, sensor.gain_dn_per_e))
+    return light * ((sensor.white_dn - black) / gain)
 
 
 def sensed_light(rgb: Array, cfa: Pattern = RGGB) -> Array:

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from rawlight import io
-from rawlight.boxes import mean_electrons, piles_up, saturated_share
+from rawlight.boxes import as_it_clips, mean_electrons, saturated_share
 from rawlight.calibration.single import rough_read_noise_dn
 from rawlight.darkening import VARIANTS, darken
 from rawlight.errors import InputError
 from rawlight.frame import Frame, parse_pattern
 from rawlight.profile import Profile
-from rawlight.sensor import Sensor, check_factor
-
-GAIN_MODES = ("fixed", "adjusted", "paper")
+from rawlight.sensor import Sensor, check_factor, check_gain_mode
 
 
 @dataclass(frozen=True)
@@ -83,8 +81,7 @@ class Darkening:
             check_factor(self.factor)
         if self.electrons is not None and not self.electrons > 0:
             raise InputError(f"--electrons is {self.electrons:g}; it must be above 0.")
-        if self.gain_mode not in GAIN_MODES:
-            raise InputError(f"The gain mode must be one of {', '.join(GAIN_MODES)}.")
+        check_gain_mode(self.gain_mode)
         if self.variant not in VARIANTS:
             raise InputError(f"The variant must be one of {', '.join(VARIANTS)}.")
         if self.target_iso is not None and self.gain_mode != "fixed":
@@ -95,17 +92,7 @@ class Darkening:
     def apply(self, frame: Frame, camera: Camera) -> tuple[Frame, dict[str, Any]]:
         """The darker frame, and the figures that say what was done."""
         sensor, doubts = camera.sensor_for(frame)
-        if (top := float(frame.mosaic_dn.max())) > 1.5 * sensor.white_dn:
-            raise InputError(
-                f"{frame.source}: reaches {top:,.0f} DN, far past the white level of "
-                f"{sensor.white_dn:,.0f}. Were its numbers scaled up to 16 bits? Then so must the "
-                "gain and the levels be."
-            )
-        # Many cameras clip below the white level that their files state.
-        is_early = (sensor.white_dn + np.max(sensor.black_dn)) / 2 < top < sensor.white_dn
-        clipping = (
-            replace(sensor, white_dn=int(top)) if is_early and piles_up(frame.mosaic_dn) else sensor
-        )
+        clipping = as_it_clips(frame.mosaic_dn, sensor, frame.source)
         [before] = mean_electrons(frame.mosaic_dn, sensor).tolist()
         if self.electrons and self.electrons > before:
             raise InputError(
@@ -143,10 +130,4 @@ class Darkening:
                 raise InputError("--target-iso needs a --sensor that has a table by ISO.")
             bare = Frame(frame.mosaic_dn, frame.cfa, iso=self.target_iso, source="the target")
             return replace(sensor, **camera.profile.at_iso(bare))
-        if self.gain_mode == "fixed":
-            return sensor
-        return (
-            sensor.adjusted_for(factor)
-            if self.gain_mode == "adjusted"
-            else sensor.adjusted_as_in_paper(factor)
-        )
+        return sensor.in_gain_mode(self.gain_mode, factor)

@@ -10,6 +10,7 @@ from rawlight.arrays import Array, Level, floats, spread
 from rawlight.errors import InputError
 
 MAX_WHITE_DN = 2**16 - 1
+GAIN_MODES = ("fixed", "adjusted", "paper")
 MIN_GAIN, MAX_GAIN = 1e-3, 1e6  # DN per electron; far outside any camera's
 
 
@@ -61,6 +62,15 @@ class Sensor:
             *(np.shape(np.atleast_2d(v))[1] for v in (self.gain_dn_per_e, self.black_dn))
         )
 
+    def in_gain_mode(self, mode: str, factor: float) -> "Sensor":
+        """As it records `factor` times the light, in one of GAIN_MODES."""
+        check_gain_mode(mode)
+        if mode == "fixed":
+            return self
+        return (
+            self.adjusted_for(factor) if mode == "adjusted" else self.adjusted_as_in_paper(factor)
+        )
+
     def adjusted_for(self, factor: float) -> "Sensor":
         """With the gain that a camera would choose in `factor` times the light: up to its highest.
 
@@ -105,6 +115,11 @@ def as_level(values: ArrayLike) -> Level:
         raise InputError("A level is one number, or a tile of sites such as [[r, g], [g, b]].")
     first = float(tile.flat[0])
     return first if tile.ndim == 0 or (tile == first).all() else tuple(map(tuple, tile.tolist()))
+
+
+def check_gain_mode(mode: str) -> None:
+    if mode not in GAIN_MODES:
+        raise InputError(f"The gain mode is {mode!r}; expected one of {', '.join(GAIN_MODES)}.")
 
 
 def check_factor(factor: float) -> None:

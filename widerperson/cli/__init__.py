@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from widerperson.cli import datasets, detectors, output, reproduction, scoring, system
+from widerperson.cli import datasets, detectors, light, output, reproduction, scoring, system
 from widerperson.errors import WiderPersonError
 from widerperson.version import __version__
 
@@ -30,6 +30,7 @@ app.command()(scoring.compare)
 app.command()(scoring.recall)
 app.command()(datasets.stats)
 app.command()(datasets.convert)
+app.add_typer(light.app, name="light")
 
 
 def _show_version(wanted: bool) -> None:

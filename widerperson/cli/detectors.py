@@ -143,7 +143,7 @@ def detect(
     """Find people in photos, and write their boxes and annotated pictures."""
     from widerperson import experiments
 
-    _import(imports)
+    import_modules(imports)
     found = experiments.detect(
         checkpoint,
         images,
@@ -170,13 +170,13 @@ def propose(
     """Write the proposals of a Faster R-CNN's first stage on a split, for `recall`."""
     from widerperson import experiments
 
-    _import(imports)
+    import_modules(imports)
     dataset = read_annotations(truth, split, person_category, images)
     found = experiments.propose(checkpoint, dataset, out, count=count)
     print(f"Wrote {len(found.scores):,} proposals for {len(found.image_ids):,} images to {out}.")
 
 
-def _import(modules: list[str] | None) -> None:
+def import_modules(modules: list[str] | None) -> None:
     for module in modules or []:
         try:
             import_module(module)

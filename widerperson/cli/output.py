@@ -30,14 +30,16 @@ class _Handler(logging.Handler):
 
 @contextmanager
 def messages_on_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("widerperson"), _Handler()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
+    loggers, handler = [logging.getLogger(name) for name in ("widerperson", "rawlight")], _Handler()
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
     try:
         yield
     finally:
-        logger.removeHandler(handler)
-        logger.setLevel(logging.NOTSET)
+        for logger in loggers:
+            logger.removeHandler(handler)
+            logger.setLevel(logging.NOTSET)
 
 
 def print_json(value: Mapping[str, object]) -> None:

@@ -77,6 +77,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         class_names=class_names,
         person_class=person,
         labelled="annotations" in content,
+        is_crowd=np.array([box.flag("iscrowd") for box in boxes], dtype=bool),
     )
 
 
@@ -87,6 +88,8 @@ def write_coco(truth: Annotations, path: Path) -> None:
         "images": [
             {"id": image_id, "file_name": _file_name(image)}
             | dict(zip(("width", "height"), image.size_wh or (), strict=False))
+            | ({"tag": list(image.tags)} if image.tags else {})
+            | ({} if image.origin is None else {"ori_id": image.origin})
             for image_id, image in zip(ids, truth.images, strict=True)
         ],
         "categories": [{"id": number, "name": name} for number, name in truth.class_names.items()],
@@ -131,9 +134,17 @@ def _image(image: Record) -> Image:
     name_key = "im_name" if image.has("im_name") and not image.has("file_name") else "file_name"
     image_id = image.image_id("id")
     file_name = image.text(name_key).replace("\\", "/") if image.has(name_key) else str(image_id)
-    if not (image.has("width") and image.has("height")):
-        return Image(image_id, file_name)
-    return Image(image_id, file_name, (image.integer("width"), image.integer("height")))
+    is_sized = image.has("width") and image.has("height")
+    size_wh = (image.integer("width"), image.integer("height")) if is_sized else None
+    # These two are AODRaw's. Other files may use the keys for anything.
+    tags, origin = image.fields.get("tag"), image.fields.get("ori_id")
+    return Image(
+        image_id,
+        file_name,
+        size_wh,
+        tags=tuple(t for t in (tags if isinstance(tags, list) else [tags]) if isinstance(t, str)),
+        origin=origin if isinstance(origin, int | str) else None,
+    )
 
 
 def _class_names(content: Mapping[str, object], class_ids: list[int], path: Path) -> dict[int, str]:

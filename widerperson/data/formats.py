@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from widerperson.data import names
+from widerperson.data import aodraw, names
 from widerperson.data.caltech import annotations as caltech
 from widerperson.data.caltech.layout import parse_frame, place_images
 from widerperson.data.caltech.results import is_caltech_results, read_caltech_results
@@ -34,9 +34,9 @@ def read_annotations(
 ) -> Annotations:
     """Read a split of a dataset's folder, or the one split that a file holds.
 
-    The split defaults to `val`, or to `test` for Caltech. `images` is the folder of images, where
-    they do not lie with the annotations. A Caltech folder with both kinds of annotations is
-    refused, unless `prefer_new_annotations`.
+    The split defaults to `val`, to `test` for Caltech, and to `test_slices` for AODRaw. `images` is
+    the folder of images, where they do not lie with the annotations. A Caltech folder with both
+    kinds of annotations is refused, unless `prefer_new_annotations`.
     """
     truth = _read(existing(path), split, person_category, prefer_new_annotations)
     return _with_images_in(existing(images), truth) if images else truth
@@ -90,7 +90,8 @@ def existing(path: StrPath) -> Path:
 def _read(
     source: Path, split: str | None, person_category: str | None, prefer_new: bool
 ) -> Annotations:
-    if source.is_dir() and (file := _split_files(source).get(split or "val")):
+    files = _split_files(source) if source.is_dir() else {}
+    if file := files.get(split or aodraw.default_split(files) or "val"):
         truth = _read_file(file, person_category)
         converted = truth.format == "coco" and parse_frame(truth.images[0].file_name)
         if not (converted and truth.split in caltech.find_splits(source)):
@@ -103,7 +104,7 @@ def _read(
         if name not in found:
             raise _no_split(source, name)
         return caltech.read_caltech(source, name, found[name], prefer_new)
-    if split and split not in source.stem:
+    if split and split not in source.stem and split != aodraw.split_of(source):
         raise InputError(f"{source}: is one split. To read {split!r}, give the dataset's folder.")
     return _read_file(source, person_category)
 
@@ -121,7 +122,7 @@ def _warn_of_conversion(folder: Path, split: str, read: Path | str) -> None:
 def _read_file(file: Path, person_category: str | None) -> Annotations:
     match file.suffix.lower():
         case ".json":
-            return read_coco(file, person_category)
+            return aodraw.placed(read_coco(file, person_category))
         case ".mat":
             return read_citypersons(file)
         case ".odgt":
@@ -157,7 +158,8 @@ def _split_files(root: Path) -> dict[str, Path]:
         return {names.split_of(f): f for f in near if fnmatchcase(f.name.lower(), pattern)}
 
     custom = {file.stem: file for file in files if file.suffix.lower() == ".json"}
-    splits = released("*_gt.json") | custom | released("annotation_*.odgt") | released("anno_*.mat")
+    splits = aodraw.split_files(root) | released("*_gt.json") | custom
+    splits |= released("annotation_*.odgt") | released("anno_*.mat")
     lists = [
         file for file in files if file.suffix.lower() == ".txt" and file.stem.lower() != "readme"
     ]

@@ -60,6 +60,22 @@ def stated_size_wh(path: Path) -> tuple[int, int]:
         return _upright_size_wh(picture)
 
 
+def exif_of(path: Path) -> tuple[int, float | None]:
+    """A picture's orientation, from 1 to 8, and its ISO if it states one."""
+    with _opened(path) as picture:
+        exif = picture.getexif()
+        iso = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.ISOSpeedRatings)
+    orientation = exif.get(ExifTags.Base.Orientation)
+    known = orientation if orientation in _TURN_BY_ORIENTATION else 1
+    return known, float(iso) if isinstance(iso, int) and iso > 0 else None
+
+
+def is_deep_grey(path: Path) -> bool:
+    """Whether a picture has one channel of 16 bits, as a mosaic in a PNG or TIFF does."""
+    with _opened(path) as picture:
+        return picture.mode.startswith("I")
+
+
 def image_exists(path: Path) -> bool:
     return (path.parent if seq.is_frame(path) else path).is_file()
 

@@ -39,6 +39,8 @@ class Image:
     file_name: str  # as the annotations give it
     size_wh: tuple[int, int] | None = None  # None where the format does not state it
     folder: str = ""  # what lies between the dataset's folder and `file_name`; may be a .seq video
+    tags: tuple[str, ...] = ()  # such as AODRaw's low_light
+    origin: ImageId | None = None  # for a slice, the id of the frame that it was cut from
 
     @property
     def path(self) -> PurePosixPath:
@@ -77,6 +79,7 @@ class Annotations:
     labelled: bool = True  # False for a held-out test split
     target_lists: Mapping[str, TargetList] = field(default_factory=dict)  # by subset name
     track_ids: Ints | None = None  # (boxes,), the same for one person in all frames of a video
+    is_crowd: Bools | None = None  # (boxes,), COCO's `iscrowd`, on whatever class
 
     def image_path(self, image: Image) -> Path:
         return self.root / image.path
@@ -88,9 +91,9 @@ class Annotations:
     def of_rows(self, keep: Bools) -> "Annotations":
         """Only the boxes that `keep` marks. The lists of targets, which are by row, go."""
         columns = ("image_index", "boxes_xyxy", "class_ids", "roles", "visibility")
-        kept = {name: getattr(self, name)[keep] for name in columns}
-        tracks = None if self.track_ids is None else self.track_ids[keep]
-        return replace(self, **kept, track_ids=tracks, target_lists={})
+        given = {name: getattr(self, name) for name in (*columns, "track_ids", "is_crowd")}
+        kept = {name: column[keep] for name, column in given.items() if column is not None}
+        return replace(self, **kept, target_lists={})
 
     def of_images(self, keep: Bools) -> "Annotations":
         """Only the images that `keep` marks, with their boxes."""
@@ -101,6 +104,12 @@ class Annotations:
     def rows_by_image(self) -> list[Ints]:
         """Each image's rows, in file order."""
         return group_rows(self.image_index, len(self.images))
+
+    def origin_index(self) -> Ints:
+        """For each image, a number from 0 that it shares with the other slices of its frame."""
+        keys = [(True, i.id) if i.origin is None else (False, i.origin) for i in self.images]
+        numbers = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+        return np.array([numbers[key] for key in keys], dtype=np.int64)
 
     def sha256(self) -> str:
         """A hash of all that scoring reads, so the same however the files were saved."""

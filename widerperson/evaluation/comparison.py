@@ -55,7 +55,7 @@ class Comparison:
         cls, results: Mapping[str, Result], resamples: int = DEFAULT_RESAMPLES, seed: int = 0
     ) -> "Comparison":
         """Bootstrap results on one split. All get the same resamples, which pairs them."""
-        _check_settings(resamples, seed)
+        check_resampling(resamples, seed)
         if len({(r.truth_sha256, r.matches.rules) for r in results.values()}) != 1:
             raise InputError("Compare one or more results, all on one split under one protocol.")
         rates = _resampled_percent(results, resamples, np.random.default_rng(seed))
@@ -129,7 +129,7 @@ def compare(
 
     `detections` maps names to detections, or lists paths, which are then named by their files.
     """
-    _check_settings(resamples, seed)
+    check_resampling(resamples, seed)
     truth = labelled_truth(truth, split, person_category)
     rules = choose_protocol(protocol, truth, subsets)
     results = {
@@ -150,7 +150,7 @@ def by_name(detections: Named) -> Mapping[str, Detections | StrPath]:
     return dict(zip(distinct_labels(detections), detections, strict=True))
 
 
-def _check_settings(resamples: int, seed: int) -> None:
+def check_resampling(resamples: int, seed: int) -> None:
     if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
         raise InputError(f"Resamples must number {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
     if seed < 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 from widerperson.evaluation.curves import Curve
@@ -34,11 +35,17 @@ class Result:
     detections_over_cap: int  # left out by the protocol's cap on each image
     subsets: Mapping[str, SubsetResult]
     matches: Matches = field(repr=False, compare=False)
+    coco_ap_percent: Mapping[str, float] | None = None  # by class, for a detector of several
+
+    @property
+    def coco_map_percent(self) -> float | None:
+        return fmean(self.coco_ap_percent.values()) if self.coco_ap_percent else None
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints and `result.json` holds."""
         subsets = {name: _without(subset, "curve") for name, subset in self.subsets.items()}
-        return VERSIONS | _without(self, "matches") | {"subsets": subsets}
+        absent = ["coco_ap_percent"] * (self.coco_ap_percent is None)
+        return VERSIONS | _without(self, "matches", *absent) | {"subsets": subsets}
 
     def warnings(self) -> Iterator[str]:
         """What was left out of the figures, or suggests a mistake in the detections."""
@@ -64,5 +71,5 @@ class Result:
             )
 
 
-def _without(record: object, name: str) -> dict[str, Any]:
-    return {key: value for key, value in vars(record).items() if key != name}
+def _without(record: object, *names: str) -> dict[str, Any]:
+    return {key: value for key, value in vars(record).items() if key not in names}

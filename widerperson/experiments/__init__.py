@@ -1,6 +1,7 @@
-"""Train, test and detect, as library calls."""
+"""Train, test, detect and study, as library calls."""
 
 import widerperson.plugin  # noqa: F401  first, so that a broken install gets our own message
+from widerperson.experiments import light
 from widerperson.experiments.configs import load_config
 from widerperson.experiments.demo import demo
 from widerperson.experiments.detection import Detector, detect
@@ -14,6 +15,7 @@ __all__ = [
     "Run",
     "demo",
     "detect",
+    "light",
     "load_config",
     "propose",
     "test",

@@ -20,7 +20,7 @@ from widerperson.shipped import config_path
 _OPTIONAL_KEYS = (
     *inspect.signature(Runner).parameters,
     *SHARED_WITH_DATASETS,
-    *("benchmark", "input_size", "precision"),
+    *("benchmark", "input_size", "precision", "person_label"),
     *("custom_imports", "compile", "find_unused_parameters", "model_wrapper_cfg"),
     *("sync_bn", "activation_checkpointing", "efficient_conv_bn_eval"),
 )

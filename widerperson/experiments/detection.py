@@ -2,13 +2,13 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmdet.registry import MODELS
-from mmengine.config import ConfigDict
+from mmengine.config import Config, ConfigDict
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from mmengine.registry import DefaultScope
@@ -18,9 +18,16 @@ from widerperson.data.coco_results import write_coco_results
 from widerperson.data.images import checked_size_wh, read_rgb
 from widerperson.data.model import Floats
 from widerperson.errors import InputError, some_of
+from widerperson.experiments.configs import load_config
 from widerperson.files import StrPath
-from widerperson.plugin.checkpoints import load_weights, read_checkpoint
-from widerperson.plugin.config import blamed_on
+from widerperson.plugin.checkpoints import (
+    describe,
+    load_weights,
+    read_checkpoint,
+    require_same_model,
+)
+from widerperson.plugin.classes import person_label
+from widerperson.plugin.config import blamed_on, resize_to_input_size
 from widerperson.plugin.hooks import warn_of_cap
 from widerperson.plugin.metric import detection_rows
 from widerperson.plugin.precision import accelerate
@@ -34,33 +41,61 @@ DETECTIONS, PICTURES = "detections.json", "pictures"
 
 
 class Detector:
-    """The model that a checkpoint describes, on the GPU if there is one."""
+    """The model that a checkpoint describes, or else `config` does, on the GPU if there is one.
 
-    def __init__(self, checkpoint: StrPath, precision: str | None = None) -> None:
+    `options` change the config; with none, they change the checkpoint's `model` and `input_size`.
+    """
+
+    def __init__(
+        self,
+        checkpoint: StrPath,
+        precision: str | None = None,
+        *,
+        config: Config | StrPath | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
         saved = read_checkpoint(checkpoint)
         meta = saved["meta"]
-        if not (meta.get("model") and meta.get("test_pipeline")):
-            raise InputError(
-                f"{checkpoint}: does not describe its model, as those from `widerperson train` "
-                "do. `widerperson test CONFIG CHECKPOINT` takes the model from a config."
-            )
-        require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
-        self.model_config = ConfigDict(meta["model"])
-        with blamed_on(checkpoint), DefaultScope.overwrite_default_scope("mmdet"):
+        cfg = load_config(config or _own_config(meta, checkpoint), options)
+        resize_to_input_size(cfg)
+        described, source = describe(cfg), config or checkpoint
+        if not described["test_pipeline"]:
+            raise InputError(f"{source}: has no test_dataloader with a pipeline.")
+        self.model_config, self.steps = ConfigDict(cfg.model), described["test_pipeline"]
+        with blamed_on(source), DefaultScope.overwrite_default_scope("mmdet"):
             self.model = MODELS.build(self.model_config)
-            self._pipeline = Compose(meta["test_pipeline"])
+            self._pipeline = Compose(self.steps)
         load_weights(self.model, saved["state_dict"], checkpoint)
-        accelerate(self.model.to(get_device()).eval(), precision or meta.get("precision", "full"))
+        require_same_model(meta, cfg, checkpoint)
+        self.person_label = person_label(meta, cfg, checkpoint)
+        self.dtype = accelerate(
+            self.model.to(get_device()).eval(), precision or described["precision"]
+        )
 
-    @torch.no_grad()
     def __call__(self, image: StrPath) -> Floats:
         """Rows of `x1 y1 x2 y2 score` in pixels of the upright image, the best first."""
-        [sample] = self.model.test_step(self.batch(image))
-        return detection_rows(sample.pred_instances)
+        return self.people_in(self.batch(image))[0]
 
     def batch(self, image: StrPath) -> Any:
         """The image as the model's test pipeline prepares it."""
         return pseudo_collate([self._pipeline(dict(img_path=str(image), img_id=0))])
+
+    @torch.no_grad()
+    def people_in(self, batch: Any) -> list[Floats]:
+        samples = self.model.test_step(batch)
+        return [detection_rows(each.pred_instances, self.person_label) for each in samples]
+
+
+def _own_config(meta: Mapping[str, Any], checkpoint: StrPath) -> Config:
+    if not (meta.get("model") and meta.get("test_pipeline")):
+        raise InputError(
+            f"{checkpoint}: does not describe its model, as those from `widerperson train` do. "
+            "`widerperson test CONFIG CHECKPOINT` and `light --config` take it from a config."
+        )
+    require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
+    loader = dict(dataset=dict(pipeline=meta["test_pipeline"]))
+    settings = dict(model=meta["model"], precision=meta.get("precision", "full"))
+    return Config(settings | dict(test_dataloader=loader), cfg_text=" ", filename=str(checkpoint))
 
 
 def detect(

@@ -4,6 +4,15 @@ from widerperson.plugin import upstream
 
 upstream.install()  # before anything imports mmdet's models
 
-from widerperson.plugin import dataset, hooks, loop, metric, models, runner, transforms  # noqa: E402
+from widerperson.plugin import (  # noqa: E402
+    dataset,
+    hooks,
+    loop,
+    low_light,
+    metric,
+    models,
+    runner,
+    transforms,
+)
 
-__all__ = ["dataset", "hooks", "loop", "metric", "models", "runner", "transforms"]
+__all__ = ["dataset", "hooks", "loop", "low_light", "metric", "models", "runner", "transforms"]

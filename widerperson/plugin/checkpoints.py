@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath, atomic
 from widerperson.plugin.upstream import pickles
+from widerperson.plugin.upstream.registries import nested_dicts
 from widerperson.plugin.work_dir import CONFIG
 from widerperson.version import __version__
 
@@ -28,8 +29,8 @@ _FREE_TO_CHANGE = (
 
 def describe(config: Config) -> dict[str, Any]:
     """What a checkpoint must say for `detect` to need no config."""
-    dataset = (config.get("test_dataloader") or config.get("val_dataloader") or {}).get("dataset")
-    steps = (dataset or {}).get("pipeline", [])
+    loader = config.get("test_dataloader") or config.get("val_dataloader")
+    steps: Any = next((part["pipeline"] for part in nested_dicts(loader) if "pipeline" in part), [])
     return dict(
         format_version=CHECKPOINT_FORMAT_VERSION,
         widerperson_version=__version__,

@@ -8,6 +8,7 @@ from typing import Any
 from mmengine.config import Config
 
 from widerperson.errors import InputError
+from widerperson.plugin.classes import require_classes
 from widerperson.plugin.upstream.registries import nested_dicts
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
@@ -36,19 +37,20 @@ def complete(config: Config) -> None:
                 dataset.setdefault(key, config[key])
         if dataset.get("data_root") is None:
             raise InputError("This config names no dataset. Give its folder with --data-root.")
-        for step in nested_dicts(dataset) if config.get("input_size") else ():
-            if step.get("type") in ("Resize", "RandomResize"):
-                step["scale"] = _size_pair(config.input_size)
-    for part in nested_dicts(config.model):
-        if datasets and part.get("num_classes", 1) != 1:
-            raise InputError(
-                f"The config gives {part.get('type', 'the model')} {part['num_classes']} classes, "
-                "but the data has one, person. Set num_classes=1."
-            )
+    resize_to_input_size(config)
+    if datasets and not any(dataset.get("all_classes") for dataset in datasets):
+        require_classes(config, ["person"])
     for loader in filter(None, map(config.get, LOADERS)):
         loader["num_workers"] = min(loader.get("num_workers", 0), os.cpu_count() or 1)
         if not loader["num_workers"]:
             loader["persistent_workers"] = False  # torch refuses the pair
+
+
+def resize_to_input_size(config: Config) -> None:
+    loaders = [config.get(name) for name in LOADERS] if config.get("input_size") else []
+    for step in nested_dicts(loaders):
+        if step.get("type") in ("Resize", "RandomResize"):
+            step["scale"] = _size_pair(config.input_size)
 
 
 def _size_pair(size: object) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Any split that `read_annotations` opens, as an mmdet dataset."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from mmengine.dataset import BaseDataset
 from widerperson.data import Annotations, Role, read_annotations
 from widerperson.data.images import check_images
 from widerperson.data.model import Ints
+from widerperson.data.mosaics import Mosaic, check_mosaics
 from widerperson.data.names import id_ranks
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import heights_px
+from widerperson.plugin.classes import learnt_classes
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class PedestrianDataset(BaseDataset):
         fraction: the share of the images to use. With one `fraction_seed`, a smaller share is
             always part of a larger one.
         person_category: for COCO data whose people have an unusual category name.
+        all_classes: learn every category of COCO data, in the order of their ids, not only people.
     """
 
     def __init__(
@@ -44,17 +47,15 @@ class PedestrianDataset(BaseDataset):
         person_category: str | None = None,
         fraction: float = 1,
         fraction_seed: int = 0,
+        all_classes: bool = False,
         **settings: Any,
     ) -> None:
         if not 0 < fraction <= 1:
             raise InputError(f"The dataset's fraction is {fraction}; expected above 0, up to 1.")
         if fraction < 1 and settings.get("test_mode"):
             raise InputError("A fraction is for training: scoring needs the whole split.")
-        self.ignore_regions, self.fraction, self.fraction_seed = (
-            ignore_regions,
-            fraction,
-            fraction_seed,
-        )
+        self.ignore_regions, self.all_classes = ignore_regions, all_classes
+        self.fraction, self.fraction_seed = fraction, fraction_seed
         self.also_train_on = [also_train_on] if isinstance(also_train_on, str) else also_train_on
         # The metric is handed only the metainfo, and reads the same split from it.
         source = annotation_source(data_root, split, person_category)
@@ -64,34 +65,50 @@ class PedestrianDataset(BaseDataset):
     def load_data_list(self) -> list[dict[str, Any]]:
         truth = read_annotations(**self.metainfo["annotations"])
         truth = random_share(truth, self.fraction, np.random.default_rng(self.fraction_seed))
-        sizes_wh = check_images(truth)
-        roles = self._roles(truth)
+        steps = {type(step).__name__: step for step in self.pipeline.transforms}
+        mosaics: Sequence[Mosaic | None] = [None] * len(truth.images)
+        if "LoadMosaic" in steps:
+            mosaics, sizes_wh = check_mosaics(truth)
+        else:
+            sizes_wh = check_images(truth)
+        if "LowLight" in steps:
+            steps["LowLight"].fit(truth, photos="LoadMosaic" not in steps)
+        roles, labels, person_label = self._roles(truth), [0] * len(truth.roles), 0
+        if self.all_classes:
+            label_of = {number: at for at, number in enumerate(learnt_classes(truth))}
+            labels = [label_of.get(number, 0) for number in truth.class_ids.tolist()]
+            person_label = label_of[truth.person_class]
+            self._metainfo["classes"] = tuple(truth.class_names[number] for number in label_of)
+        self._metainfo["person_label"] = person_label
         if not self.test_mode:
             roles = _without_empty_boxes(truth, roles, sizes_wh)
             if not (roles == Role.PERSON).any():
                 raise InputError(f"{truth.source}: has no annotated people to train on.")
             log.info("%s", _census(truth, roles))
-            self._report_tiny_people(truth, roles, sizes_wh)
+            self._report_tiny_people(truth, roles, sizes_wh, steps)
         boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
         return [
             dict(
                 img_id=image.id,
-                img_path=str(truth.image_path(image)),
+                img_path=str(mosaic.path if mosaic else truth.image_path(image)),
+                mosaic=mosaic,
                 width=width,
                 height=height,
                 ignore_regions=self.ignore_regions,
+                person_label=person_label,
                 instances=[
-                    dict(bbox=boxes[row], bbox_label=0, ignore_flag=is_ignored[row])
+                    dict(bbox=boxes[row], bbox_label=labels[row], ignore_flag=is_ignored[row])
                     for row in rows[roles[rows] != Role.BACKGROUND]
                 ],
             )
-            for image, (width, height), rows in zip(
-                truth.images, sizes_wh, truth.rows_by_image(), strict=True
+            for image, mosaic, (width, height), rows in zip(
+                truth.images, mosaics, sizes_wh, truth.rows_by_image(), strict=True
             )
         ]
 
-    def _report_tiny_people(self, truth: Annotations, roles: Ints, sizes_wh: Sizes) -> None:
-        steps = {type(step).__name__: step for step in self.pipeline.transforms}
+    def _report_tiny_people(
+        self, truth: Annotations, roles: Ints, sizes_wh: Sizes, steps: Mapping[str, Any]
+    ) -> None:
         box = getattr(steps.get("Resize") or steps.get("RandomResize"), "scale", ())
         if not (self.ignore_regions and "IgnoreTinyPeople" in steps and np.shape(box) == (2,)):
             return
@@ -107,6 +124,9 @@ class PedestrianDataset(BaseDataset):
 
     def _roles(self, truth: Annotations) -> Ints:
         roles = truth.roles.copy()
+        if self.all_classes:
+            is_crowd = False if truth.is_crowd is None else truth.is_crowd
+            roles = np.where((roles == Role.IGNORE) | is_crowd, Role.IGNORE, Role.PERSON)
         if not self.ignore_regions:
             roles[roles == Role.IGNORE] = Role.BACKGROUND
         numbers = {name: number for number, name in truth.class_names.items()}

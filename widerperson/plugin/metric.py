@@ -1,6 +1,7 @@
 """The evaluator as an mmdet metric."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,15 +10,18 @@ from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
 from widerperson.data import Annotations, Detections, ImageId, read_annotations
-from widerperson.data.model import Floats
+from widerperson.data.model import Floats, Ints
 from widerperson.errors import InputError
 from widerperson.evaluation import Result, evaluate
+from widerperson.evaluation.coco_ap import ap_by_class
+from widerperson.plugin.classes import learnt_classes
 
 
-def detection_rows(predicted: Mapping[str, Any]) -> Floats:
+def detection_rows(predicted: Mapping[str, Any], label: int | None = None) -> Floats:
     """mmdet's predictions for one image as rows of `x1 y1 x2 y2 score`, to 0.01 px."""
     boxes, scores = (predicted[key].cpu().double().numpy() for key in ("bboxes", "scores"))
-    return np.column_stack([boxes.round(2), scores])
+    rows = np.column_stack([boxes.round(2), scores])
+    return rows if label is None else rows[predicted["labels"].cpu().numpy() == label]
 
 
 @METRICS.register_module()
@@ -25,7 +29,8 @@ class MissRateMetric(BaseMetric):
     """`widerperson.evaluate` on a `PedestrianDataset`, logged as `easy/mr_percent` and so on.
 
     The truth is read from the dataset's files, not from the resized boxes of the pipeline. After a
-    run, the main process has `detections`, and `result` unless the split is unlabelled.
+    run, the main process has `detections`, and `result` unless the split is unlabelled. Both are
+    of people alone; for a dataset of all classes, the result also has each one's COCO AP.
     """
 
     default_prefix = ""
@@ -44,16 +49,34 @@ class MissRateMetric(BaseMetric):
         return read_annotations(**self.dataset_meta["annotations"])
 
     def process(self, data_batch: object, data_samples: Sequence[Mapping[str, Any]]) -> None:
-        self.results += [(s["img_id"], detection_rows(s["pred_instances"])) for s in data_samples]
+        for sample in data_samples:
+            found = sample["pred_instances"]
+            labels = found["labels"].cpu().numpy()
+            self.results.append((sample["img_id"], detection_rows(found), labels))
 
-    def compute_metrics(self, results: list[tuple[ImageId, Floats]]) -> dict[str, float]:
-        self.detections = Detections.from_images(dict(results), source="the model's output")
+    def compute_metrics(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:
+        person = self.dataset_meta.get("person_label", 0)
+        people = {name: rows[labels == person] for name, rows, labels in results}
+        self.detections = Detections.from_images(people, source="the model's output")
         if not self.truth.labelled:
             return {}
         self.result = evaluate(self.truth, self.detections, protocol=self.protocol)
-        return {
+        figures = {}
+        if len(self.dataset_meta["classes"]) > 1:
+            self.result = replace(self.result, coco_ap_percent=self._ap_by_class(results))
+            figures["coco/mAP_percent"] = self.result.coco_map_percent or 0.0
+        return figures | {
             f"{name}/{key}": getattr(subset, key)
             for name, subset in self.result.subsets.items()
             for key in ("mr_percent", "ap_percent", "recall_percent")
             if subset.targets
         }
+
+    def _ap_by_class(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:
+        position = {image.id: at for at, image in enumerate(self.truth.images)}
+        numbers = learnt_classes(self.truth)
+        found: dict[int, dict[int, Floats]] = {number: {} for number in numbers}
+        for name, rows, labels in results:
+            for label in np.unique(labels):
+                found[numbers[label]][position[name]] = rows[labels == label]
+        return ap_by_class(self.truth, found)

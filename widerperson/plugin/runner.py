@@ -32,6 +32,7 @@ from widerperson.plugin.checkpoints import (
     require_same_model,
     write_checkpoint,
 )
+from widerperson.plugin.classes import require_classes
 from widerperson.plugin.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.hooks import ProgressHook, diverged
 from widerperson.plugin.metric import MissRateMetric
@@ -89,6 +90,7 @@ class PedestrianRunner(Runner):
             self._skip_absent_validation()
             with blamed_on(self.cfg.filename):
                 _, validation = self.train_loop, self.val_loop  # building them checks the data
+                self._check_classes(self.train_loop)
                 self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
             model = super().train()
             self.save_checkpoint(self.work_dir, work_dir.FINAL, save_optimizer=False)
@@ -101,7 +103,7 @@ class PedestrianRunner(Runner):
     def test(self) -> dict[str, Any]:
         with self._reporting():
             with blamed_on(self.cfg.filename):
-                _ = self.test_loop
+                self._check_classes(self.test_loop)
             return super().test()
 
     def resume(self, filename: str, **settings: Any) -> None:
@@ -192,6 +194,10 @@ class PedestrianRunner(Runner):
         batch = self.world_size * self._train_dataloader["batch_size"] if self.distributed else 0
         shared = f", with a batch of {batch} over {self.world_size} processes" * self.distributed
         log.info(f"{start} {self.max_iters:,} iterations on {get_device()} in {precision}{shared}.")
+
+    def _check_classes(self, loop: Any) -> None:
+        if getattr(dataset := loop.dataloader.dataset, "all_classes", False):
+            require_classes(self.cfg, dataset.metainfo["classes"])
 
     def _write_config(self) -> None:
         """Less any resuming and the launcher, which a new run from this file must not inherit."""

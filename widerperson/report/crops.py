@@ -23,7 +23,7 @@ from widerperson.report.plotting import PAGE_IN, finished, styled
 
 PER_KIND, PER_IMAGE = 8, 2
 SIZE_WH = (200, 280)
-_RED, _GREEN, _WHITE, _BLUE = (255, 45, 45), (0, 230, 90), (235, 235, 235), (50, 170, 255)
+RED, GREEN, WHITE, BLUE = (255, 45, 45), (0, 230, 90), (235, 235, 235), (50, 170, 255)
 _MAX_FAULTS = 20  # by then the fault is the dataset's, and opening more images is no use
 Layer = tuple[Floats, tuple[int, int, int], int]  # boxes, their colour and their line width
 
@@ -51,7 +51,7 @@ class Cropper:
         caption = (
             f"{name}: the highest-scoring false positives, in red. Green: targets. White: ignored."
         )
-        return _sheet(f"worst_false_positives_{name}", caption, rows)
+        return sheet(f"worst_false_positives_{name}", caption, rows)
 
     def misses(self, name: str) -> Figure | None:
         """The tallest of each kind, which should have been the easiest."""
@@ -67,7 +67,7 @@ class Cropper:
                 with_detections=True,
             )
         caption = f"{name}: the tallest missed targets, in red. Blue: the nearest detections."
-        return _sheet(f"worst_misses_{name}", caption, rows)
+        return sheet(f"worst_misses_{name}", caption, rows)
 
     def _crops(
         self, images: Ints, boxes: Floats, labels: list[str], with_detections: bool = False
@@ -80,7 +80,7 @@ class Cropper:
             taken[at] += 1
             if taken[at] <= PER_IMAGE and (picture := self._picture(at)):
                 context = self._detections(at, box) if with_detections else self._annotations(at)
-                jpeg = _cut(picture, box, [*context, (box[None], _RED, 3)])
+                jpeg = cut(picture, box, [*context, (box[None], RED, 3)])
                 crops.append(Crop(jpeg, label, self._truth.images[at].file_name))
         return crops
 
@@ -105,16 +105,16 @@ class Cropper:
         here = (truth.image_index == at) & (truth.roles != Role.BACKGROUND)
         is_target = self._matches.targets[self._diagnosis.subset].is_target
         boxes = truth.boxes_xyxy
-        return [(boxes[here & ~is_target], _WHITE, 1), (boxes[here & is_target], _GREEN, 2)]
+        return [(boxes[here & ~is_target], WHITE, 1), (boxes[here & is_target], GREEN, 2)]
 
     def _detections(self, at: int, box: Floats) -> list[Layer]:
         """The nearest two: in a crowd, all of them would hide the person."""
         accepted = slice(self._diagnosis.accepted)
         here = self._matches.boxes_xyxy[accepted][self._matches.image_index[accepted] == at]
-        return [(here[np.argsort(iou(box[None], here)[0])[-2:]], _BLUE, 2)]
+        return [(here[np.argsort(iou(box[None], here)[0])[-2:]], BLUE, 2)]
 
 
-def _cut(picture: PIL.Image.Image, box: Floats, layers: list[Layer]) -> bytes:
+def cut(picture: PIL.Image.Image, box: Floats, layers: list[Layer]) -> bytes:
     """A JPEG of `box` and its surroundings."""
     size = np.array(SIZE_WH)
     zoom = (size / (1.5 * (box[2:] - box[:2]).clip(8))).min()
@@ -135,12 +135,15 @@ def _cut(picture: PIL.Image.Image, box: Floats, layers: list[Layer]) -> bytes:
 
 
 @styled()
-def _sheet(name: str, caption: str, by_kind: dict[str, list[Crop]]) -> Figure | None:
+def sheet(
+    name: str, caption: str, by_kind: dict[str, list[Crop]], with_labels: bool = False
+) -> Figure | None:
     if not (rows := {kind: crops for kind, crops in by_kind.items() if crops}):
         return None
     columns = max(map(len, rows.values()))
     cell_in = (PAGE_IN - 0.3) / PER_KIND
-    canvas = Canvas((0.3 + cell_in * columns, cell_in * SIZE_WH[1] / SIZE_WH[0] * len(rows)))
+    row_in = cell_in * SIZE_WH[1] / SIZE_WH[0] + 0.16 * with_labels
+    canvas = Canvas((0.3 + cell_in * columns, row_in * len(rows)))
     canvas.set_layout_engine("constrained", w_pad=0.015, h_pad=0.015, wspace=0, hspace=0)
     grid = canvas.add_gridspec(len(rows), columns)
     for row, (kind, crops) in enumerate(rows.items()):
@@ -148,4 +151,6 @@ def _sheet(name: str, caption: str, by_kind: dict[str, list[Crop]]) -> Figure | 
             axes = canvas.add_subplot(grid[row, column], frame_on=False)
             axes.imshow(PIL.Image.open(io.BytesIO(crop.jpeg)), interpolation="none")
             axes.set(xticks=[], yticks=[], ylabel=kind if column == 0 else "")
+            if with_labels:
+                axes.set_xlabel(f"{crop.label}, {crop.image_name}", fontsize=6, labelpad=2)
     return replace(finished(canvas, name, caption, dpi=240), crops=rows)

@@ -20,7 +20,12 @@ def result_table(result: Result) -> Table:
         for name, subset in result.subsets.items()
     ]
     bold = frozenset((row, 2) for row in range(len(rows)))
-    return Table("scores", title, ["subset", "targets", "MR %", "AP %", "recall %"], rows, "", bold)
+    note = ""
+    if by_class := result.coco_ap_percent:
+        note = f"COCO's mAP over {len(by_class)} classes: {result.coco_map_percent:.2f}%."
+    return Table(
+        "scores", title, ["subset", "targets", "MR %", "AP %", "recall %"], rows, note, bold
+    )
 
 
 def miss_rate_table(comparison: Comparison) -> Table:

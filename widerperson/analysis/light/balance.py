@@ -1,0 +1,54 @@
+"""Light levels that fill the gaps of a real dataset (the low-light paper's Fig. 1c)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from widerperson.data.model import Floats, Ints
+from widerperson.errors import InputError
+
+BINS_PER_DECADE = 4
+DARKEST_E = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class BalancedLevels:
+    """A histogram of real people's electrons, in bins of equal ratio, and what it lacks."""
+
+    edges_e: Floats  # (bins + 1,)
+    real: Ints  # (bins,)
+
+    @classmethod
+    def of(cls, electrons: ArrayLike, darkest_e: float = DARKEST_E) -> "BalancedLevels":
+        """The bins start at `darkest_e`. People darker than that count in the first."""
+        values = np.asarray(electrons, dtype=np.float64)
+        if not darkest_e > 0:
+            raise InputError(f"The darkest level is {darkest_e:g}; it must be above 0 electrons.")
+        steps = BINS_PER_DECADE * np.log10(values[np.isfinite(values)].clip(darkest_e) / darkest_e)
+        real = np.bincount(steps.astype(np.int64), minlength=1)
+        return cls(darkest_e * 10 ** (np.arange(len(real) + 1) / BINS_PER_DECADE), real)
+
+    @property
+    def lacking(self) -> Ints:
+        """What would raise each bin to the fullest. Those past it get none: light can't be added.
+
+        >>> BalancedLevels(np.geomspace(1, 10, 5), np.array([0, 2, 5, 1])).lacking.tolist()
+        [5, 3, 0, 0]
+        """
+        return (self.real.max() - self.real) * (np.arange(len(self.real)) < self.real.argmax())
+
+    @property
+    def synthetic_share(self) -> float:
+        """Of the people in the balanced whole, the share that is darkened."""
+        return float(self.lacking.sum() / max(1, self.lacking.sum() + self.real.sum()))
+
+    def draw(self, rng: np.random.Generator, below_e: float = np.inf) -> float | None:
+        """A level from `lacking`, under `below_e`; None if nothing lacks there."""
+        logs = np.log(self.edges_e)
+        widths = np.diff(logs.clip(max=np.log(max(below_e, self.edges_e[0]))))
+        weights = self.lacking * widths
+        if not weights.sum() > 0:
+            return None
+        at = rng.choice(len(weights), p=weights / weights.sum())
+        return float(np.exp(logs[at] + rng.random() * widths[at]))

@@ -1,0 +1,49 @@
+"""Scoring one person of an image, as the low-light paper does for those that it darkens."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from widerperson.analysis.light.study import Shot, Study
+from widerperson.data.model import Floats, Ints, Role
+from widerperson.evaluation.coco_ap import AveragePrecision, Trial
+from widerperson.evaluation.matching import DROPPED, FALSE_POSITIVE
+from widerperson.evaluation.overlap import iou
+
+_ON_A_PERSON = 0.5  # IoU
+
+
+def lone_trial(detections: Floats, box: Floats, others_xyxy: Floats, min_score: float) -> Trial:
+    """`box` is the one target, and the other people and the ignored regions are COCO's crowds.
+
+    A detection that fits another person better is ignored at every threshold. Otherwise each
+    neighbour's loose box would count against the target, and AP would fall with the crowd's size.
+    """
+    trial = Trial.of(detections, box[None], others_xyxy, min_score)
+    own = iou(trial.detections[:, :4], box[None])[:, 0]
+    other = iou(trial.detections[:, :4], others_xyxy).max(axis=1, initial=0)
+    is_theirs = (trial.found == FALSE_POSITIVE) & (other >= _ON_A_PERSON) & (other > own)
+    return replace(trial, found=np.where(is_theirs, DROPPED, trial.found))
+
+
+class LonePeople:
+    """Some rows of the truth, each of which has shots of its own."""
+
+    def __init__(self, study: Study, rows: Ints, groups: Ints) -> None:
+        truth, self._min_score, self._groups = study.truth, study.min_score, groups
+        by_image = truth.rows_by_image()
+        self._boxes = truth.boxes_xyxy[rows]
+        self._others = [
+            truth.boxes_xyxy[near[(near != row) & (truth.roles[near] != Role.BACKGROUND)]]
+            for row, near in ((row, by_image[truth.image_index[row]]) for row in rows)
+        ]
+
+    def trials(self, shots: Sequence[Shot]) -> list[Trial]:
+        return [
+            lone_trial(shot.detections, box, others, self._min_score)
+            for shot, box, others in zip(shots, self._boxes, self._others, strict=True)
+        ]
+
+    def ap(self, shots: Sequence[Shot]) -> AveragePrecision:
+        return AveragePrecision(self.trials(shots), self._groups)

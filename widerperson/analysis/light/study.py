@@ -1,0 +1,93 @@
+"""What the three studies share: their circumstances, their raw results and their error bars."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from widerperson.data.model import Annotations, Floats, Ints
+from widerperson.evaluation.bootstrap import draw_images
+from widerperson.evaluation.result import VERSIONS
+
+MIN_FRAMES = 100  # a bootstrap over fewer gives intervals that are too narrow
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """What the detector found in one recording of one image, and what was measured on that."""
+
+    detections: Floats  # rows of x1 y1 x2 y2 score
+    figures: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    truth: Annotations
+    detector: str
+    sensor: str
+    caveats: Sequence[str]  # why the electrons are not a real camera's; shown with every figure
+    min_score: float
+    resamples: int
+    seed: int
+
+    @property
+    def caveat(self) -> str:
+        return " ".join(self.caveats)
+
+    def resampler(self, images: Ints) -> "Resampler":
+        """Over the frames that these images are, or are slices of."""
+        groups = np.unique(self.truth.origin_index()[images], return_inverse=True)[1]
+        return Resampler(groups, self.resamples, self.seed)
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {key: value for key, value in vars(self).items() if key != "truth"}
+        return VERSIONS | own | dict(truth_sha256=self.truth.sha256())
+
+
+@dataclass(frozen=True, eq=False)
+class Resampler:
+    """The same resamples at every call, so that the figures from two calls are paired."""
+
+    groups: Ints  # for each image or person, its frame
+    resamples: int
+    seed: int
+
+    def __call__(self, figure: Callable[[Ints], Floats]) -> Floats:
+        """`figure` of how often each frame is drawn. The first row is that of the data as it is."""
+        frames, rng = int(self.groups.max()) + 1, np.random.default_rng(self.seed)
+        blocks = [np.ones((1, frames), dtype=np.int64), *draw_images(frames, self.resamples, rng)]
+        return np.concatenate([figure(draws) for draws in blocks])
+
+    def warnings(self) -> list[str]:
+        frames = int(self.groups.max()) + 1
+        return [f"With only {frames} frames, the intervals are too narrow."] * (frames < MIN_FRAMES)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its 95% interval. Each is None where it is undefined."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def of(cls, values: Floats) -> "Estimate":
+        """From a `Resampler`'s rows, of which those that are NaN are left out."""
+        resampled = values[1:][~np.isnan(values[1:])]
+        if np.isnan(values[0]) or not len(resampled):
+            return cls(None, None, None)
+        return cls(float(values[0]), *np.percentile(resampled, [2.5, 97.5]).tolist())
+
+
+Scores = Mapping[str, Estimate]  # in percent, by measure
+
+
+def estimates(measures: Sequence[str], fractions: Floats) -> Scores:
+    """From a `Resampler`'s rows, with a column for each measure."""
+    return {name: Estimate.of(100 * each) for name, each in zip(measures, fractions.T, strict=True)}
+
+
+def as_dicts(scores: Scores) -> dict[str, dict[str, float | None]]:
+    return {name: asdict(estimate) for name, estimate in scores.items()}

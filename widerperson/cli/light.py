@@ -1,0 +1,250 @@
+"""The illumination studies. Each command imports torch only when it is called."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from enum import Enum
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option, Typer
+
+from widerperson.cli.detectors import (
+    CfgOptions,
+    Checkpoint,
+    Imports,
+    Overwrite,
+    PrecisionOption,
+    import_modules,
+)
+from widerperson.cli.options import AsJson, Images, PersonCategory, ProtocolName, Truth
+from widerperson.cli.output import print_json, print_tables
+from widerperson.data.aodraw import OVERLAP_PX, SLICE_PX
+from widerperson.errors import InputError
+from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
+
+log = logging.getLogger(__name__)
+app = Typer(no_args_is_help=True, help="Find the light level at which a detector goes blind.")
+
+GainMode = Enum("GainMode", {"fixed": "fixed", "adjusted": "adjusted", "paper": "paper"})
+_SENSOR, _DATA = "The sensor", "Reading the files"
+SensorFile = Annotated[
+    Path | None,
+    Option(
+        "--sensor",
+        metavar="FILE.yaml",
+        help="From `rawlight calibrate`, or `generic` to try things out.",
+        rich_help_panel=_SENSOR,
+    ),
+]
+IsoTable = Annotated[
+    Path | None,
+    Option(metavar="FILE.csv", help="A name and an ISO on each line.", rich_help_panel=_SENSOR),
+]
+Dn = Annotated[float | None, Option(metavar="DN", min=0, rich_help_panel=_SENSOR)]
+Gain = Annotated[float | None, Option(metavar="DN_PER_E", rich_help_panel=_SENSOR)]
+Tags = Annotated[list[str] | None, Option(metavar="TAG", help="Repeatable.", rich_help_panel=_DATA)]
+
+
+def _settings(
+    checkpoint: Checkpoint,
+    truth: Truth,
+    config: Annotated[
+        str | None, Option(help="Any mmdet config, for a checkpoint that is not from `train`.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="Default: val; for AODRaw, test_slices.")
+    ] = None,
+    min_score: Annotated[float, Option(help="Detections under it do not count for AP.")] = 0.5,
+    seed: Annotated[int, Option(help="Of the noise, the choices and the resamples.")] = 0,
+    resamples: Annotated[int, Option(help="For the intervals.")] = DEFAULT_RESAMPLES,
+    batch_size: Annotated[int | None, Option(help="Default: 8 on a GPU, 1 on a CPU.")] = None,
+    precision: PrecisionOption = None,
+    cfg_options: CfgOptions = None,
+    imports: Imports = None,
+    work_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: a folder in work_dirs/light/.")
+    ] = None,
+    overwrite: Overwrite = False,
+    sensor: SensorFile = None,
+    iso_table: IsoTable = None,
+    iso: Annotated[
+        int | None, Option(min=1, help="For files that state none.", rich_help_panel=_SENSOR)
+    ] = None,
+    gain: Gain = None,
+    max_gain: Gain = None,
+    read_noise: Dn = None,
+    black: Dn = None,
+    white: Dn = None,
+    cfa: Annotated[
+        str | None, Option(metavar="RGGB", help="Of a PNG, TIFF or array.", rich_help_panel=_SENSOR)
+    ] = None,
+    images: Images = None,
+    photos: Annotated[
+        bool, Option("--photos", help="Even if RAW files lie beside them.", rich_help_panel=_DATA)
+    ] = False,
+    tag: Tags = None,
+    without_tag: Tags = None,
+    person_category: PersonCategory = None,
+) -> dict[str, Any]:
+    """The arguments that every study takes, from the options that every command has."""
+    from rawlight.cli.options import camera
+    from widerperson.data.mosaics import own_errors
+    from widerperson.experiments.configs import parse_options
+
+    import_modules(imports)
+    gains = dict(gain_dn_per_e=gain, max_gain_dn_per_e=max_gain)
+    with own_errors():
+        known = camera(
+            sensor, iso, cfa, read_noise_dn=read_noise, black_dn=black, white_dn=white, **gains
+        )
+    return dict(
+        detector=checkpoint,
+        truth=truth,
+        sensor=known,
+        config=config,
+        options=parse_options(cfg_options or []),
+        precision=precision and precision.value,
+        split=split,
+        images=images,
+        person_category=person_category,
+        iso_table=iso_table,
+        photos=photos,
+        tags=tag or (),
+        without_tags=without_tag or (),
+        min_score=min_score,
+        resamples=resamples,
+        seed=seed,
+        batch_size=batch_size,
+        work_dir=work_dir,
+        overwrite=overwrite,
+    )
+
+
+def _study(command: Callable[..., None]) -> None:
+    """Register a command whose first parameter stands for all those of `_settings`."""
+    shared = inspect.signature(_settings).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def run(**given: Any) -> None:
+        command(_settings(**{name: given.pop(name) for name in shared}), **given)
+
+    arguments, options = list(shared.values())[:2], list(shared.values())[2:]
+    vars(run)["__signature__"] = inspect.Signature([*arguments, *own, *options])
+    run.__annotations__ = _settings.__annotations__ | command.__annotations__
+    app.command()(run)
+
+
+@_study
+def profile(
+    settings: dict[str, Any],
+    intervals: Annotated[int, Option(help="How many to cut.")] = 10,
+    limit: Annotated[int | None, Option(help="Use this many images, drawn at random.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Accuracy on the images as they are, by the light and the size of each person."""
+    from widerperson.experiments import light
+    from widerperson.report.light.tables import AXES, profile_table
+
+    with redirect_stdout(sys.stderr):
+        result = light.profile(**settings, intervals=intervals, limit=limit)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_tables(*(profile_table(result, axis) for axis in AXES))
+
+
+@_study
+def sweep(
+    settings: dict[str, Any],
+    whole_image: Annotated[
+        bool, Option("--whole-image", help="Darken each image to the level, and give the MR.")
+    ] = False,
+    gain_mode: Annotated[
+        list[GainMode] | None, Option(help="Default: fixed. Repeat it for several curves.")
+    ] = None,
+    levels: Annotated[
+        str, Option(metavar="E,E,...|LOW:HIGH:COUNT", help="Mean electrons of a site.")
+    ] = "1.93:6969:30",
+    limit: Annotated[
+        int | None, Option(help="How many: by default the 500 brightest people, or all the images.")
+    ] = None,
+    protocol: ProtocolName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Darken people to each of many levels, and find the one at which accuracy halves."""
+    from widerperson.experiments import light
+    from widerperson.report.light.tables import sweep_table
+
+    with redirect_stdout(sys.stderr):
+        result = light.sweep(
+            **settings,
+            levels_e=_parsed_levels(levels),
+            gain_modes=[mode.value for mode in gain_mode or [GainMode.fixed]],
+            whole_image=whole_image,
+            protocol=protocol,
+            limit=limit,
+        )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_tables(*(sweep_table(result, mode) for mode in result.curves))
+
+
+@_study
+def validate(
+    settings: dict[str, Any],
+    limit: Annotated[
+        int | None, Option(help="The pairs in each of three runs. Default: 500.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Whether darkened people pass for real dark ones, in AP and in pixel noise."""
+    from widerperson.experiments import light
+    from widerperson.report.light.tables import distance_table
+
+    with redirect_stdout(sys.stderr):
+        result = light.validate(**settings, limit=limit)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_tables(distance_table(result))
+
+
+@app.command("slice")
+def slice_frames(
+    root: Annotated[Path, Argument(help="AODRaw's folder, with images/ and annotations/.")],
+    split: Annotated[str, Option(metavar="NAME")] = "test",
+    size: Annotated[int, Option(help="A window's side, in px.")] = SLICE_PX,
+    overlap: Annotated[int, Option(help="In px.")] = OVERLAP_PX,
+    skip_empty: Annotated[
+        bool, Option("--skip-empty", help="Leave out windows with no box.")
+    ] = False,
+) -> None:
+    """Cut AODRaw's full RAW frames into its slices. Slices that exist are kept."""
+    from widerperson.data.slicing import slice_split
+
+    made = slice_split(root, split, size_px=size, overlap_px=overlap, skip_empty=skip_empty)
+    print(f"Wrote {made.written:,} of the {made.slices:,} slices that {made.annotations} lists.")
+
+
+def _parsed_levels(text: str) -> list[float]:
+    """>>> _parsed_levels("2, 5,10"), _parsed_levels("1:100:3")
+    ([2.0, 5.0, 10.0], [1.0, 10.0, 100.0])
+    """
+    try:
+        if ":" not in text:
+            return [float(level) for level in text.split(",")]
+        low, high, count = text.split(":")
+        if not (float(low) > 0 and float(high) > 0 and int(count) <= 10**6):
+            raise ValueError
+        return np.geomspace(float(low), float(high), int(count)).tolist()
+    except ValueError:
+        raise InputError(
+            f"--levels {text}: expected electrons, as 2,5,20, or a geometric range, as 2:2000:10."
+        ) from None

@@ -1,0 +1,150 @@
+"""The RAW frame behind each annotated image, turned and cropped so that the boxes fit it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+
+import rawlight
+from rawlight import Frame
+from rawlight.folders import RAW_SUFFIXES
+from rawlight.jobs import Camera
+from widerperson.data import aodraw, names
+from widerperson.data.images import exif_of, image_exists, is_deep_grey, stated_size_wh
+from widerperson.data.iso_table import iso_key
+from widerperson.data.model import Annotations, Image
+from widerperson.errors import InputError
+
+_MOSAIC_SUFFIXES = (*RAW_SUFFIXES, ".npy")
+_MIN_SHARE_SHOWN = 0.9  # of a frame's width or height. A camera's JPEG trims only a few percent.
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    """Where one image's mosaic is, and what else says something of it."""
+
+    path: Path
+    size_wh: tuple[int, int] | None = None  # as annotated
+    jpeg: Path | None = None  # AODRaw's, whose EXIF has the orientation and the ISO
+    is_slice: bool = False
+    original: Path | None = None  # the frame that a slice was cut from
+    iso: float | None = None  # from a side table
+
+    def read(self, camera: Camera) -> Frame:
+        """Upright, and of the annotated size."""
+        frame = replace(camera, iso=None).read(self.path)
+        if not self.is_slice:
+            frame = self._fitted(frame)
+        elif self.size_wh not in (None, frame.mosaic_dn.shape[::-1]):
+            raise self._misfit(frame)
+        elif self.original:
+            stated = _stated_by(replace(self, path=self.original, is_slice=False, size_wh=None))
+            frame = replace(stated, mosaic_dn=frame.mosaic_dn, source=frame.source)
+        iso = self.iso or frame.iso or (exif_of(self.jpeg)[1] if self.jpeg else None)
+        return replace(frame, iso=iso or camera.iso)
+
+    def _fitted(self, frame: Frame) -> Frame:
+        size_wh = self.size_wh
+        if self.jpeg:
+            frame = replace(frame, orientation=exif_of(self.jpeg)[0], crop_xywh=None)
+            size_wh = size_wh or stated_size_wh(self.jpeg)
+        if (own := frame.upright()).mosaic_dn.shape[::-1] == (size_wh or own.mosaic_dn.shape[::-1]):
+            return own
+        assert size_wh
+        whole = replace(frame, crop_xywh=None).upright() if frame.crop_xywh else own
+        shares = [a / b for a, b in zip(size_wh, whole.mosaic_dn.shape[::-1], strict=True)]
+        if not _MIN_SHARE_SHOWN <= max(shares) <= 1:
+            raise self._misfit(own)
+        return whole.upright(size_wh)
+
+    def _misfit(self, frame: Frame) -> InputError:
+        (height, width), size_wh = frame.mosaic_dn.shape, self.size_wh or ()
+        return InputError(
+            f"{self.path}: is {width}x{height} upright, but annotated as "
+            f"{'x'.join(map(str, size_wh))}. Boxes must be for the camera's full-size picture."
+        )
+
+
+@lru_cache(maxsize=2**14)
+def _stated_by(original: Mosaic) -> Frame:
+    """All that a full frame's file says, for its slices, which say nothing."""
+    return replace(original.read(Camera()), mosaic_dn=None)
+
+
+def find_mosaics(
+    truth: Annotations, isos: Mapping[str, float] | None = None
+) -> list[Mosaic] | None:
+    """Each image's, or None for a dataset of photos.
+
+    A mosaic is the file that the annotations name, or a RAW file of that name with another suffix.
+    """
+    listing = cache(_files_by_stem)
+
+    def beside(path: Path, suffixes: tuple[str, ...]) -> Path | None:
+        files = listing(path.parent).get(path.stem.lower(), [])
+        return min((f for f in files if f.suffix.lower() in suffixes), default=None)
+
+    def find(image: Image) -> Mosaic | None:
+        named = truth.image_path(image)
+        path = named if _is_mosaic(named) else beside(named, RAW_SUFFIXES)
+        if path is None:
+            return None
+        mosaic = Mosaic(path, image.size_wh, iso=(isos or {}).get(iso_key(path.name)))
+        if not is_released:
+            return mosaic
+        frame = truth.root / aodraw.FRAMES / f"{aodraw.frame_stem(path.name)}.JPG"
+        mosaic = replace(mosaic, jpeg=beside(frame, (".jpg",)))
+        is_slice = image.folder == aodraw.SLICES
+        return (
+            replace(mosaic, is_slice=True, original=beside(frame, RAW_SUFFIXES))
+            if is_slice
+            else mosaic
+        )
+
+    is_released = aodraw.is_aodraw(truth)
+    found = [find(image) for image in truth.images]
+    lacking = [image for image, mosaic in zip(truth.images, found, strict=True) if not mosaic]
+    if not lacking:
+        return list(filter(None, found))
+    first = truth.image_path(lacking[0])
+    if len(lacking) == len(found) and names.is_image_name(first.name) and not is_released:
+        return None
+    sliced = f" Cut them with `widerperson light slice {truth.root}`."
+    advice = sliced if lacking[0].folder == aodraw.SLICES else ""
+    advice = advice or " To use the photos throughout, give --photos." * image_exists(first)
+    raise InputError(
+        f"{first}: has no RAW file, like {len(lacking):,} of the {len(found):,} images of "
+        f"{truth.source}.{advice}"
+    )
+
+
+def check_mosaics(truth: Annotations) -> tuple[list[Mosaic], list[tuple[int, int]]]:
+    """Each image's mosaic and its size. Only those of no stated size are read: they are large."""
+    if (mosaics := find_mosaics(truth)) is None:
+        raise InputError(f"{truth.source}: has photos, and this config needs RAW frames.")
+    with own_errors():
+        sizes = [m.size_wh or m.read(Camera()).mosaic_dn.shape[::-1] for m in mosaics]
+    return mosaics, sizes
+
+
+@contextmanager
+def own_errors() -> Iterator[None]:
+    """rawlight's error as ours. Also a decorator."""
+    try:
+        yield
+    except rawlight.InputError as error:
+        raise InputError(str(error)) from error
+
+
+def _is_mosaic(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    may_be_either = suffix in (".png", ".tif", ".tiff")
+    return path.is_file() and (suffix in _MOSAIC_SUFFIXES or (may_be_either and is_deep_grey(path)))
+
+
+def _files_by_stem(folder: Path) -> dict[str, list[Path]]:
+    files: dict[str, list[Path]] = {}
+    for file in folder.iterdir() if folder.is_dir() else ():
+        files.setdefault(file.stem.lower(), []).append(file)
+    return files

@@ -1,0 +1,259 @@
+"""A detector and a dataset, set up so that any image can be shot again in any light."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+
+from rawlight import VARIANTS, Sensor
+from rawlight.darkening import is_too_noisy
+from widerperson.analysis.light.study import Shot, Study
+from widerperson.data import Annotations, aodraw, read_annotations
+from widerperson.data.captures import AnySensor, Capture, Captures
+from widerperson.data.model import Floats
+from widerperson.errors import InputError, some_of
+from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resampling
+from widerperson.evaluation.scoring import labelled_truth
+from widerperson.experiments.detection import Detector
+from widerperson.experiments.light.journal import open_journal
+from widerperson.experiments.light.survey import Survey, ahead
+from widerperson.experiments.light.viewers import Function, FunctionViewer, ModelViewer, Viewer
+from widerperson.files import StrPath, write_json
+from widerperson.plugin.work_dir import FINAL
+from widerperson.progress import Progress
+from widerperson.report.page import Page, check_destination
+
+log = logging.getLogger(__name__)
+
+WORK_DIRS = Path("work_dirs", "light")
+Box = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Exposure:
+    factor: float
+    target: Sensor
+    variant: str = "noise-aware"
+
+
+@dataclass(frozen=True)
+class Job:
+    """Shots of one image. They share batches with no others, so resuming changes no batch."""
+
+    image: int
+    exposures: tuple[Exposure, ...]
+    box: Box | None = None  # what the shots are about; None for the whole image
+
+
+# Further figures, from the image as it was read, the job, a recording and its detections.
+Inspection = Callable[[Capture, Job, Capture, Floats], Mapping[str, Any]]
+
+
+class Bench:
+    """The settings that `profile`, `sweep` and `validate` share.
+
+    Args:
+        detector: a checkpoint; or a function from a list of sRGB images, each uint8 of shape
+            (rows, columns, 3), to a list of their rows of `x1 y1 x2 y2 score`.
+        truth: a dataset, with `split`, `images` and `person_category` as for `read_annotations`.
+        sensor: a sensor file, `generic`, or rawlight's `Profile` or `Sensor`.
+        config: any mmdet config, for a checkpoint that does not describe its model; with `options`.
+        device: where a function wants its images, as tensors. By default they are NumPy arrays.
+        iso_table: a CSV of names and ISOs.
+        photos: use the photos even where RAW files lie beside them.
+        tags, without_tags: keep the images that have all of the first and none of the second.
+        min_score: detections under it do not count towards AP.
+        batch_size: by default 8 on a GPU and 1 on a CPU.
+        work_dir: by default a folder in `work_dirs/light` that is named for all these settings.
+    """
+
+    def __init__(
+        self,
+        detector: StrPath | Function,
+        truth: Annotations | StrPath,
+        *,
+        sensor: AnySensor = None,
+        config: Config | StrPath | None = None,
+        options: Mapping[str, Any] | None = None,
+        precision: str | None = None,
+        device: str | torch.device | None = None,
+        split: str | None = None,
+        images: StrPath | None = None,
+        person_category: str | None = None,
+        iso_table: StrPath | None = None,
+        photos: bool = False,
+        tags: Sequence[str] = (),
+        without_tags: Sequence[str] = (),
+        min_score: float = 0.5,
+        resamples: int = DEFAULT_RESAMPLES,
+        seed: int = 0,
+        batch_size: int | None = None,
+        work_dir: StrPath | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        check_resampling(resamples, seed)
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"The batch size is {batch_size}; it must be 1 or more.")
+        if not np.isfinite(min_score):
+            raise InputError(f"The lowest score is {min_score}; expected a number, such as 0.5.")
+        if not isinstance(truth, Annotations):
+            truth = read_annotations(truth, split, person_category, images, True)
+        truth = _tagged(labelled_truth(truth, None, None), tags, without_tags)
+        self.captures = Captures(truth, sensor, iso_table, photos)
+        self.viewer: Viewer
+        if callable(detector):
+            self.viewer = FunctionViewer(detector, device)
+        elif device is not None:
+            raise InputError("`device` is for a function. A checkpoint runs on the GPU, if any.")
+        else:
+            model = Detector(detector, precision, config=config, options=options)
+            self.viewer = ModelViewer(model, _name_of(Path(detector)))
+        named, caveats = self.captures.sensor_name, self.captures.caveats()
+        self.study = Study(truth, self.viewer.name, named, caveats, min_score, resamples, seed)
+        self._batch_size = batch_size or (1 if self.viewer.device.type == "cpu" else 8)
+        self._work_dir, self._overwrite = work_dir, overwrite
+
+    @property
+    def truth(self) -> Annotations:
+        return self.study.truth
+
+    def keep_random(self, limit: int | None) -> None:
+        """Go on with at most that many of the images."""
+        check_limit(limit)
+        if limit and limit < len(self.truth.images):
+            turns = np.random.default_rng(self.study.seed).permutation(len(self.truth.images))
+            self.captures = self.captures.of_images(turns < limit)
+            self.study = replace(self.study, truth=self.captures.truth)
+
+    def shoot(
+        self, name: str, survey: Survey, jobs: Sequence[Job], inspect: Inspection | None = None
+    ) -> list[list[Shot]]:
+        """Each job's shots. They are stored as they are made, and none is made twice."""
+        sources = [survey.images[job.image].checksum for job in jobs]
+        settings = [
+            self.viewer.identity,
+            self.viewer.device.type,
+            self._batch_size,
+            self.study.seed,
+        ]
+        fingerprint = hashlib.sha256(repr([name, settings, sources, jobs]).encode()).hexdigest()
+        default = WORK_DIRS / f"{name}_{fingerprint[:12]}"
+        self._stem = Path(self._work_dir or default).expanduser() / name
+        check_destination(self._stem.with_suffix(".html"))
+        with open_journal(
+            self._stem.with_suffix(".sqlite"), fingerprint, self._overwrite
+        ) as journal:
+            done = journal.read()
+            if done and isinstance(self.viewer, FunctionViewer):
+                self._check_function_is_same(jobs, done)
+            left = [at for at in range(len(jobs)) if at not in done]
+            if done and left:
+                log.info("Resuming: %d of %d are done.", len(done), len(jobs))
+            captures = ahead(lambda at: self.captures[jobs[at].image], left)
+            with closing(Progress("Detecting", len(jobs), len(done))) as progress:
+                for at, capture in zip(left, captures, strict=True):
+                    done[at] = self._shots(capture, jobs[at], inspect)
+                    journal.add(at, done[at])
+                    progress.advance()
+        return [done[at] for at in range(len(jobs))]
+
+    def recordings(self, capture: Capture, exposures: Sequence[Exposure]) -> Iterator[Capture]:
+        """On the detector's device. They are the same at every call."""
+        mosaic = torch.from_numpy(capture.frame.mosaic_dn.astype(np.float32, order="C"))
+        frame = replace(capture.frame, mosaic_dn=mosaic.to(self.viewer.device))
+        for each in exposures:
+            with _no_noise_warnings():
+                recording = replace(capture, frame=frame).recorded(
+                    each.factor, each.target, self.study.seed, each.variant
+                )
+            yield recording
+
+    def save(self, content: Mapping[str, Any], page: Page) -> None:
+        """`NAME.json` and `NAME.html`, beside the shots."""
+        for note in content["notes"]:
+            log.warning("%s", note)
+        write_json(self._stem.with_suffix(".json"), content, indent=1)
+        files = page.save(path := self._stem.with_suffix(".html"))
+        log.info("The report is %s, with its JSON beside it and its tables in %s.", path, files)
+
+    @torch.no_grad()
+    def _shots(self, capture: Capture, job: Job, inspect: Inspection | None) -> list[Shot]:
+        recordings, shots = self.recordings(capture, job.exposures), []
+        for start in range(0, len(job.exposures), self._batch_size):
+            exposures = job.exposures[start : start + self._batch_size]
+            batch = list(islice(recordings, len(exposures)))
+            found = self.viewer.detect([self.viewer.prepare(each.frame) for each in batch])
+            clipped = torch.stack([_clipped_share(each, job.box) for each in batch]).tolist()
+            for exposure, recording, rows, share in zip(
+                exposures, batch, found, clipped, strict=True
+            ):
+                is_thinned = VARIANTS[exposure.variant].noise_aware and not capture.is_photo
+                noisy = is_thinned and is_too_noisy(
+                    capture.sensor, exposure.factor, recording.sensor
+                )
+                more = inspect(capture, job, recording, rows) if inspect else {}
+                shots.append(Shot(rows, dict(clipped=share, too_noisy=noisy, **more)))
+        return shots
+
+    def _check_function_is_same(self, jobs: Sequence[Job], done: Mapping[int, list[Shot]]) -> None:
+        """A function has no hash, so it is tried on the job in which it found the most."""
+        at = max(done, key=lambda job: sum(len(shot.detections) for shot in done[job]))
+        again = self._shots(self.captures[jobs[at].image], jobs[at], None)
+        for before, now in zip(done[at], again, strict=True):
+            old, new = before.detections, now.detections
+            if old.shape != new.shape or not np.allclose(old, new, rtol=1e-3, atol=1e-3):
+                raise InputError(
+                    f"{self._stem.parent}: holds other boxes than {self.viewer.name} now gives. "
+                    "Give another work_dir, or overwrite=True."
+                )
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise InputError(f"The limit is {limit}; it must be 1 or more.")
+
+
+def _clipped_share(recording: Capture, box: Box | None) -> torch.Tensor:
+    sites = recording.frame.mosaic_dn
+    if box:
+        x1, y1, x2, y2 = (max(0, math.ceil(edge - 0.5)) for edge in box)
+        sites = sites[y1:y2, x1:x2]
+    return ((sites <= 0) | (sites >= recording.sensor.white_dn)).sum() / max(1, sites.numel())
+
+
+def _tagged(truth: Annotations, tags: Sequence[str], without: Sequence[str]) -> Annotations:
+    wanted, unwanted = ({each} if isinstance(each, str) else set(each) for each in (tags, without))
+    known = {tag for image in truth.images for tag in image.tags}
+    keep = np.array([wanted <= set(i.tags) and not unwanted & set(i.tags) for i in truth.images])
+    if not keep.any() or unwanted - known - {aodraw.PORTRAIT}:
+        listed = some_of(sorted(known), shown=10) or "none"
+        raise InputError(
+            f"{truth.source}: those tags leave no image, or are unknown. It has {listed}."
+        )
+    return truth if keep.all() else truth.of_images(keep)
+
+
+def _name_of(checkpoint: Path) -> str:
+    """Every run has a `final.pth`, so that goes by its folder."""
+    return checkpoint.absolute().parent.name if checkpoint.name == FINAL else checkpoint.stem
+
+
+@contextmanager
+def _no_noise_warnings() -> Iterator[None]:
+    """rawlight warns of each image that comes out too noisy. The studies count them instead."""
+    logger = logging.getLogger("rawlight.darkening")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

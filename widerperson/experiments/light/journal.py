@@ -1,0 +1,79 @@
+"""The shots of a study as they are made, so that an interrupted one goes on where it stopped."""
+
+import io
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from widerperson.analysis.light.study import Shot
+from widerperson.errors import InputError
+
+JOURNAL_FORMAT_VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE study (fingerprint TEXT NOT NULL);
+CREATE TABLE shots (
+    job INTEGER, shot INTEGER, detections BLOB NOT NULL, figures TEXT NOT NULL,
+    PRIMARY KEY (job, shot)
+);
+PRAGMA user_version = {JOURNAL_FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Journal:
+    """An SQLite file. A job's shots are stored together or not at all."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def read(self) -> dict[int, list[Shot]]:
+        done: dict[int, list[Shot]] = {}
+        rows = self._database.execute(
+            "SELECT job, detections, figures FROM shots ORDER BY job, shot"
+        )
+        for job, table, figures in rows:
+            done.setdefault(job, []).append(Shot(np.load(io.BytesIO(table)), json.loads(figures)))
+        return done
+
+    def add(self, job: int, shots: Sequence[Shot]) -> None:
+        with self._database:
+            for at, shot in enumerate(shots):
+                np.save(table := io.BytesIO(), shot.detections)
+                row = (job, at, table.getvalue(), json.dumps(shot.figures))
+                self._database.execute("INSERT INTO shots VALUES (?, ?, ?, ?)", row)
+
+
+@contextmanager
+def open_journal(path: Path, fingerprint: str, overwrite: bool) -> Iterator[Journal]:
+    """One that has the shots of another study is refused, unless `overwrite` starts it afresh."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    advice = "Give another --work-dir, or --overwrite."
+    try:
+        with FileLock(path.with_name(f".{path.stem}.lock"), timeout=0):
+            if overwrite:
+                path.unlink(missing_ok=True)
+            with closing(sqlite3.connect(path)) as database:
+                [(version,)] = database.execute("PRAGMA user_version")
+                if version > JOURNAL_FORMAT_VERSION:
+                    raise InputError(f"{path}: has a later format. Upgrade widerperson to read it.")
+                if not version:
+                    database.executescript(_SCHEMA)
+                others = "SELECT 1 FROM study, shots WHERE fingerprint != ? LIMIT 1"
+                if database.execute(others, [fingerprint]).fetchone():
+                    raise InputError(
+                        f"{path}: is for another detector, other data or other settings. {advice}"
+                    )
+                with database:
+                    database.execute("DELETE FROM study")
+                    database.execute("INSERT INTO study VALUES (?)", [fingerprint])
+                yield Journal(database)
+    except Timeout:
+        raise InputError(f"{path}: another command is working on it.") from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{path}: cannot be used ({error}). {advice}") from None
