@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 import tarfile
 from pathlib import Path
 
@@ -10,7 +11,12 @@ import pytest
 from tests.builders import QUICK, ROOT, citypersons, runner, seq_video, vbb, write
 from widerperson import read_annotations
 from widerperson.cli import main
+from widerperson.data.raw_scenes import write_raw_scenes
 from widerperson.data.scenes import write_scenes
+from widerperson.data.slicing import slice_split
+
+# Users do not have it, and mmdet would import it. One test uses it, in a process of its own.
+sys.modules["mmpretrain"] = None
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +38,23 @@ def scenes(tmp_path_factory):
     root = tmp_path_factory.mktemp("scenes")
     for seed, (split, count) in enumerate({"train": 6, "val": 3, "test": 2}.items()):
         write_scenes(root, split, count, np.random.default_rng(seed))
+    return root
+
+
+@pytest.fixture(scope="session")
+def aodraw(tmp_path_factory):
+    """Generated RAW frames in AODRaw's layout, with slices of 384 px and its 62 classes."""
+    root = tmp_path_factory.mktemp("AODRaw")
+    for seed, (split, days, nights) in enumerate([("train", 1, 1), ("test", 3, 3)]):
+        write_raw_scenes(root, split, days, nights, np.random.default_rng(seed))
+        content = json.loads(
+            (file := root / "annotations" / f"{split}_annotations.json").read_text()
+        )
+        content["categories"] += [
+            dict(id=number, name=f"thing {number}") for number in range(3, 63)
+        ]
+        write(file, content)
+        slice_split(root, split, size_px=384, overlap_px=0)
     return root
 
 

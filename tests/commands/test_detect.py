@@ -30,14 +30,17 @@ def test_a_checkpoint_alone_finds_what_validation_found(cli, final, trained, sce
 @pytest.mark.parametrize("name", config_names())
 def test_every_shipped_model_is_rebuilt_from_its_checkpoint_alone(name, tmp_path):
     init_default_scope("mmdet")
-    changes = {"input_size": 64} | ({"model.test_cfg.rpn.max_per_img": 2} if "rcnn" in name else {})
+    changes = {"input_size": 64} | (
+        {} if "retina" in name else {"model.test_cfg.rpn.max_per_img": 2}
+    )
     config = load_config(name, changes, data_root="unused")
     complete(config)
     weights = MODELS.build(config.model).state_dict()
     write_checkpoint(dict(meta=describe(config), state_dict=weights), tmp_path / "final.pth")
     detector = Detector(tmp_path / "final.pth")
     (tmp_path / "final.pth").unlink()  # up to half a gigabyte
-    assert detector(photo(tmp_path / "1.jpg")).shape[1] == 5
+    np.save(mosaic := tmp_path / "1.npy", np.full((4, 16, 16), 600.0))
+    assert detector(mosaic if "raw" in name else photo(tmp_path / "1.jpg")).shape[1] == 5
 
 
 def test_a_turned_photo_gives_the_boxes_of_the_upright_one(final, scenes, tmp_path):

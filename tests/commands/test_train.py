@@ -182,3 +182,6 @@ def test_the_demo_learns_and_says_that_its_data_is_generated(tmp_path):
     assert run.result.subsets["easy"].ap_percent > 20
     assert json.loads((tmp_path / "result.json").read_text())["generated_data"]
     assert len(list(tmp_path.glob("pictures/*.jpg"))) == 8
+    darkest, *_, brightest = (i.scores["easy"].value for i in run.sweep.curves["fixed"].levels)
+    assert darkest > brightest
+    assert "Simulated from sRGB" in (tmp_path / "light" / "sweep.html").read_text()

@@ -9,7 +9,7 @@ from widerperson.shipped import config_names
 
 
 @pytest.mark.parametrize("name", config_names())
-def test_a_training_step_reaches_every_weight(name, benchmarks, tmp_path, monkeypatch):
+def test_a_training_step_reaches_every_weight(name, benchmarks, aodraw, tmp_path, monkeypatch):
     """Small, from random weights, and with no checkpoint, so that it takes seconds."""
     monkeypatch.setattr(PedestrianRunner, "save_checkpoint", lambda *_, **__: None)
     cfg = load_config(name)
@@ -20,7 +20,7 @@ def test_a_training_step_reaches_every_weight(name, benchmarks, tmp_path, monkey
     options |= {"train_dataloader.batch_size": 1, "train_dataloader.num_workers": 0}
     if "roi_head" in cfg.model:
         options["model.train_cfg.rpn_proposal.max_per_img"] = 4
-    root = benchmarks[cfg.benchmark]
+    root = (benchmarks | dict(aodraw=aodraw))[cfg.benchmark]
     runner = PedestrianRunner.from_cfg(load_config(cfg, options, data_root=root, work_dir=tmp_path))
     learnt = {name: w for name, w in runner.model.named_parameters() if w.requires_grad}
     before, reached = {}, set()

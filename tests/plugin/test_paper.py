@@ -9,6 +9,7 @@ from mmdet.registry import TASK_UTILS
 
 from widerperson.experiments import load_config, train
 from widerperson.experiments.benchmarks import BENCHMARKS
+from widerperson.experiments.reproduction import light
 from widerperson.experiments.reproduction.plans import PLANS
 from widerperson.experiments.reproduction.variants import differences
 from widerperson.shipped import config_names
@@ -113,7 +114,7 @@ def test_the_other_datasets_change_only_size_and_schedule(dataset, size, zoom, s
 
 
 def test_the_plans_use_every_variant_and_no_two_configs_share_a_work_dir():
-    planned = {row.training.config for plan in PLANS.values() for row in plan.rows}
+    planned = {row.training.config for plan in PLANS.values() for row in plan.rows} | {light.CONFIG}
     names = config_names()
     assert {n for n in names if not n.startswith(("widerperson/", "custom/", "demo/"))} <= planned
     assert len({name.split("/")[1] for name in names}) == len(names)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from widerperson.cli.detectors import CfgOptions
+from widerperson.cli.light import IsoTable, SensorFile
 from widerperson.cli.options import AsJson
 from widerperson.cli.output import print_json, print_tables
 from widerperson.errors import InputError
@@ -22,13 +23,16 @@ log = logging.getLogger(__name__)
 
 
 def reproduce(
-    names: Annotated[list[str], Argument(help="table5, table6, table7, table8, quantity, riders.")],
+    names: Annotated[
+        list[str],
+        Argument(help="table5 to table8, quantity, riders, light-table1 to light-table6."),
+    ],
     data_roots: Annotated[
         list[str] | None,
         Option(
             "--data-root",
             metavar="DATASET=DIR ...",
-            help="For widerperson, citypersons and caltech. Default: data/WiderPerson and so on.",
+            help="For widerperson, citypersons, caltech and aodraw. Default: in data/.",
         ),
     ] = None,
     work_dir: Annotated[
@@ -44,6 +48,11 @@ def reproduce(
     base: Annotated[
         str | None, Option(metavar="CONFIG", help="Put the plan's switches on this detector.")
     ] = None,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="FILE", help="For the light tables: the detector to study.")
+    ] = None,
+    sensor: SensorFile = None,
+    iso_table: IsoTable = None,
     cfg_options: CfgOptions = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,6 +68,9 @@ def reproduce(
             seeds=seeds,
             shorten=shorten,
             base=base,
+            checkpoint=checkpoint,
+            sensor=sensor,
+            iso_table=iso_table,
             options=parse_options(cfg_options or []),
         )
         outcomes = {} if dry_run else reproduction.run()
@@ -97,6 +109,9 @@ def _print_jobs(reproduction: "Reproduction", as_json: bool) -> None:
         ]
         for at, job in enumerate(jobs)
     ]
+    lacks = any(name == "aodraw" for name, _ in reproduction.missing)
+    for study in reproduction.light.studies:
+        rows.append([1 + len(rows), study, None, None, "lacks data" if lacks else "ready"])
     missing = [f"{name} {split}: {why}" for (name, split), why in reproduction.missing.items()]
     if as_json:
         listed = [dict(zip(columns, row, strict=True)) for row in rows]

@@ -73,7 +73,7 @@ class Bench:
         tags, without_tags: keep the images that have all of the first and none of the second.
         min_score: detections under it do not count towards AP.
         batch_size: by default 8 on a GPU and 1 on a CPU.
-        work_dir: by default a folder in `work_dirs/light` that is named for all these settings.
+        work_dir: by default a folder in `work_dirs` that is named for all that decides the shots.
     """
 
     def __init__(
@@ -98,6 +98,7 @@ class Bench:
         seed: int = 0,
         batch_size: int | None = None,
         work_dir: StrPath | None = None,
+        work_dirs: StrPath = WORK_DIRS,
         overwrite: bool = False,
     ) -> None:
         check_resampling(resamples, seed)
@@ -120,7 +121,7 @@ class Bench:
         named, caveats = self.captures.sensor_name, self.captures.caveats()
         self.study = Study(truth, self.viewer.name, named, caveats, min_score, resamples, seed)
         self._batch_size = batch_size or (1 if self.viewer.device.type == "cpu" else 8)
-        self._work_dir, self._overwrite = work_dir, overwrite
+        self._work_dir, self._work_dirs, self._overwrite = work_dir, work_dirs, overwrite
 
     @property
     def truth(self) -> Annotations:
@@ -146,7 +147,7 @@ class Bench:
             self.study.seed,
         ]
         fingerprint = hashlib.sha256(repr([name, settings, sources, jobs]).encode()).hexdigest()
-        default = WORK_DIRS / f"{name}_{fingerprint[:12]}"
+        default = Path(self._work_dirs, f"{name}_{fingerprint[:12]}")
         self._stem = Path(self._work_dir or default).expanduser() / name
         check_destination(self._stem.with_suffix(".html"))
         with open_journal(

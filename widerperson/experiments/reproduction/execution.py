@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 from mmengine.config import Config
-from mmengine.dist import is_main_process
+from mmengine.dist import is_distributed, is_main_process
 
 from widerperson.data import read_annotations
 from widerperson.data.model import Format
@@ -22,6 +22,8 @@ from widerperson.experiments.benchmarks import BENCHMARKS, own_benchmark, switch
 from widerperson.experiments.configs import load_config
 from widerperson.experiments.reproduction import fingerprints, variants
 from widerperson.experiments.reproduction.jobs import Job
+from widerperson.experiments.reproduction.light import LIGHT_PLANS, LightReproduction
+from widerperson.experiments.reproduction.light_outcomes import LightOutcome
 from widerperson.experiments.reproduction.outcomes import Outcome
 from widerperson.experiments.reproduction.plans import BASELINE, FPS, PLANS, Row, Training
 from widerperson.files import StrPath
@@ -48,7 +50,7 @@ class Data:
 
 
 class Reproduction:
-    """The jobs of some of PLANS. Making one reads the data and changes nothing.
+    """The jobs of some of PLANS and LIGHT_PLANS. Making one reads the data and changes nothing.
 
     Args:
         data_roots: each benchmark's folder, by its name. The default is such as `data/Caltech`.
@@ -56,6 +58,7 @@ class Reproduction:
         shorten: the fraction of each schedule to run.
         base: a config to stand in for the baseline, with each run's switches applied to it.
         options: changes to every config.
+        checkpoint, sensor, iso_table: what the low-light paper's tables study, and with what.
     """
 
     def __init__(
@@ -68,6 +71,9 @@ class Reproduction:
         shorten: float = 1,
         base: StrPath | None = None,
         options: Mapping[str, Any] | None = None,
+        checkpoint: StrPath | None = None,
+        sensor: StrPath | None = None,
+        iso_table: StrPath | None = None,
     ) -> None:
         self.names = list(dict.fromkeys([names] if isinstance(names, str) else names))
         self.work_dir = Path(work_dir or DEFAULT_WORK_DIR).expanduser()
@@ -75,16 +81,27 @@ class Reproduction:
         self._roots, self._options = dict(data_roots or {}), dict(options or {})
         self._shorten, self._base = shorten, base
         self._check(seeds)
+        lights = [name for name in self.names if name in LIGHT_PLANS]
+        root = self._roots.get("aodraw", Path("data", "AODRaw"))
+        self.light = LightReproduction(
+            lights, root, checkpoint, sensor, iso_table, shorten, dict(self._options)
+        )
+        if not lights and (checkpoint or sensor or iso_table):
+            raise InputError("--checkpoint, --sensor and --iso-table are for the light tables.")
+        self.missing |= {("aodraw", what): why for what, why in self.light.missing().items()}
         join(launch := Config(dict(launcher=self._options.get("launcher"))))
         self._options["launcher"] = launch.launcher
+        if lights and is_distributed():
+            raise InputError("The light tables run in one process. Start them with no launcher.")
         self.is_main: bool = is_main_process()
         self._data: dict[tuple[str, str], Data | None] = {}
         self._jobs: dict[tuple[Training, int, str | None], Job] = {}
         self._tests = {
             name: [[self._test(row, seed) for seed in range(seeds)] for row in PLANS[name].rows]
             for name in self.names
+            if name in PLANS
         }
-        for name in self.names if base or options else ():
+        for name in self._tests if base or options else ():
             self._check_rows_differ(name)
 
     @property
@@ -92,14 +109,16 @@ class Reproduction:
         """Each after the one that it needs."""
         return list(self._jobs.values())
 
-    def run(self) -> dict[str, Outcome]:
+    def run(self) -> dict[str, Outcome | LightOutcome]:
         """Do what is not yet done, and write each plan's table as soon as it is complete.
 
         Several commands can share a work dir: each takes the jobs that no other is doing.
         """
         for (name, _), cause in self.missing.items():
-            raise InputError(f"{cause} Give {BENCHMARKS[name].title} with --data-root {name}=DIR.")
-        outcomes: dict[str, Outcome] = {}
+            if name in BENCHMARKS:
+                cause += f" Give {BENCHMARKS[name].title} with --data-root {name}=DIR."
+            raise InputError(cause)
+        outcomes: dict[str, Outcome | LightOutcome] = {**self.light.run(self.work_dir)}
         waiting = False
         while True:
             outcomes |= from_main(partial(self._publish, set(self.names) - set(outcomes)))
@@ -149,13 +168,15 @@ class Reproduction:
 
     def _check(self, seeds: int) -> None:
         for name in self.names or [""]:
-            if name not in PLANS:
-                raise InputError(f"No plan is named {name!r}. There are {', '.join(PLANS)}.")
-            if self._base and not PLANS[name].takes_base:
+            if name not in (known := [*PLANS, *LIGHT_PLANS]):
+                raise InputError(f"No plan is named {name!r}. There are {', '.join(known)}.")
+            if self._base and not (name in PLANS and PLANS[name].takes_base):
                 able = ", ".join(key for key, plan in PLANS.items() if plan.takes_base)
                 raise InputError(f"{name} is about its own configs. --base is for {able}.")
-        for name in self._roots.keys() - BENCHMARKS.keys():
-            raise InputError(f"No dataset is named {name!r}. There are {', '.join(BENCHMARKS)}.")
+        for name in self._roots.keys() - (datasets := [*BENCHMARKS, "aodraw"]):
+            raise InputError(f"No dataset is named {name!r}. There are {', '.join(datasets)}.")
+        if seeds != 1 and not PLANS.keys() & self.names:
+            raise InputError("--seeds is for trainings, and the light tables have none.")
         for key in self._options.keys() & _SET_FOR_EACH_RUN:
             raise InputError(f"--cfg-options cannot give {key}, which each run has its own of.")
         if not 0 < self._shorten <= 1:

@@ -3,6 +3,7 @@
 from widerperson.plugin.models import (
     assigner,
     backbones,
+    convnext,
     crowddet,
     detector,
     float32,
@@ -15,6 +16,7 @@ from widerperson.plugin.models import (
 __all__ = [
     "assigner",
     "backbones",
+    "convnext",
     "crowddet",
     "detector",
     "float32",
