@@ -1,38 +1,38 @@
-"""The time and peak memory of `rawlight darken` on a generated frame of 24 megapixels.
+"""Darkening a generated frame of 24 megapixels. As a module, it times the call on one."""
 
-Usage, on Linux: python benchmarks/darkening.py
-"""
-
-import os
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-MAKE_FRAME = """
-import sys, numpy as np, rawlight
-light = np.random.default_rng(0).integers(512, 12_000, (4000, 6000), dtype=np.uint16)
-rawlight.write(rawlight.Frame(light, ("RG", "GB"), black_dn=512, white_dn=16383), sys.argv[1])
-"""
+import numpy as np
+
+import rawlight
+from benchmarks.measuring import Row, Settings, in_turns, middle
+
+FACTOR, GAIN, NOISE_DN, BLACK_DN, WHITE_DN = 0.01, 0.5, 2, 512, 16383
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "frame.dng")
-        # In a process of its own, because a child's peak starts from its parent's.
-        subprocess.run([sys.executable, "-c", MAKE_FRAME, source], check=True)
-        for name in ("dark.dng", "dark.png", "dark.npy"):
-            command = [sys.executable, "-m", "rawlight", "darken", str(source), f"{folder}/{name}"]
-            command += ["--factor", "0.01", "--gain", "0.5", "--read-noise", "2"]
-            started = time.perf_counter()
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                sys.exit(f"Writing {name} failed.")
-            seconds, megabytes = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
-            print(f"{name}: {seconds:.1f} s, {megabytes:.0f} MB")
+def darkening(settings: Settings) -> list[Row]:
+    """Every level is as common as any other, which is the worst case for tables."""
+    source, shape = settings.scratch / "frame.dng", (40, 60) if settings.tiny else (4000, 6000)
+    light = np.random.default_rng(0).integers(BLACK_DN, 12_000, shape, dtype=np.uint16)
+    rawlight.write(rawlight.Frame(light, ("RG", "GB"), BLACK_DN, WHITE_DN), source, overwrite=True)
+    command = ["-m", "rawlight", "darken", source, settings.scratch / "ours.dng", "--overwrite"]
+    command += ["--factor", FACTOR, "--gain", GAIN, "--read-noise", NOISE_DN]
+    plain = ["-m", "benchmarks.peers.plain_numpy", source, settings.scratch / "theirs.tif"]
+    call, whole, theirs = in_turns(
+        [["-m", __name__, source], command, [*plain, FACTOR, GAIN, NOISE_DN]], settings.repeats
+    )
+    calls = [middle(runs, lambda cost: cost.reported) for runs in (call, theirs)]
+    peaks = [middle(runs, lambda cost: cost.megabytes) for runs in (whole, theirs)]
+    return [
+        Row("Darkening 24 MP: the call", "plain NumPy", "s", 5, calls[0], calls[1]),
+        Row("Darkening 24 MP: the command", "plain NumPy", "s", 2, middle(whole), middle(theirs)),
+        Row("Darkening 24 MP: its memory", "plain NumPy", "MB", 1, peaks[0], peaks[1]),
+    ]
 
 
 if __name__ == "__main__":
-    main()
+    frame, sensor = rawlight.read(sys.argv[1]), rawlight.Sensor(GAIN, NOISE_DN, BLACK_DN, WHITE_DN)
+    started = time.perf_counter()
+    rawlight.darken(frame.mosaic_dn, sensor, FACTOR, seed=0)
+    print(time.perf_counter() - started)

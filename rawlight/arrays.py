@@ -9,17 +9,19 @@ import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rawlight.binomial import WORTH_IT_FROM, TabledBinomial, plain_binomial
 from rawlight.errors import InputError
 
 Array = Any  # an ndarray or a tensor, whose last two axes are rows and columns
 Level = float | Sequence[Sequence[float]]  # one value, or a tile that repeats over the mosaic
 
-_BLOCK_SITES = 2**17  # small enough for the cache. Changing it changes what a seed gives.
+_BLOCK_SITES = 2**16  # small enough for the cache. Changing it changes what a seed gives.
 _MAX_THREADS = 8  # each holds a block's temporaries
 
 
@@ -36,17 +38,30 @@ def floats(values: ArrayLike | Array, like: Array) -> Array:
     return torch.as_tensor(given, device=like.device).to(torch.float32)
 
 
-def stack(arrays: Sequence[Array]) -> Array:
-    """Along a new last axis."""
-    return (sys.modules["torch"] if is_tensor(arrays[0]) else np).stack(list(arrays), -1)
+def library(array: Array) -> Any:
+    """torch or NumPy, for the functions that they have under one name."""
+    return sys.modules["torch"] if is_tensor(array) else np
+
+
+def constant(values: ArrayLike, like: Array) -> Array:
+    """`floats` of a small matrix, which is sent to a device only once: each sending is a wait."""
+    if not is_tensor(like):
+        return floats(values, like)
+    return _on_device(tuple(map(tuple, np.asarray(values).tolist())), like.device)
+
+
+@lru_cache(maxsize=256)
+def _on_device(rows: tuple[tuple[float, ...], ...], device: Any) -> Array:
+    return sys.modules["torch"].tensor(rows, dtype=sys.modules["torch"].float32, device=device)
 
 
 def spread(level: Level, like: Array, first_row: int = 0) -> Array:
     """The level at each site of `like`, which starts at that row of its mosaic. It broadcasts."""
     if (tile := np.asarray(level)).ndim == 0:
         return float(tile)
-    rows = (first_row + np.arange(like.shape[-2])) % tile.shape[0]
-    return floats(tile[:, np.arange(like.shape[-1]) % tile.shape[1]], like)[rows]
+    (down, across), (rows, columns) = tile.shape, like.shape[-2:]
+    first = constant(np.roll(tile, -first_row, axis=0), like)
+    return library(like).tile(first, (-(-rows // down), -(-columns // across)))[:rows, :columns]
 
 
 @dataclass(frozen=True)
@@ -78,11 +93,14 @@ def sample(
     result = np.empty(source.shape, np.float32 if source.dtype.kind == "f" else np.uint16)
     step = max(1, _BLOCK_SITES // source.shape[-1])
 
+    binomial = TabledBinomial() if source.size >= WORTH_IT_FROM else plain_binomial
+
     def fill(number: int, index: tuple[int, ...], start: int) -> None:
         block = np.ascontiguousarray(source[index][start : start + step], dtype=np.float32)
+        _require_finite(source.dtype.kind != "f" or bool(np.isfinite(block).all()))
         rng = np.random.default_rng([*entropy, number])
         draws = Draws(
-            lambda counts, chance: floats(rng.binomial(counts.astype(np.int64), chance), block),
+            lambda counts, chance: binomial(rng, counts, chance),
             lambda means: floats(rng.poisson(means), block),
             lambda spreads: spreads * rng.standard_normal(block.shape, np.float32),
         )
@@ -95,14 +113,21 @@ def sample(
     return result
 
 
+def _require_finite(is_finite: bool) -> None:
+    if not is_finite:
+        raise InputError("The mosaic holds NaN or infinity.")
+
+
 def _sample_tensor(
     work: Callable[[Array, int, Draws], Array], source: Array, entropy: list[int]
 ) -> Array:
     torch = sys.modules["torch"]
     values = source.to(torch.float32).contiguous()
-    checksum = int(values.view(torch.int32).sum(dtype=torch.int64)) % 2**63  # exact, in any order
+    bits = values.view(torch.int32).sum(dtype=torch.int64)  # exact, in any order
+    checksum, is_finite = torch.stack([bits, values.isfinite().all()]).tolist()  # the only wait
+    _require_finite(is_finite)
     rng = torch.Generator(source.device)
-    rng.manual_seed(int(np.random.default_rng([*entropy, checksum]).integers(2**63)))
+    rng.manual_seed(int(np.random.default_rng([*entropy, checksum % 2**63]).integers(2**63)))
     draws = Draws(
         lambda counts, chance: torch.binomial(counts, torch.full_like(counts, chance), rng),
         lambda means: torch.poisson(means, rng),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rawlight.arrays import Array
+from rawlight.arrays import Array, library
 
 Matrix = NDArray[np.float64]
 
@@ -63,9 +63,9 @@ def encode_srgb(linear: Array) -> Array:
     [0.0, 0.461, 1.0]
     """
     curved = 1.055 * linear.clip(min=0.0031308) ** (1 / 2.4) - 0.055
-    return (linear <= 0.0031308) * 12.92 * linear + (linear > 0.0031308) * curved
+    return library(linear).where(linear <= 0.0031308, 12.92 * linear, curved)
 
 
 def decode_srgb(encoded: Array) -> Array:
     curved = ((encoded + 0.055) / 1.055) ** 2.4
-    return (encoded <= 0.04045) * encoded / 12.92 + (encoded > 0.04045) * curved
+    return library(encoded).where(encoded <= 0.04045, encoded / 12.92, curved)

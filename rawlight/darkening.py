@@ -65,8 +65,6 @@ def darken(
         )
 
     def work(band_dn: Array, row: int, draws: Draws) -> Array:
-        if not float(abs(band_dn).max()) < float("inf"):
-            raise InputError("The mosaic holds NaN or infinity.")
         if factor == 1 and camera == sensor:  # even sites past the white level stay as they are
             return band_dn + 0
         electrons = to_electrons(band_dn, sensor, row)

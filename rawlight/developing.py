@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rawlight.arrays import Array, Draws, floats, is_tensor, sample, spread, stack
+from rawlight.arrays import Array, Draws, constant, floats, is_tensor, library, sample, spread
 from rawlight.colour import TYPICAL, Colour, decode_srgb, encode_srgb
 from rawlight.errors import InputError
 from rawlight.frame import RGGB, Frame, Pattern, by_filter, filters_of
@@ -45,13 +45,13 @@ def _develop_rows(frame: Frame, levels: Sensor, exposure: float, rows_dn: Array)
     black = spread(levels.black_dn, mosaic)
     light = (mosaic - black) / (levels.white_dn - black)
     if frame.cfa is None:
-        return 255 * stack([encode_srgb((exposure * light).clip(0, 1))] * 3)
+        return 255 * library(light).stack([encode_srgb((exposure * light).clip(0, 1))] * 3, -1)
     colour = frame.colour or Colour.ideal(filters_of(frame.cfa))
     neutral = by_filter(frame.cfa, dict(zip(colour.filters, colour.neutral, strict=True)))
     # Clipped where the most sensitive colour saturates, or highlights would turn pink.
     balanced = (light / spread(neutral, mosaic)).clip(max=1)
     planes = demosaic(balanced, frame.cfa, colour.filters)
-    srgb_from_camera = floats(exposure * np.linalg.pinv(colour.camera_from_srgb).T, mosaic)
+    srgb_from_camera = constant(exposure * np.linalg.pinv(colour.camera_from_srgb).T, mosaic)
     return 255 * encode_srgb((planes @ srgb_from_camera).clip(0, 1))
 
 
@@ -63,26 +63,31 @@ def demosaic(mosaic: Array, cfa: Pattern, filters: str) -> Array:
     """
     if mosaic.shape[-2] < max(2, len(cfa)) or mosaic.shape[-1] < max(2, len(cfa[0])):
         raise InputError(f"A mosaic of {tuple(mosaic.shape)} is smaller than its colour pattern.")
+    is_square = len(cfa) == len(cfa[0]) == 2
     planes = []
     for name in filters:
-        own = floats(np.ones(mosaic.shape[-2:]), mosaic)
-        own = own * spread([[float(each == name) for each in row] for row in cfa], mosaic)
-        plane, known = mosaic * own, own
-        while not known.all():  # once, unless the pattern is sparse
+        tile = np.array([[float(each == name) for each in row] for row in cfa])
+        known = spread(tile.tolist(), mosaic)
+        plane = mosaic * known
+        if is_square:  # reflection continues such a pattern, so the weights repeat with it
+            plane = plane + _blur(plane) * spread(((1 - tile) / _blur(tile)).tolist(), mosaic)
+        while not (is_square or known.all()):  # once, unless the pattern is sparse
             weights = _blur(known)
             plane = plane + (1 - known) * _blur(plane) / weights.clip(min=1)
             known = floats(weights > 0, mosaic)
         planes.append(plane)
-    return stack(planes)
+    return library(mosaic).stack(planes, -1)
 
 
 def _blur(values: Array) -> Array:
-    """By 1 2 1 along both axes."""
-    for _ in range(2):
-        size = values.shape[-1]
-        padded = values[..., np.r_[1, 0:size, size - 2]]
-        values = (padded[..., :-2] + 2 * values + padded[..., 2:]).swapaxes(-1, -2)
-    return values
+    """By 1 2 1 along both axes, with reflected edges."""
+    join = library(values).concatenate
+    tall = join([values[..., 1:2, :], values, values[..., -2:-1, :]], -2)
+    pairs = tall[..., 1:, :] + tall[..., :-1, :]
+    values = pairs[..., 1:, :] + pairs[..., :-1, :]
+    wide = join([values[..., 1:2], values, values[..., -2:-1]], -1)
+    pairs = wide[..., 1:] + wide[..., :-1]
+    return pairs[..., 1:] + pairs[..., :-1]
 
 
 def unprocess(

@@ -7,7 +7,6 @@ from datetime import timedelta
 from time import monotonic
 from typing import TypeVar
 
-from rich import progress
 from rich.console import Console
 
 T = TypeVar("T")
@@ -21,6 +20,8 @@ class Progress:
     """Counts steps up to `total`. Silent unless the package logs at the INFO level."""
 
     def __init__(self, title: str, total: int, done: int = 0) -> None:
+        from rich import progress  # slow to import, and scoring shows none
+
         self._title, self._total = title, total
         self._done = self._done_at_start = done
         self._started = self._last_line = monotonic()

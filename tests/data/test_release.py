@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import box, coco, photo, release, write
 from widerperson import InputError, read_annotations
-from widerperson.data import Role
+from widerperson.data import Role, matlab_cells
 from widerperson.data.release import write_release
 
 ROWS = {"000041": [(1, 10, 20, 50, 120), (2, 5, 5, 5, 40)], "000042": [(5, 0, 0, 64, 48)]}
@@ -138,3 +138,16 @@ def test_coco_people_and_ignore_flags_become_classes(tmp_path):
     truth = read_annotations(tmp_path / "out")
     assert truth.class_ids.tolist() == [1, 4]
     np.testing.assert_array_equal(truth.boxes_xyxy[0], [1, 2, 4, 6])
+
+
+@pytest.mark.parametrize("variable", ["file_list", "easy_gt_list", "hard_gt_list"])
+def test_cells_read_in_place_are_those_that_h5py_reads(reference, variable, monkeypatch):
+    file, slow = reference / "widerperson" / "Evaluation" / "widerperson_val_info.mat", []
+    with h5py.File(file) as mat:
+        wanted = [matlab_cells.through_h5py(mat[each]).tolist() for each in mat[variable][()].flat]
+        monkeypatch.setattr(
+            matlab_cells, "through_h5py", lambda cell: slow.append(cell) or np.array([])
+        )
+        cells = matlab_cells.read_cells(mat, file.read_bytes(), variable)
+    assert [cell.tolist() for cell in cells] == wanted
+    assert len(slow) == wanted.count([])

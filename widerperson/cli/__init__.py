@@ -1,5 +1,7 @@
 """The command line: parse, call the library, print. Only a command that needs torch loads it."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -50,6 +52,7 @@ def _widerperson(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Set WIDERPERSON_TRACEBACK=1 to see where an error came from."""
+    atexit.register(gc.freeze)  # or Python looks for garbage first, a tenth of `eval`'s time
     with output.messages_on_stderr():
         try:
             app(_unfolded(sys.argv[1:] if arguments is None else arguments), "widerperson")

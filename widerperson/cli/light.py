@@ -234,7 +234,9 @@ def slice_frames(
 
 
 def _parsed_levels(text: str) -> list[float]:
-    """>>> _parsed_levels("2, 5,10"), _parsed_levels("1:100:3")
+    """A list, or a geometric range.
+
+    >>> _parsed_levels("2, 5,10"), _parsed_levels("1:100:3")
     ([2.0, 5.0, 10.0], [1.0, 10.0, 100.0])
     """
     try:

@@ -69,7 +69,9 @@ def placed(truth: Annotations) -> Annotations:
 
 
 def slice_name(frame_stem: str, size_px: int, x: int, y: int) -> str:
-    """>>> slice_name("00000041", 1280, 980, 0)
+    """As the release names a slice.
+
+    >>> slice_name("00000041", 1280, 980, 0)
     '00000041__1280__980___0.npy'
     """
     return f"{frame_stem}__{size_px}__{x}___{y}.npy"

@@ -1,5 +1,6 @@
 """Many text files that belong together, in a folder or a zip."""
 
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -15,8 +16,11 @@ from widerperson.files import atomic
 def text_names(path: Path) -> list[PurePath]:
     """The `.txt` files at any depth, relative to `path`."""
     if path.is_dir():
-        files = (file.relative_to(path) for file in sorted(path.rglob("*")))
-        return [file for file in files if _is_text(file)]
+        found: list[tuple[str, ...]] = []  # which are made and sorted much faster than paths
+        for folder, _, files in os.walk(path):
+            above = PurePath(folder).relative_to(path).parts
+            found += [(*above, name) for name in files]
+        return [file for parts in sorted(found) if _is_text(file := PurePath(*parts))]
     with _opened_zip(path) as (_, members):
         return [file for file, _ in members]
 

@@ -138,9 +138,14 @@ class Detections:
         cls, found: Mapping[ImageId, ArrayLike], source: str = "detections"
     ) -> "Detections":
         """From each image's rows of `x1 y1 x2 y2 score`, shape (n, 5); n may be 0."""
-        tables = [_as_table(rows, f"{source}, image {name}") for name, rows in found.items()]
-        table = np.concatenate([np.empty((0, 5)), *tables])
-        return cls(tuple(found), index_of_tables(tables), table[:, :4], table[:, 4], source)
+        places = [f"{source}, image {name}" for name in found]
+        tables = list(map(_as_table, found.values(), places))
+        table, index = np.concatenate([np.empty((0, 5)), *tables]), index_of_tables(tables)
+        check_detections(
+            table,
+            lambda row: f"{places[index[row]]}, row {row - index.searchsorted(index[row]) + 1}",
+        )
+        return cls(tuple(found), index, table[:, :4], table[:, 4], source)
 
     def index_into(self, positions: Sequence[int]) -> Ints:
         """`image_index` for another list of images, given each of `image_ids`' position in it."""
@@ -163,7 +168,6 @@ def _as_table(rows: ArrayLike, place: str) -> Floats:
     if table.ndim != 2 or table.shape[1] != 5:
         raise InputError(f"{place}: expected rows of x1 y1 x2 y2 score, found shape {table.shape}.")
     check_count(len(table), limits.MAX_DETECTIONS_PER_IMAGE, place)
-    check_detections(table, lambda row: f"{place}, row {row + 1}")
     return table
 
 
@@ -191,6 +195,9 @@ def check_count(boxes: int, limit: int, place: str) -> None:
 
 def check_boxes(boxes_xyxy: Floats, place_of: Callable[[int], str]) -> None:
     """Refuse NaN, absurd coordinates and swapped corners. A box of no width or height is fine."""
+    is_near = np.abs(boxes_xyxy).max(initial=0) <= limits.MAX_COORDINATE_PX
+    if is_near and (boxes_xyxy[:, 2:] >= boxes_xyxy[:, :2]).all():  # this runs for every file
+        return
     for row in np.flatnonzero(~(np.abs(boxes_xyxy) <= limits.MAX_COORDINATE_PX).all(axis=1)):
         raise InputError(
             f"{place_of(int(row))}: the box {_spell(boxes_xyxy[row])} holds NaN, infinity or a "
@@ -230,9 +237,10 @@ def visible_fraction(visible_xywh: Floats, whole_xywh: Floats) -> Floats:
 def check_detections(table: Floats, place_of: Callable[[int], str]) -> None:
     """`check_boxes`, for rows of `x1 y1 x2 y2 score`."""
     check_boxes(table[:, :4], place_of)
-    for row in np.flatnonzero(~(np.abs(table[:, 4]) <= limits.MAX_SCORE)):
+    if not (is_fine := np.abs(table[:, 4]) <= limits.MAX_SCORE).all():
+        row = int(is_fine.argmin())
         raise InputError(
-            f"{place_of(int(row))}: the score {table[row, 4]:g} is NaN, infinite or past "
+            f"{place_of(row)}: the score {table[row, 4]:g} is NaN, infinite or past "
             f"{limits.MAX_SCORE:g}."
         )
 

@@ -38,8 +38,8 @@ def is_clutter(relative_path: PurePath) -> bool:
 
 def stem(name: ImageId) -> str:
     """The name without folders or an image's suffix."""
-    path = PurePosixPath(str(name).strip().replace("\\", "/"))
-    return path.stem if is_image_name(path.name) else path.name
+    last = str(name).strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return (is_image_name(last) and last.rpartition(".")[0]) or last
 
 
 def key(name: ImageId) -> str:
@@ -52,7 +52,8 @@ def key(name: ImageId) -> str:
 
 
 def unpadded(name: ImageId) -> str:
-    return re.sub(r"^0+(?=\d+$)", "", str(name))
+    text = str(name)
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
 def split_of(annotation_file: PurePath) -> str:

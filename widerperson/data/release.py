@@ -130,7 +130,7 @@ def _read_ids(id_list: Path) -> list[str]:
 def _list(folder: Path, suffix: str | None = None) -> dict[str, list[Path]]:
     """A folder's images, or its files with `suffix`, by the key of their image's id."""
     files: dict[str, list[Path]] = {}
-    for path in sorted(folder.glob("[!.]*")):
+    for path in sorted(folder.glob("[!.]*"), key=str):
         if path.suffix.lower() == suffix if suffix else names.is_image_name(path.name):
             files.setdefault(names.key(path.stem if suffix else path.name), []).append(path)
     return files
@@ -147,8 +147,10 @@ def _read_boxes(path: Path) -> Floats:
     table, lines = parse_counted_rows(
         read_text(path), path, "class x1 y1 x2 y2", limits.MAX_ANNOTATIONS_PER_IMAGE
     )
-    for line, class_id in zip(lines, table[:, 0].tolist(), strict=True):
-        if class_id not in CLASS_NAMES:
-            raise InputError(f"{path}, line {line}: the class is {class_id:g}; expected 1 to 5.")
+    if not CLASS_NAMES.keys() >= set(classes := table[:, 0].tolist()):
+        line, number = next(
+            each for each in zip(lines, classes, strict=True) if each[1] not in CLASS_NAMES
+        )
+        raise InputError(f"{path}, line {line}: the class is {number:g}; expected 1 to 5.")
     check_boxes(table[:, 1:], lambda row: f"{path}, line {lines[row]}")
     return table

@@ -16,14 +16,14 @@ def read_submission(path: Path) -> Detections:
     first: PurePath | None = None
     for file, text in read_texts(path):
         first = first or file
-        if file.parent != first.parent:
+        if file.parts[:-1] != first.parts[:-1]:
             raise InputError(
                 f"{path}: has text files in several folders, such as {first} and {file}. "
                 "Give the one folder that holds the detections."
             )
         if (twin := seen.setdefault(names.key(file.stem), file)) is not file:
             raise InputError(f"{path}: {twin} and {file} are for the same image. Remove one.")
-        found[file.stem] = _parse(text, path / file)
+        found[file.stem] = _parse(text, f"{path}/{file}")
     if not found:
         raise InputError(
             f"{path}: holds no detection files. Expected one ID.txt for each image, or Caltech's "
@@ -43,7 +43,7 @@ def write_submission(detections: Detections, path: Path) -> None:
     write_texts(texts, path)
 
 
-def _parse(text: str, name: Path) -> Floats:
+def _parse(text: str, name: str) -> Floats:
     table, lines = parse_counted_rows(
         text, name, "x1 y1 x2 y2 score", limits.MAX_DETECTIONS_PER_IMAGE
     )

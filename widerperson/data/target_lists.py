@@ -1,13 +1,16 @@
 """The release's `widerperson_val_info.mat`, which lists the targets of each subset."""
 
+import struct
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from widerperson.data import names
-from widerperson.data.model import Image, Ints, TargetList
+from widerperson.data import limits, names
+from widerperson.data.matlab_cells import read_cells
+from widerperson.data.model import Image, TargetList
+from widerperson.data.text import check_size
 from widerperson.errors import InputError, some_of
 
 SUBSETS = ("easy", "medium", "hard")
@@ -23,11 +26,13 @@ def read_target_lists(
     """
     import h5py  # slow to import, and needed for this file alone
 
+    check_size(path.stat().st_size, limits.MAX_MATLAB_BYTES, path)
     try:
         with h5py.File(path) as mat:
-            listed_ids = ["".join(map(chr, cell)) for cell in _cells(mat, "file_list")]
-            cells = {subset: _cells(mat, f"{subset}_gt_list") for subset in SUBSETS}
-    except (OSError, KeyError, ValueError, TypeError) as error:
+            read = partial(read_cells, mat, path.read_bytes())
+            listed_ids = ["".join(map(chr, cell.tolist())) for cell in read("file_list")]
+            cells = {subset: read(f"{subset}_gt_list") for subset in SUBSETS}
+    except (OSError, KeyError, ValueError, TypeError, struct.error) as error:
         raise InputError(
             f"{path}: not the release's MATLAB 7.3 file of targets ({error}). Restore it, or "
             "remove it to choose targets by height."
@@ -39,21 +44,13 @@ def read_target_lists(
             f"{path}: has no targets for {some_of(unlisted)}. Give a split of your own another "
             "name, and its targets are chosen by height."
         )
-    lists = {}
+    lists, counts = {}, np.array(row_counts)
+    places, starts = [position[names.key(image.id)] for image in images], counts.cumsum() - counts
     for subset in SUBSETS:
-        rows_from_1 = [cells[subset][position[names.key(image.id)]] for image in images]
-        masks = [
-            np.isin(np.arange(1, count + 1), rows)
-            for rows, count in zip(rows_from_1, row_counts, strict=True)
-        ]
-        lists[subset] = TargetList(np.concatenate(masks), np.array(list(map(len, rows_from_1))))
+        rows_from_1 = [cells[subset][at] for at in places]
+        per_image, rows = np.array(list(map(len, rows_from_1))), np.concatenate(rows_from_1) - 1
+        is_target = np.zeros(counts.sum(), dtype=bool)
+        is_in_file = (rows >= 0) & (rows < counts.repeat(per_image))
+        is_target[(starts.repeat(per_image) + rows)[is_in_file]] = True
+        lists[subset] = TargetList(is_target, per_image)
     return lists
-
-
-def _cells(mat: Any, variable: str) -> list[Ints]:
-    cells = (mat[reference] for reference in mat[variable][()].ravel())
-    # MATLAB stores an empty array as its dimensions, with a flag.
-    return [
-        np.array([] if "MATLAB_empty" in cell.attrs else cell[()], dtype=np.int64).ravel()
-        for cell in cells
-    ]

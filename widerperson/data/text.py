@@ -1,5 +1,8 @@
 """Text files of numbers, as people save them."""
 
+import os
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +26,9 @@ def check_size(size_bytes: int, limit_bytes: int, name: object) -> None:
 def read_text(path: Path, limit_bytes: int = limits.MAX_TEXT_BYTES) -> str:
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
-    check_size(path.stat().st_size, limit_bytes, path)
-    return decode(path.read_bytes(), path)
+    with path.open("rb", buffering=0) as file:
+        check_size(os.fstat(file.fileno()).st_size, limit_bytes, path)
+        return decode(file.read(), path)
 
 
 def decode(content: bytes, name: object) -> str:
@@ -44,19 +48,21 @@ def split_lines(text: str) -> list[Line]:
 def parse_rows(lines: list[Line], name: object, columns: str, has_commas: bool) -> Floats:
     """A table with a number for each word of `columns`. There may be no lines."""
     width = len(columns.split())
-    rows = []
-    for number, fields in lines:
-        try:
-            if len(fields) != width:
-                raise ValueError
-            rows.append(list(map(float, fields)))
-        except ValueError:
-            hint = " Decimals take a point, not a comma." * (has_commas and len(fields) > width)
-            raise InputError(
-                f"{name}, line {number}: expected {width} numbers ({columns}), "
-                f"found {_quote(fields)}.{hint}"
-            ) from None
-    return np.array(rows, dtype=np.float64).reshape(-1, width)
+    if (table := _numbers([fields for _, fields in lines], width)) is not None:
+        return table
+    number, fields = next(line for line in lines if _numbers([line[1]], width) is None)
+    hint = " Decimals take a point, not a comma." * (has_commas and len(fields) > width)
+    raise InputError(
+        f"{name}, line {number}: expected {width} numbers ({columns}), "
+        f"found {_quote(fields)}.{hint}"
+    )
+
+
+def _numbers(rows: list[list[str]], width: int) -> Floats | None:
+    if set(map(len, rows)) <= {width}:
+        with suppress(ValueError):
+            return np.fromiter(map(float, chain(*rows)), np.float64).reshape(-1, width)
+    return None
 
 
 def parse_counted_rows(

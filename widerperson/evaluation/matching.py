@@ -36,11 +36,12 @@ def match_best_box(scene: Scene) -> Ints:
     """
     found = np.where(scene.counts, FALSE_POSITIVE, DROPPED)
     best, overlap = best_overlaps(scene.detections, scene.as_targets)
-    for rows, targets, counted in zip(found, scene.is_target, scene.counts, strict=True):
-        close = np.flatnonzero(counted & (overlap >= scene.min_overlap))
-        firsts = close[np.unique(best[close], return_index=True)[1]]
-        rows[firsts] = best[firsts]
-        rows[close[~targets[best[close]]]] = DROPPED
+    subsets, close = np.nonzero(scene.counts & (overlap >= scene.min_overlap))
+    boxes = best[close]
+    firsts = np.unique(subsets * len(scene.as_targets) + boxes, return_index=True)[1]
+    found[subsets[firsts], close[firsts]] = boxes[firsts]
+    is_ignored = ~scene.is_target[subsets, boxes]
+    found[subsets[is_ignored], close[is_ignored]] = DROPPED
     return found
 
 

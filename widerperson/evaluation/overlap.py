@@ -26,11 +26,10 @@ def _areas(boxes: Floats) -> Floats:
 
 
 def _intersections(first: Floats, second: Floats) -> Floats:
-    a, b = first.T[:, :, None], second.T
-    width = np.minimum(a[2], b[2]) - np.maximum(a[0], b[0])
-    height = np.minimum(a[3], b[3]) - np.maximum(a[1], b[1])
-    return np.maximum(width, 0) * np.maximum(height, 0)
+    a, b = first.T[:, :, None], second.T.copy()[:, None]
+    widths, heights = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
+    return widths * heights
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:
-    return np.divide(part, whole, out=np.zeros_like(part), where=part > 0)
+    return np.divide(part, whole, out=np.zeros(part.shape), where=part > 0)

@@ -8,11 +8,18 @@ from widerperson.errors import InputError
 PRECISIONS = ("auto", "mixed", "full")
 
 
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies bfloat16 itself. Where that is emulated, it is the slower."""
+    is_native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)  # from torch 2.5
+    return is_native() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
 def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
-    """The type that convolutions run in; None for float32. `auto` is mixed on a GPU only."""
+    """The type that convolutions run in; None for float32. `auto` is mixed where it is faster."""
     if precision not in PRECISIONS:
         raise InputError(f"precision is {precision!r}; expected one of {', '.join(PRECISIONS)}.")
-    if precision == "full" or (precision == "auto" and device.type != "cuda"):
+    is_faster = device.type == "cuda" or (device.type == "cpu" and has_bfloat16())
+    if precision == "full" or (precision == "auto" and not is_faster):
         return None
     before_ampere = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < 8
     return torch.float16 if before_ampere else torch.bfloat16

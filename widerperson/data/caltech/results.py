@@ -34,7 +34,8 @@ Found = dict[tuple[Video, int], Floats]
 
 
 def is_caltech_results(path: Path) -> bool:
-    return any(_match(path, file) for file in text_names(path))
+    folder = path.resolve().name
+    return any(_match(folder, file) for file in text_names(path))
 
 
 def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detections:
@@ -48,7 +49,7 @@ def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detect
     first_file: dict[tuple[Video, str | None], PurePath] = {}
     detectors: set[str] = set()
     for file, text in read_texts(path, limits.MAX_VIDEO_TEXT_BYTES):
-        if not (match := _match(path, file)):
+        if not (match := _match(path.resolve().name, file)):
             log.warning("%s: skipped %s, which is not named setNN/VNNN.txt.", path, file)
             continue
         detectors.add(match[1] or "./")
@@ -91,9 +92,9 @@ def write_caltech_results(detections: Detections, path: Path) -> None:
     write_texts({f"{v}.txt": format_rows(np.concatenate(t)) for v, t in tables.items()}, path)
 
 
-def _match(path: Path, file: PurePath) -> re.Match[str] | None:
-    """With the name of `path` too, which may be one set's folder."""
-    return _FILE.fullmatch(f"{path.resolve().name}/{file.as_posix()}")
+def _match(folder: str, file: PurePath) -> re.Match[str] | None:
+    """With the name of the folder that was given too, which may be one set's."""
+    return _FILE.fullmatch(f"{folder}/{file.as_posix()}")
 
 
 def _parse(text: str, name: Path, columns: str) -> Floats:

@@ -16,7 +16,9 @@ _INTERVAL = "Low and high bound the 95% interval of the column before them."
 
 
 def spell_electrons(electrons: float) -> str:
-    """>>> [spell_electrons(e) for e in (1.93, 10, 24.55, 6969.2)]
+    """To three digits, or in whole electrons.
+
+    >>> [spell_electrons(e) for e in (1.93, 10, 24.55, 6969.2)]
     ['1.93', '10', '24.6', '6,969']
     """
     return f"{electrons:,.0f}" if electrons >= 100 else f"{electrons:.3g}"

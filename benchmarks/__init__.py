@@ -1,0 +1,1 @@
+"""Our speed beside the peers: `python -m benchmarks`. The other scripts each measure one claim."""

@@ -1,0 +1,171 @@
+"""Training, testing and sweeping, beside stock mmdet and beside their own floors."""
+
+import os
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+import rawlight
+from benchmarks.loads import records, write_load
+from benchmarks.measuring import Row, Settings, in_turns, python
+from rawlight.developing import expose
+from widerperson.files import write_json
+
+FASTER_RCNN = {"VGG-16": "widerperson/frcnn_vgg16", "ResNet-50": "widerperson/frcnn_r50"}
+BASELINES = FASTER_RCNN | {"RetinaNet": "widerperson/retinanet_r50"}
+PAPER_ITERATIONS, MEMORY_GB = 180_000, 11
+_TINY = ("input_size=64", "train_dataloader.num_workers=0", "test_dataloader.num_workers=0")
+_FEW_ROIS = ("model.train_cfg.rpn_proposal.max_per_img=2", "model.test_cfg.rpn.max_per_img=2")
+_MACHINE = """
+import json, torch
+from widerperson.plugin.precision import has_bfloat16
+gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
+print(json.dumps(dict(gpu=gpu, cpu_has_bfloat16=has_bfloat16(), torch=torch.__version__)))
+"""
+
+
+@cache
+def machine() -> dict[str, Any]:
+    return python("-c", _MACHINE).reported
+
+
+def cpu_training(settings: Settings) -> list[Row]:
+    config, steps = "custom/frcnn_r18_small", 1 if settings.tiny else 30
+    with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
+        ours, stock = _run(
+            settings, "train", ["ours", "stock"], config, _load(settings, "train", 60), steps
+        )
+    target = 1.5 if machine()["cpu_has_bfloat16"] else 1
+    return [
+        Row(
+            "CPU training, small config",
+            "stock mmdet",
+            "s",
+            target,
+            ours["seconds"],
+            stock["seconds"],
+        )
+    ]
+
+
+def gpu_training(settings: Settings) -> list[Row]:
+    rows, steps = [], 1 if settings.tiny else 250
+    for name, config in FASTER_RCNN.items():
+        ours, stock, mixed = ({},) * 3
+        if _can_run(settings):
+            load = _load(settings, "train", 500)
+            ours, stock, mixed = _run(
+                settings, "train", ["ours", "stock", "stock-mixed"], config, load, steps
+            )
+        work, seconds = f"GPU training, {name}", ours.get("seconds")
+        hours = [
+            each and each * PAPER_ITERATIONS / 3600 for each in (seconds, stock.get("seconds"))
+        ]
+        rows += [
+            Row(f"{work}: one paper run", "stock mmdet", "h", 2, hours[0], hours[1]),
+            Row(work, "stock mmdet, mixed", "s", 1.5, seconds, mixed.get("seconds")),
+            Row(work, "our layers alone", "s", 1.25, seconds, ours.get("floor"), is_ceiling=True),
+        ]
+    return rows
+
+
+def gpu_memory(settings: Settings) -> list[Row]:
+    """Both images of the batch are the fullest one."""
+    rows, fullest = [], max(records(settings.data, "train"), key=lambda each: len(each["boxes"]))
+    load = write_load([fullest] * 2, settings.scratch / "fullest")
+    for name, config in FASTER_RCNN.items():
+        [ours] = (
+            _run(settings, "train", ["ours"], config, load, 1 if settings.tiny else 5)
+            if _can_run(settings)
+            else [{}]
+        )
+        work = f"GPU memory, {name}, {len(fullest['boxes'])} boxes"
+        rows.append(
+            Row(work, "the limit", "GB", 1, ours.get("gigabytes"), MEMORY_GB, is_ceiling=True)
+        )
+    return rows
+
+
+def gpu_testing(settings: Settings) -> list[Row]:
+    rows = []
+    for name, config in BASELINES.items():
+        ours, stock = ({},) * 2
+        if _can_run(settings):
+            ours, stock = _run(
+                settings, "test", ["ours", "stock"], config, _load(settings, "val", 1000), 0
+            )
+        rows.append(
+            Row(
+                f"GPU testing, {name}",
+                "stock mmdet",
+                "s",
+                2,
+                ours.get("seconds"),
+                stock.get("seconds"),
+            )
+        )
+    return rows
+
+
+def gpu_sweep(settings: Settings) -> list[Row]:
+    """AODRaw's detector, on generated mosaics of its slices' size."""
+    ours: dict[str, float] = {}
+    if _can_run(settings):
+        people, side = (1, 64) if settings.tiny else (30, 1280)
+        load = _mosaics(settings.scratch / "mosaics", people, side)
+        [ours] = _run(settings, "sweep", ["ours"], "aodraw/cascade_convnext_raw", load, people)
+    return [
+        Row(
+            "GPU sweep",
+            "the detector alone",
+            "s",
+            1.15,
+            ours.get("seconds"),
+            ours.get("floor"),
+            is_ceiling=True,
+        )
+    ]
+
+
+def _can_run(settings: Settings) -> bool:
+    return settings.tiny or bool(machine()["gpu"])
+
+
+def _run(
+    settings: Settings, work: str, contenders: list[str], config: str, load: Path, steps: int
+) -> list[dict[str, float]]:
+    """Each contender's median figures."""
+    options = (*_TINY, *_FEW_ROIS * ("retina" not in config)) if settings.tiny else ()
+    commands = [
+        ["-m", "benchmarks.contenders", work, who, config, load, steps, *options]
+        for who in contenders
+    ]
+    return [
+        {key: median(cost.reported[key] for cost in runs) for key in runs[0].reported}
+        for runs in in_turns(commands, settings.repeats)
+    ]
+
+
+@cache
+def _load(settings: Settings, split: str, count: int) -> Path:
+    listed = records(settings.data, split)
+    chosen = np.random.default_rng(0).permutation(len(listed))[: 2 if settings.tiny else count]
+    return write_load([listed[at] for at in chosen], settings.scratch / f"{split}_{count}")
+
+
+def _mosaics(root: Path, count: int, side: int) -> Path:
+    """Bright enough for every level."""
+    rng, sensor = np.random.default_rng(0), rawlight.Sensor(0.4, 1.4, 256, 4095)
+    for at in range(count):
+        mosaic = expose(rng.uniform(7000, 9000, (side, side)), sensor, seed=at)
+        rawlight.write(rawlight.Frame(mosaic, ("RG", "GB"), packed_axis=0), root / f"{at}.npy")
+    images = [dict(id=at, file_name=f"{at}.npy") for at in range(count)]
+    boxes = [
+        dict(image_id=at, category_id=1, bbox=[8, 8, side / 5, side / 2]) for at in range(count)
+    ]
+    write_json(root / "val.json", dict(images=images, annotations=boxes))
+    return root

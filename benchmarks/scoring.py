@@ -1,0 +1,89 @@
+"""`eval` beside pycocotools, and `eval` and `stats` on ten times the data. As whole commands."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import Row, Settings, in_turns, middle
+from widerperson.data import Annotations, Detections, read_annotations, read_detections, release
+from widerperson.data.coco import write_coco
+from widerperson.data.coco_results import write_coco_results
+from widerperson.data.model import Floats, Image
+from widerperson.data.names import as_numbers
+from widerperson.data.submission import write_submission
+
+TIMES, FULLEST = 10, 10_000
+
+
+def scoring(settings: Settings) -> list[Row]:
+    truth = read_annotations(settings.data)
+    found = read_detections(submission := _submission(settings, truth))
+    # Ignored boxes are crowds of the one category, so that pycocotools has all the same boxes.
+    people = replace(truth, class_ids=np.ones_like(truth.class_ids), class_names={1: "person"})
+    write_coco(people, settings.scratch / "truth.json")
+    numbered = replace(found, image_ids=tuple(as_numbers(found.image_ids)))
+    write_coco_results(numbered, settings.scratch / "found.json")
+    peer = [
+        "-m",
+        "benchmarks.peers.coco_eval",
+        *(settings.scratch / f"{n}.json" for n in ("truth", "found")),
+    ]
+    ours, theirs = in_turns(
+        [_command("eval", settings.data, submission), peer], 2 * settings.repeats - 1
+    )
+    return [Row("eval, three subsets", "pycocotools, one", "s", 1, middle(ours), middle(theirs))]
+
+
+def scaling(settings: Settings) -> list[Row]:
+    """Both sizes are copies of the split, without its `.mat`."""
+    truth = read_annotations(settings.data)
+    found = read_detections(_submission(settings, truth)).by_image()
+    tables = [found.get(image.id, np.empty((0, 5))) for image in truth.images]
+    once, many = (_copies(truth, tables, settings.scratch / f"x{n}", n) for n in (1, TIMES))
+    fullest = int(np.bincount(truth.image_index).argmax())
+    tables[fullest] = _jittered(truth.boxes_xyxy[truth.image_index == fullest], FULLEST)
+    crowded = _copies(truth, tables, settings.scratch / "crowded", 1)
+    commands = [_command("eval", root, root / "found") for root in (once, many, crowded)]
+    commands += [_command("stats", root, "--split", "val") for root in (once, many)]
+    runs = in_turns(commands, settings.repeats)
+    rows = []
+    for work, ours, base, target in (
+        (f"eval on {TIMES} times val", runs[1], runs[0], 12),
+        (f"stats on {TIMES} times val", runs[4], runs[3], 12),
+        (f"eval with {FULLEST:,} detections in one image", runs[2], runs[0], 2),
+    ):
+        peaks = [middle(each, lambda cost: cost.megabytes) for each in (ours, base)]
+        rows.append(Row(work, "val", "s", target, middle(ours), middle(base), is_ceiling=True))
+        rows.append(Row(work, "val", "MB", target, peaks[0], peaks[1], is_ceiling=True))
+    return rows
+
+
+def _command(*arguments: object) -> list[object]:
+    return ["-m", "widerperson", *arguments]
+
+
+def _submission(settings: Settings, truth: Annotations) -> Path:
+    """The reference data's, or else one that is made as that was, by jittering the truth."""
+    if not (path := settings.data / "pred_synthetic").is_dir():
+        boxes = (truth.boxes_xyxy[rows] for rows in truth.rows_by_image())
+        found = {i.id: _jittered(own, len(own)) for i, own in zip(truth.images, boxes, strict=True)}
+        if not (path := settings.scratch / "jittered").is_dir():
+            write_submission(Detections.from_images(found), path)
+    return path
+
+
+def _jittered(boxes_xyxy: Floats, count: int) -> Floats:
+    rng, boxes = np.random.default_rng(0), np.resize(boxes_xyxy, (count, 4))
+    moved = boxes + np.tile(rng.normal(0, 0.1, (count, 2)) * (boxes[:, 2:] - boxes[:, :2]), 2)
+    return np.column_stack([moved.round(1), rng.random(count).round(3)])
+
+
+def _copies(truth: Annotations, found: list[Floats], root: Path, times: int) -> Path:
+    rows = np.column_stack([truth.class_ids, truth.boxes_xyxy])
+    tables = [rows[own] for own in truth.rows_by_image()] * times
+    images = [Image(f"{at:06d}", f"{at:06d}.jpg") for at in range(len(tables))]
+    release.write_release(release.from_tables(root / "val.txt", images, tables, True), root, "val")
+    named = dict(zip((image.id for image in images), found * times, strict=True))
+    write_submission(Detections.from_images(named), root / "found")
+    return root
