@@ -17,6 +17,8 @@ from widerperson.data.slicing import slice_split
 
 # Users do not have it, and mmdet would import it. One test uses it, in a process of its own.
 sys.modules["mmpretrain"] = None
+# So that `auto` is float32 on every CPU, here and in the processes that tests start.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 
 
 @pytest.fixture(scope="session")

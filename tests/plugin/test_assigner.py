@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from torchvision.ops import box_iou
+from torchvision.ops import box_area, box_iou
 
 from tests.builders import random_boxes
 from widerperson.plugin.models import assigner
@@ -55,3 +55,36 @@ def test_blocks_give_what_the_whole_matrix_gives(seed, monkeypatch):
     wanted = torch.where(best >= 0.7, row + 1, torch.where(best < 0.3, NEGATIVE, UNUSED))
     assert codes(candidates, targets, match_every_target=False) == wanted.tolist()
     assert set(codes(candidates, targets)) >= set(range(1, 61))
+
+
+def plain_assign(candidates, targets, ignored):
+    """The rule in words, one box at a time, on the whole matrix."""
+    ious = box_iou(candidates, targets).numpy()
+    low = torch.maximum(candidates[:, None, :2], ignored[:, :2])
+    high = torch.minimum(candidates[:, None, 2:], ignored[:, 2:])
+    covered = ((high - low).clamp(min=0).prod(dim=2) / box_area(candidates)[:, None]).numpy()
+    found = []
+    for own, shares in zip(ious, covered, strict=True):
+        is_a_best = ((own >= ious.max(axis=0) * (1 - 1e-4)) & (own > 0)).any()
+        if own.max() >= 0.7 or is_a_best:
+            found.append(int(own.argmax()) + 1)
+        else:
+            found.append(UNUSED if own.max() >= 0.3 or (shares >= 0.5).any() else NEGATIVE)
+    taken = set()
+    for target in np.argsort(-ious.max(axis=0), kind="stable"):
+        ranked = np.argsort(-ious[:, target])[: np.count_nonzero(ious[:, target])]
+        for row in [row for row in ranked if row not in taken][:1]:
+            found[row] = target + 1
+            taken.add(row)
+    return found
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_it_equals_a_plain_reference_on_random_crowds(seed, monkeypatch):
+    """Half of the people stand close behind another, and so want the same candidates."""
+    monkeypatch.setattr(assigner, "_PAIRS_AT_ONCE", 7 * 600)
+    rng = np.random.default_rng(seed)
+    people = random_boxes(rng, 40)
+    crowd = np.vstack([people, people + rng.normal(0, 1, people.shape)])
+    boxes = [random_boxes(rng, 600), crowd, random_boxes(rng, seed, heights=(100, 200))]
+    assert codes(*boxes) == plain_assign(*(torch.tensor(each).float() for each in boxes))

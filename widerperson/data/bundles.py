@@ -57,7 +57,7 @@ def write_texts(texts: Mapping[str, str], path: Path) -> None:
 
 
 def _is_text(file: PurePath) -> bool:
-    return file.suffix.lower() == ".txt" and not names.is_clutter(file)
+    return file.name.lower().endswith(".txt") and not names.is_clutter(file)
 
 
 @contextmanager

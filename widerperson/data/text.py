@@ -41,8 +41,8 @@ def decode(content: bytes, name: object) -> str:
 
 def split_lines(text: str) -> list[Line]:
     """The number and the fields of each line that is not blank."""
-    numbered = enumerate(text.translate(_SEPARATORS).splitlines(), start=1)
-    return [(number, fields) for number, line in numbered if (fields := line.split())]
+    numbered = enumerate(map(str.split, text.translate(_SEPARATORS).splitlines()), start=1)
+    return [line for line in numbered if line[1]]
 
 
 def parse_rows(lines: list[Line], name: object, columns: str, has_commas: bool) -> Floats:

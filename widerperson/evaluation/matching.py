@@ -38,10 +38,10 @@ def match_best_box(scene: Scene) -> Ints:
     best, overlap = best_overlaps(scene.detections, scene.as_targets)
     subsets, close = np.nonzero(scene.counts & (overlap >= scene.min_overlap))
     boxes = best[close]
-    firsts = np.unique(subsets * len(scene.as_targets) + boxes, return_index=True)[1]
-    found[subsets[firsts], close[firsts]] = boxes[firsts]
-    is_ignored = ~scene.is_target[subsets, boxes]
-    found[subsets[is_ignored], close[is_ignored]] = DROPPED
+    first = np.full(scene.is_target.shape, len(best))
+    np.minimum.at(first, (subsets, boxes), close)
+    on_target = np.where(first[subsets, boxes] == close, boxes, FALSE_POSITIVE)
+    found[subsets, close] = np.where(scene.is_target[subsets, boxes], on_target, DROPPED)
     return found
 
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from widerperson.data.model import Floats
 
+_TINY = np.finfo(np.float64).tiny  # a whole that is 0 has a part that is 0
+
 
 def heights_px(boxes: Floats) -> Floats:
     """Rounded to 1e-6 px: `(y + 50) - y` can be a hair under 50, which is a subset's edge."""
@@ -32,4 +34,4 @@ def _intersections(first: Floats, second: Floats) -> Floats:
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:
-    return np.divide(part, whole, out=np.zeros(part.shape), where=part > 0)
+    return part / np.maximum(whole, _TINY)

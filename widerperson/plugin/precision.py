@@ -1,4 +1,7 @@
-"""Mixed precision and memory layout."""
+"""Mixed precision, memory layout and fused optimisers."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import nn
@@ -23,6 +26,14 @@ def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
         return None
     before_ampere = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < 8
     return torch.float16 if before_ampere else torch.bfloat16
+
+
+def fused(optimizer: Mapping[str, Any], device: str) -> dict[str, Any]:
+    """An optimiser's settings, with its whole step as one kernel where torch has that."""
+    is_there = torch.__version__ >= "2.4" and device in ("cpu", "cuda")
+    is_open = not {"fused", "foreach", "differentiable"} & optimizer.keys()
+    suits = is_there and is_open and optimizer.get("type") in ("SGD", "Adam", "AdamW")
+    return {**optimizer, "fused": True} if suits else dict(optimizer)
 
 
 def accelerate(model: nn.Module, precision: str) -> torch.dtype | None:

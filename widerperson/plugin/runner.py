@@ -36,7 +36,7 @@ from widerperson.plugin.classes import require_classes
 from widerperson.plugin.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.hooks import ProgressHook, diverged
 from widerperson.plugin.metric import MissRateMetric
-from widerperson.plugin.precision import accelerate
+from widerperson.plugin.precision import accelerate, fused
 from widerperson.plugin.processes import SameModelHook, batch_per_process, join
 from widerperson.plugin.upstream.resume import schedule_replayed
 
@@ -68,6 +68,12 @@ class PedestrianRunner(Runner):
             share = batch_per_process(self._train_dataloader.get("batch_size", 1))
             self._train_dataloader = {**self._train_dataloader, "batch_size": share}
         return super().build_train_loop(loop)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        if isinstance(optim_wrapper, dict) and isinstance(optim_wrapper.get("optimizer"), dict):
+            optimizer = fused(optim_wrapper["optimizer"], get_device())
+            optim_wrapper = {**optim_wrapper, "optimizer": optimizer}
+        return super().build_optim_wrapper(optim_wrapper)
 
     @property
     def detector(self) -> Any:

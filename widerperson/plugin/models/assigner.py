@@ -53,19 +53,22 @@ def assign(
     if favourites:
         ious, rows = (torch.cat(column) for column in zip(*favourites, strict=True))
         # A small person lies wholly inside several anchors, which tie up to rounding.
-        tied = rows[(ious >= ious[:, :1] * (1 - 1e-4)) & (ious > 0)]
-        codes[tied] = nearest[tied] + 1
+        is_tied = (ious >= ious[:, :1] * (1 - 1e-4)) & (ious > 0)
+        ties = torch.zeros_like(codes).index_add_(0, rows.flatten(), is_tied.flatten().long())
+        codes = torch.where(ties > 0, nearest + 1, codes)
         owners = _one_candidate_each(ious, rows)
-        codes[list(owners)] = codes.new_tensor(list(owners.values())) + 1
+        taken, takers = codes.new_tensor([list(owners), list(owners.values())])
+        codes[taken] = takers + 1
     return codes, best_iou
 
 
 def _one_candidate_each(ious: Tensor, rows: Tensor) -> dict[int, int]:
     """Candidate to target. The best-fitting target chooses first among its ranked `rows`."""
-    choices = rows.masked_fill(ious <= 0, -1).tolist()
+    turns = ious[:, 0].argsort(descending=True, stable=True)
+    choices = torch.column_stack([turns, rows.masked_fill(ious <= 0, -1)[turns]])
     owners: dict[int, int] = {}
-    for target in ious[:, 0].argsort(descending=True, stable=True).tolist():
-        free = next((row for row in choices[target] if row not in owners), -1)
+    for target, *ranked in choices.tolist():  # the assigner's one wait for the device
+        free = next((row for row in ranked if row not in owners), -1)
         if free >= 0:
             owners[free] = target
     return owners
