@@ -65,9 +65,8 @@ def stock_config(ours: Config, mixed: bool) -> Config:
             part["type"] = _STOCK_TYPES[part["type"]]
     if cfg.train_cfg:
         cfg.train_cfg.pop("images_per_pass", None)
-    if mixed:
+    if mixed and torch.cuda.is_available():  # mmengine has it for no CPU
         cfg.optim_wrapper.type = "AmpOptimWrapper"
-        cfg.optim_wrapper.dtype = None if torch.cuda.is_available() else "bfloat16"
     cfg.default_hooks = {name: cfg.default_hooks[name] for name in ("logger", "checkpoint")}
     return cfg
 

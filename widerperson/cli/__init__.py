@@ -10,7 +10,16 @@ from typing import Annotated
 
 import typer
 
-from widerperson.cli import datasets, detectors, light, output, reproduction, scoring, system
+from widerperson.cli import (
+    curation,
+    datasets,
+    detectors,
+    light,
+    output,
+    reproduction,
+    scoring,
+    system,
+)
 from widerperson.errors import WiderPersonError
 from widerperson.version import __version__
 
@@ -33,6 +42,9 @@ app.command()(scoring.recall)
 app.command()(datasets.stats)
 app.command()(datasets.convert)
 app.add_typer(light.app, name="light")
+app.command()(curation.curate)
+app.add_typer(curation.annotate, name="annotate")
+app.add_typer(curation.leaderboard, name="leaderboard")
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,12 +67,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)  # or Python looks for garbage first, a tenth of `eval`'s time
     with output.messages_on_stderr():
         try:
-            app(_unfolded(sys.argv[1:] if arguments is None else arguments), "widerperson")
+            app(_unfolded(_served(sys.argv[1:] if arguments is None else arguments)), "widerperson")
         except (WiderPersonError, OSError) as error:
             if os.environ.get("WIDERPERSON_TRACEBACK"):
                 raise
             logging.getLogger(__name__).error("%s", str(error).strip())
             sys.exit(1)
+
+
+def _served(arguments: Sequence[str]) -> list[str]:
+    """Give the two servers their default command, which Typer lacks.
+
+    >>> _served(["annotate", "photos"]), _served(["annotate", "export", "out"])
+    (['annotate', 'serve', 'photos'], ['annotate', 'export', 'out'])
+    """
+    first, second, *_ = [*arguments, "-h", "-h"]
+    group = dict(annotate=curation.annotate, leaderboard=curation.leaderboard).get(first)
+    if not group or second in ("-h", "--help", *(each.name for each in group.registered_commands)):
+        return list(arguments)
+    return [first, "serve", *arguments[1:]]
 
 
 def _unfolded(arguments: Sequence[str]) -> list[str]:

@@ -142,6 +142,9 @@ def detect(
     precision: PrecisionOption = None,
     imports: Imports = None,
     overwrite: Overwrite = False,
+    skip_unreadable: Annotated[
+        bool, Option("--skip-unreadable", help="Name a damaged photo and go on.")
+    ] = False,
 ) -> None:
     """Find people in photos, and write their boxes and annotated pictures."""
     from widerperson import experiments
@@ -154,6 +157,7 @@ def detect(
         min_score=min_score,
         precision=precision.value if precision else None,
         overwrite=overwrite,
+        skip_unreadable=skip_unreadable,
     )
     people, photos = (found.scores >= min_score).sum(), len(found.image_ids)
     print(f"Images: {photos:,}. People with a score of {min_score:g} or more: {people:,}.")

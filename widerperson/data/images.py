@@ -37,12 +37,24 @@ warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
 def read_rgb(path: Path) -> Pixels:
     """Shape (height, width, 3), turned upright by its EXIF orientation as a photo viewer would."""
     with _opened(path) as stored:
-        # Not exif_transpose: it also rewrites the EXIF block, and fails on cameras' odd tags.
-        turn = _turn(stored)
-        picture = stored if turn is None else stored.transpose(turn)
-        if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-            picture = PIL.Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        return np.array(picture.convert("RGB"))
+        return np.array(_upright_rgb(stored))
+
+
+def read_shrunk(path: Path, least_px: int) -> tuple[PIL.Image.Image, tuple[int, int]]:
+    """Upright and RGB, with its full size. A JPEG is decoded small, down to sides of `least_px`."""
+    with _opened(path) as stored:
+        size_wh = _upright_size_wh(stored)
+        stored.draft("RGB", (least_px, least_px))
+        return _upright_rgb(stored), size_wh
+
+
+def is_plain_jpeg(path: Path) -> bool:
+    """Whether it is a JPEG file that every program shows alike."""
+    with _opened(path) as picture:
+        is_plain = (
+            picture.format == "JPEG" and picture.mode in ("RGB", "L") and not seq.is_frame(path)
+        )
+        return is_plain and _turn(picture) is None
 
 
 def checked_size_wh(path: Path) -> tuple[int, int]:
@@ -116,6 +128,15 @@ def check_size(
             f"{found}, but {truth.source} says {image.size_wh[0]}x{image.size_wh[1]}."
             f"{exif if image.size_wh == size_wh[::-1] else ''}"
         )
+
+
+def _upright_rgb(stored: PIL.Image.Image) -> PIL.Image.Image:
+    # Not exif_transpose: it also rewrites the EXIF block, and fails on cameras' odd tags.
+    turn = _turn(stored)
+    picture = stored if turn is None else stored.transpose(turn)
+    if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
+        picture = PIL.Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    return picture.convert("RGB")
 
 
 def _upright_size_wh(picture: PIL.Image.Image) -> tuple[int, int]:

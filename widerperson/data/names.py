@@ -128,17 +128,17 @@ def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[in
     """
     ids = [image.id for image in truth.images]
     file_names = [image.file_name for image in truth.images]
-    for exact in (_look_up(names, ids), _look_up(names, file_names)):
+    for exact in (look_up(names, ids), look_up(names, file_names)):
         if -1 not in exact:
             return exact
 
     keys = [key(name) for name in names]
-    by_file = _look_up(keys, [key(file_name) for file_name in file_names])
+    by_file = look_up(keys, [key(file_name) for file_name in file_names])
     by_file = [
         at if _same_folder(name, file_names[at]) else -1
         for name, at in zip(names, by_file, strict=True)
     ]
-    by_id = _look_up(keys, [key(image_id) for image_id in ids])
+    by_id = look_up(keys, [key(image_id) for image_id in ids])
     # An integer beside COCO's integer ids is an id; a name with a suffix is a file.
     if all(isinstance(name, int) for name in [*names, *ids]):
         readings = [by_id]
@@ -171,7 +171,7 @@ def _same_folder(first: ImageId, second: str) -> bool:
     return len({folder.lower() for folder in folders if folder}) < 2
 
 
-def _look_up(names: Sequence[ImageId], known: Sequence[ImageId]) -> list[int]:
+def look_up(names: Sequence[ImageId], known: Sequence[ImageId]) -> list[int]:
     """Positions in `known`; -1 for a name that is there never or twice."""
     times = Counter(known)
     position = {name: at for at, name in enumerate(known) if times[name] == 1}

@@ -102,13 +102,14 @@ def write_release(truth: Annotations, root: Path, split: str) -> None:
     if len({names.key(name) for name in ids}) < len(ids):
         raise InputError(f"{truth.source}: two images have the same name apart from its folder.")
     if truth.labelled:
-        table = np.column_stack([_release_classes(truth), truth.boxes_xyxy])
+        table = np.column_stack([release_classes(truth), truth.boxes_xyxy])
         for name, rows in zip(ids, truth.rows_by_image(), strict=True):
             write_text(root / "Annotations" / f"{name}.jpg.txt", format_counted_rows(table[rows]))
     write_text(root / f"{split}.txt", "".join(f"{name}\n" for name in ids))
 
 
-def _release_classes(truth: Annotations) -> Ints:
+def release_classes(truth: Annotations) -> Ints:
+    """The nearest of the five for each box, whatever its dataset."""
     ignored = {name: number for number, name in CLASS_NAMES.items() if number != PEDESTRIAN}
     ignored |= {"people group": CROWD, "people": CROWD}  # CityPersons' and Caltech's names
     named = [ignored.get(truth.class_names[c], IGNORE_REGION) for c in truth.class_ids.tolist()]

@@ -106,6 +106,7 @@ def detect(
     min_score: float = DEFAULT_MIN_SCORE,
     precision: str | None = None,
     overwrite: bool = False,
+    skip_unreadable: bool = False,
 ) -> Detections:
     """Detect in images and folders of images, and write `detections.json` and `pictures/` in `out`.
 
@@ -117,8 +118,14 @@ def detect(
     taken = [name for name in (DETECTIONS, PICTURES) if (out / name).exists()]
     if taken and not overwrite:
         raise InputError(f"{out}: already has {taken[0]}. Choose another --out, or --overwrite.")
-    for path in track(photos.values(), "Checking images", len(photos)):
-        checked_size_wh(path)
+    for name, path in track(list(photos.items()), "Checking images", len(photos)):
+        try:
+            checked_size_wh(path)
+        except InputError as error:
+            if not skip_unreadable:
+                raise
+            log.warning("Skipped %s", error)
+            del photos[name]
 
     detector = Detector(checkpoint, precision)
     found: dict[ImageId, Floats] = {}

@@ -1,6 +1,7 @@
 """Plots of detectors' miss rates and errors, and of proposals' recall."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.ticker import NullLocator
@@ -22,19 +23,37 @@ _HATCHES = ("", "//////", "......", "xxxxxx")  # for when the colours come round
 MIN_BIN_TARGETS = 20  # with fewer, one found person can bring a geometric mean to 0
 
 
-@styled()
+@dataclass(frozen=True)
+class MissRateCurve:
+    name: str
+    mr_percent: float
+    fppi: Floats
+    miss_rates: Floats
+
+
 def miss_rate_figure(comparison: Comparison, subset: str) -> Figure:
+    curves = [
+        MissRateCurve(name, figures.mr_percent or 0, *_steps(figures.curve))
+        for name, result in comparison.results.items()
+        if (figures := result.subsets[subset]).curve
+    ]
+    shared = comparison.any_result.subsets[subset]
+    return curves_figure(subset, curves, shared.definition, shared.targets)
+
+
+@styled()
+def curves_figure(
+    subset: str, curves: Sequence[MissRateCurve], definition: str, targets: int
+) -> Figure:
     """The Caltech benchmark's plot, with the worst detector first in its legend."""
     canvas, axes = new_plot("false positives per image", "miss rate")
     axes.axvspan(0.01, 1, color="0.96", zorder=0)
     entries, lowest = [], 1.0
-    for at, (name, result) in enumerate(comparison.results.items()):
-        figures = result.subsets[subset]
-        assert figures.curve
-        fppi, miss_rate = _steps(figures.curve)
-        [line] = axes.plot(fppi, miss_rate.clip(1e-6), drawstyle="steps-post", **line_style(at))
-        entries.append((figures.mr_percent or 0, line, f"{figures.mr_percent:.2f}%  {short(name)}"))
-        lowest = min(lowest, miss_rate[miss_rate > 0].min(initial=1))
+    for at, curve in enumerate(curves):
+        rates = curve.miss_rates
+        [line] = axes.plot(curve.fppi, rates.clip(1e-6), drawstyle="steps-post", **line_style(at))
+        entries.append((curve.mr_percent, line, f"{curve.mr_percent:.2f}%  {short(curve.name)}"))
+        lowest = min(lowest, rates[rates > 0].min(initial=1))
     bottom = max(_MISS_RATE_TICKS[0], min(0.8 * lowest, 0.4))
     ticks = [
         t for t in _MISS_RATE_TICKS if t >= bottom and (bottom > 0.02 or t not in (0.4, 0.64, 0.8))
@@ -45,9 +64,8 @@ def miss_rate_figure(comparison: Comparison, subset: str) -> Figure:
     plotting.plain_numbers(axes.yaxis)
     entries.sort(key=lambda entry: -entry[0])
     plotting.clear_legend(canvas, [entry[1:] for entry in entries], loc="lower left")
-    shared = comparison.any_result.subsets[subset]
     axes.set_title(short(subset))
-    caption = f"{subset}: {shared.definition}; {shared.targets:,} targets."
+    caption = f"{subset}: {definition}; {targets:,} targets."
     return finished(canvas, f"miss_rate_{subset}", caption)
 
 

@@ -58,7 +58,10 @@ class Page:
         for taken in (name for name in files if name not in earlier and (folder / name).exists()):
             raise InputError(f"{folder / taken}: already exists, and is not from {page.name}.")
         # The page goes first: after a kill, it then still claims every file that was written.
-        write_text(page, self._html(stems, folder.name, list(files)))
+        write_text(
+            page,
+            self.render(files=list(files), path_of=lambda item: f"{folder.name}/{stems[id(item)]}"),
+        )
         for name in earlier.difference(files):
             (folder / name).unlink(missing_ok=True)
         for name, content in files.items():
@@ -82,7 +85,8 @@ class Page:
             files |= {f"{stem}.{suffix}": content for suffix, content in forms.items()}
         return stems, files
 
-    def _html(self, stems: Mapping[int, str], folder: str, files: Sequence[str]) -> str:
+    def render(self, template: str = "page.html", **context: object) -> str:
+        """The HTML alone. Another `template` extends `page.html`, and is given the `context`."""
         import jinja2  # slow to import
         from markupsafe import Markup
 
@@ -96,11 +100,8 @@ class Page:
         )
         environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
         environment.tests["table"] = lambda item: isinstance(item, Table)
-        return environment.get_template("page.html").render(
-            page=self,
-            files=files,
-            path_of=lambda item: f"{folder}/{stems[id(item)]}",
-            version=__version__,
+        return environment.get_template(template).render(
+            {"page": self, "files": [], "path_of": None, "version": __version__} | context
         )
 
 

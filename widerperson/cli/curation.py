@@ -1,0 +1,231 @@
+"""Commands for a benchmark of one's own. Each loads its libraries only when it is called."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from widerperson.cli.detectors import Overwrite
+from widerperson.cli.options import AsJson, PersonCategory, ProtocolName, Truth
+from widerperson.cli.output import print_json, print_tables, save_report
+from widerperson.errors import InputError
+from widerperson.evaluation.result import VERSIONS
+
+log = logging.getLogger(__name__)
+annotate = Typer(no_args_is_help=True, help="Draw and review boxes in a browser: annotate PHOTOS.")
+leaderboard = Typer(no_args_is_help=True, help="Score and rank submissions: leaderboard TRUTH.")
+
+_ANNOTATIONS, _ENTRIES = Path("annotations.sqlite"), Path("leaderboard.sqlite")
+DatabaseFile = Annotated[Path, Option("--database", metavar="FILE", help="Where all is stored.")]
+Host = Annotated[str, Option(help="On any address but loopback, each person needs a token.")]
+Port = Annotated[int, Option(min=0, max=65535)]
+Hosts = Annotated[
+    list[str] | None,
+    Option("--allow-host", metavar="NAME", help="Answer to this name too, and ask for tokens."),
+]
+Person = Annotated[str, Argument(help="A name.")]
+Revoke = Annotated[bool, Option("--revoke", help="Take their token away instead.")]
+
+
+def curate(
+    photos: Annotated[Path, Argument(help="A folder of photos, at any depth.")],
+    out: Annotated[Path, Option(metavar="DIR", help="For the manifest and the page of groups.")],
+    detections: Annotated[
+        Path | None, Option(metavar="FILE", help="As `detect` writes, to drop sparse photos by.")
+    ] = None,
+    min_people: Annotated[
+        int | None, Option(min=0, help="Detections that a photo must have. Default: 10.")
+    ] = None,
+    min_score: Annotated[float, Option(help="Of a detection that counts.")] = 0.5,
+    max_distance: Annotated[int, Option(help="Bits, of 256, by which two copies may differ.")] = 48,
+    seed: Annotated[int, Option(help="Of the split.")] = 0,
+    across_splits: Annotated[
+        bool, Option("--across-splits", help="PHOTOS is a dataset: list what its splits share.")
+    ] = False,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find copies among photos, drop the sparse, and split the rest. No photo is moved."""
+    from widerperson.curation.photos import curating
+
+    if (min_people is not None and not detections) or (detections and across_splits):
+        raise InputError("--min-people needs --detections, and neither goes with --across-splits.")
+    if across_splits:
+        manifest = curating.duplicates_across_splits(
+            photos, out, max_distance=max_distance, overwrite=overwrite
+        )
+    else:
+        manifest = curating.curate(
+            photos,
+            out,
+            detections=detections,
+            min_people=curating.MIN_PEOPLE if min_people is None else min_people,
+            min_score=min_score,
+            max_distance=max_distance,
+            seed=seed,
+            overwrite=overwrite,
+        )
+    summary = manifest.summary()
+    if as_json:
+        print_json(summary)
+    elif across_splits:
+        print(f"Photos that are in more than one split: {summary['groups']:,}.")
+    else:
+        for key in ("counts", "splits"):
+            print(", ".join(f"{name}: {count:,}" for name, count in sorted(summary[key].items())))
+    log.info("manifest.json, manifest.csv and groups.html are in %s.", out)
+
+
+@annotate.command("serve")
+def serve_annotation(
+    source: Annotated[Path, Argument(help="A folder of photos, `curate`'s output, or a dataset.")],
+    database: DatabaseFile = _ANNOTATIONS,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="Default: all; a plain folder's is train.")
+    ] = None,
+    suggestions: Annotated[Path | None, Option(metavar="FILE", help="Detections to offer.")] = None,
+    blank: Annotated[
+        bool, Option("--blank", help="Take a dataset's photos without boxes.")
+    ] = False,
+    host: Host = "127.0.0.1",
+    port: Port = 8410,
+    hosts: Hosts = None,
+) -> None:
+    """Start the page. The word `serve` can be left out."""
+    from widerperson.curation.annotation.app import annotation_app
+    from widerperson.curation.serving import Address, serve
+
+    address = Address(host, port, hosts or ())
+    app = annotation_app(
+        source, database, split=split, suggestions=suggestions, blank=blank, address=address
+    )
+    _say_where(database, "annotate", address.is_private)
+    serve(app, address, "The annotation page")
+
+
+@annotate.command("export")
+def export_dataset(
+    dest: Annotated[Path, Argument(help="A new folder.")],
+    database: DatabaseFile = _ANNOTATIONS,
+    only_accepted: Annotated[
+        bool, Option("--only-accepted", help="Leave out what has not passed review.")
+    ] = False,
+) -> None:
+    """Write the finished images in WiderPerson's layout, with the test annotations apart."""
+    from widerperson.curation.annotation.exporting import export
+    from widerperson.curation.annotation.store import Store
+
+    print(export(Store(database), dest, only_accepted).describe())
+
+
+@annotate.command("score")
+def score(
+    person: Person,
+    reference: Annotated[Path, Argument(help="A dataset with the right boxes.")],
+    database: DatabaseFile = _ANNOTATIONS,
+    split: Annotated[str | None, Option(metavar="NAME", help="Default: all.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold a newcomer's boxes against a reference set."""
+    from widerperson.curation.annotation.grading import grade
+    from widerperson.curation.annotation.store import Store
+
+    grades = grade(Store(database), person, reference, split)
+    if as_json:
+        print_json(VERSIONS | asdict(grades))
+    else:
+        print_tables(grades.table())
+
+
+@annotate.command("token")
+def annotator_token(
+    person: Person, database: DatabaseFile = _ANNOTATIONS, revoke: Revoke = False
+) -> None:
+    """Print a new token for a person, in the place of any that they had."""
+    from widerperson.curation.annotation.store import Store
+
+    store = Store(database)
+    if revoke:
+        store.revoke_token(person)
+    else:
+        print(store.new_token(person))
+
+
+@leaderboard.command("serve")
+def serve_leaderboard(
+    truth: Truth,
+    database: DatabaseFile = _ENTRIES,
+    split: Annotated[str | None, Option(metavar="NAME", help="Default: test, or else val.")] = None,
+    protocol: ProtocolName = None,
+    title: str = "Leaderboard",
+    rank_by: Annotated[
+        str | None, Option(metavar="SUBSET", help="Default: hard, or else the protocol's first.")
+    ] = None,
+    per_day: Annotated[int, Option(help="The submissions that each person has in a day.")] = 3,
+    host: Host = "127.0.0.1",
+    port: Port = 8411,
+    hosts: Hosts = None,
+    person_category: PersonCategory = None,
+) -> None:
+    """Start the server. The word `serve` can be left out."""
+    from widerperson.curation.leaderboard.app import leaderboard_app
+    from widerperson.curation.serving import Address, serve
+
+    address = Address(host, port, hosts or ())
+    app = leaderboard_app(
+        truth,
+        database,
+        split=split,
+        protocol=protocol,
+        person_category=person_category,
+        title=title,
+        rank_by=rank_by,
+        per_day=per_day,
+        address=address,
+    )
+    _say_where(database, "leaderboard", address.is_private)
+    serve(app, address, "The leaderboard")
+
+
+@leaderboard.command("export")
+def export_page(
+    page: Annotated[Path, Argument(metavar="FILE.html")], database: DatabaseFile = _ENTRIES
+) -> None:
+    """Write the ranking and its curves as a static page."""
+    from widerperson.curation.leaderboard.board import Board
+    from widerperson.curation.leaderboard.standings import standings_page
+
+    board = Board(database)
+    save_report(standings_page(board.contest, board.ranking()), page)
+
+
+@leaderboard.command("withdraw")
+def withdraw(entry: Annotated[int, Argument(min=1)], database: DatabaseFile = _ENTRIES) -> None:
+    """Take an entry off the page."""
+    from widerperson.curation.leaderboard.board import Board
+
+    Board(database).withdraw(entry)
+
+
+@leaderboard.command("token")
+def entrant_token(
+    person: Person, database: DatabaseFile = _ENTRIES, revoke: Revoke = False
+) -> None:
+    """Print a new token for a person, in the place of any that they had."""
+    from widerperson.curation.leaderboard.board import Board
+
+    board = Board(database)
+    if revoke:
+        board.revoke_token(person)
+    else:
+        print(board.new_token(person))
+
+
+def _say_where(database: Path, command: str, is_private: bool) -> None:
+    log.info("Everything is saved in %s.", database.absolute())
+    if not is_private:
+        log.info(
+            "Each person needs a token: widerperson %s token NAME --database %s", command, database
+        )

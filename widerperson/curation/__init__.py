@@ -1,0 +1,1 @@
+"""Building and hosting a benchmark: choosing photos, annotating them, and ranking detectors."""

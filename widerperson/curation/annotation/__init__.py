@@ -1,0 +1,1 @@
+"""Drawing boxes on photos in a browser, reviewing them, and exporting them as a dataset."""

@@ -1,0 +1,137 @@
+"""The annotation page, and the JSON that it speaks."""
+
+import io
+import threading
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+import PIL.Image
+from flask import Flask, Response, abort, jsonify, request
+from werkzeug.exceptions import HTTPException
+
+from widerperson.curation.annotation.exporting import export, upright_pixels
+from widerperson.curation.annotation.importing import import_items, read_source
+from widerperson.curation.annotation.merging import Change
+from widerperson.curation.annotation.store import (
+    DEFAULT_DATABASE,
+    StaleError,
+    Store,
+    UnknownImageError,
+)
+from widerperson.curation.serving import Address, guarded_app, person_for
+from widerperson.curation.sources import detections_by_file
+from widerperson.data.model import Floats
+from widerperson.errors import InputError
+from widerperson.files import StrPath, unused_name
+
+_MAX_BODY_BYTES, _MAX_SUGGESTIONS = 4 * 2**20, 1000
+_COOKIE, _COOKIE_SECONDS = "widerperson_annotator", 90 * 86_400
+_LISTED = ("id", "file", "status", "may_vote")
+_STATUS_OF = {StaleError: 409, UnknownImageError: 404}
+
+
+def annotation_app(
+    source: StrPath,
+    database: StrPath = DEFAULT_DATABASE,
+    *,
+    split: str | None = None,
+    suggestions: StrPath | None = None,
+    blank: bool = False,
+    address: Address = Address(),  # noqa: B008  it is frozen
+) -> Flask:
+    """Bring a folder, a manifest or a dataset into the database, and make its server."""
+    root, items = read_source(source, split)
+    suggested = {}
+    if suggestions:
+        ids = [item.id for item in items if item.id is not None]
+        found = detections_by_file(suggestions, [item.file for item in items], ids)
+        suggested = {items[at].file: rows for at, rows in found.items()}
+    import_items(store := Store(database, create=True), root, items, blank)
+    return _app(store, suggested, address)
+
+
+def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Flask:
+    app, root = guarded_app(__name__, address, _MAX_BODY_BYTES), store.root
+    exporting = threading.Lock()
+
+    def person() -> str:
+        return person_for(unquote(request.cookies.get(_COOKIE, "")), store, address)
+
+    @app.errorhandler(InputError)
+    @app.errorhandler(HTTPException)
+    def refusal(error: InputError | HTTPException) -> tuple[Response, int]:
+        if isinstance(error, HTTPException):
+            return jsonify(
+                error=error.description, tokens=not address.is_private
+            ), error.code or 500
+        return jsonify(error=str(error).replace(f"{root}/", "")), _STATUS_OF.get(type(error), 400)
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("annotate.html")
+
+    @app.post("/api/login")
+    def login() -> Response:
+        secret = _field("secret", str)
+        response = jsonify(person=person_for(secret, store, address))
+        response.set_cookie(
+            _COOKIE, quote(secret), _COOKIE_SECONDS, httponly=True, samesite="Strict"
+        )
+        return response
+
+    @app.get("/api/images")
+    def images() -> dict[str, Any]:
+        who = person()
+        listed = [{key: image[key] for key in _LISTED} for image in store.listing(who)]
+        return dict(person=who, tokens=not address.is_private, images=listed)
+
+    @app.get("/api/images/<int:image>")
+    def state(image: int) -> dict[str, Any]:
+        return store.image(image, person())
+
+    @app.get("/api/images/<int:image>/picture")
+    def picture(image: int) -> Response:
+        """Encoded anew, so that no browser turns it otherwise, and nothing else leaves the disk."""
+        pixels, jpeg = upright_pixels(root, store.image(image, person())), io.BytesIO()
+        PIL.Image.fromarray(pixels).save(jpeg, "JPEG", quality=95, subsampling=0)
+        return Response(jpeg.getvalue(), mimetype="image/jpeg")
+
+    @app.get("/api/images/<int:image>/suggestions")
+    def suggestions(image: int) -> list[Any]:
+        rows = suggested.get(store.image(image, person())["file"])
+        return [] if rows is None else rows[(-rows[:, 4]).argsort()[:_MAX_SUGGESTIONS]].tolist()
+
+    @app.post("/api/images/<int:image>/changes")
+    def change(image: int) -> dict[str, Any]:
+        return store.change(image, person(), list(map(Change.parse, _field("changes", list))))
+
+    @app.post("/api/images/<int:image>/finish")
+    def finish(image: int) -> dict[str, Any]:
+        return store.finish(image, person(), _field("revision", int))
+
+    @app.post("/api/images/<int:image>/votes")
+    def vote(image: int) -> dict[str, Any]:
+        who, revision = person(), _field("revision", int)
+        return store.vote(image, who, revision, _field("is_correct", bool), _field("comment", str))
+
+    @app.post("/api/export")
+    def export_all() -> dict[str, str]:
+        person()
+        if not address.is_private:
+            abort(403, "On a shared server, export with `widerperson annotate export`.")
+        with exporting:
+            folder = unused_name(store.path.with_name(f"{store.path.stem}_export"))
+            return dict(message=export(store, folder).describe())
+
+    return app
+
+
+def _field(name: str, kind: type) -> Any:
+    try:
+        body = request.get_json()
+    except RecursionError:
+        body = None
+    if not (isinstance(body, dict) and type(body.get(name)) is kind):
+        raise InputError(f'Expected a JSON object whose "{name}" is a {kind.__name__}.')
+    return body[name]

@@ -1,0 +1,110 @@
+"""The database as a dataset in WiderPerson's layout."""
+
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of
+from widerperson.data import release
+from widerperson.data.images import Pixels, is_plain_jpeg, read_rgb, stated_size_wh
+from widerperson.data.model import Floats, Image
+from widerperson.errors import InputError
+from widerperson.files import StrPath, atomic, write_text
+from widerperson.progress import track
+from widerperson.report.table import Table
+
+HELD_OUT = "test"
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    held_out: Path | None  # the test split's annotations, which are not to be released
+    images: Mapping[str, int]  # by split
+    left_out: Mapping[str, int]  # by status
+
+    def describe(self) -> str:
+        counts = [
+            ", ".join(f"{n:,} {k}" for k, n in c.items()) for c in (self.images, self.left_out)
+        ]
+        return (
+            f"Wrote {counts[0]} images to {self.folder}."
+            + f" The test annotations are apart, in {self.held_out}." * bool(self.held_out)
+            + f" Left out: {counts[1]}." * bool(self.left_out)
+        )
+
+
+def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
+    """Write the finished and accepted images into a new folder, which `train` reads.
+
+    The annotations of `test` go to `DEST_held_out`, so that the dataset can be released as it is.
+    """
+    folder, root = Path(dest).expanduser().absolute(), store.root
+    held_out = folder.with_name(f"{folder.name}_held_out")
+    for taken in (path for path in (folder, held_out) if path.exists()):
+        raise InputError(f"{taken}: already exists. Export to a new folder.")
+    wanted = (ACCEPTED,) if only_accepted else (FINISHED, ACCEPTED)
+    with store.transaction() as db:  # so that all is of one moment
+        every = list(map(dict, db.execute("SELECT * FROM images ORDER BY id")))
+        images = [image for image in every if image["status"] in wanted]
+        tables = {
+            i["id"]: np.reshape(list(boxes_of(db, i["id"]).values()), (-1, 5)) for i in images
+        }
+    if not images:
+        raise InputError(f"No image is {' or '.join(wanted)} yet, so there is nothing to export.")
+    counts = Counter(image["split"] for image in images)
+    with atomic(folder) as public:
+        (public / "Images").mkdir(parents=True)
+        for image in track(images, "Exporting", len(images)):
+            _write_photo(root, image, public / "Images" / f"{image['name']}.jpg")
+        for split in counts:
+            _write_split(public, split, images, tables, labelled=split != HELD_OUT)
+        sources = Table(
+            "", "", ["id", "file"], [[image["name"], image["file"]] for image in images]
+        )
+        write_text(public / "sources.csv", f"\ufeff{sources.to_csv()}")
+        if HELD_OUT in counts:
+            with atomic(held_out) as secret:
+                _write_split(secret, HELD_OUT, images, tables, labelled=True)
+    left_out = Counter(image["status"] for image in every if image["status"] not in wanted)
+    return Export(folder, held_out if HELD_OUT in counts else None, dict(counts), dict(left_out))
+
+
+def upright_pixels(root: Path, image: Mapping[str, Any]) -> Pixels:
+    _require_unchanged(root, image)
+    return read_rgb(root / image["file"])
+
+
+def _require_unchanged(root: Path, image: Mapping[str, Any]) -> None:
+    if stated_size_wh(root / image["file"]) != (image["width"], image["height"]):
+        raise InputError(f"{image['file']}: is no longer of the size at which it was annotated.")
+
+
+def _write_photo(root: Path, image: Mapping[str, Any], dest: Path) -> None:
+    """A turned one is written upright, as many tools take no notice of EXIF."""
+    _require_unchanged(root, image)
+    if is_plain_jpeg(source := root / image["file"]):
+        shutil.copyfile(source, dest)
+    else:
+        PIL.Image.fromarray(read_rgb(source)).save(dest, quality=97, subsampling=0)
+
+
+def _write_split(
+    root: Path,
+    split: str,
+    images: Sequence[Mapping[str, Any]],
+    tables: Mapping[int, Floats],
+    labelled: bool,
+) -> None:
+    own = [image for image in images if image["split"] == split]
+    listed = [Image(image["name"], f"{image['name']}.jpg") for image in own]
+    truth = release.from_tables(
+        root / f"{split}.txt", listed, [tables[i["id"]] for i in own], labelled
+    )
+    release.write_release(truth, root, split)

@@ -1,0 +1,68 @@
+// The lists of images and of boxes, the review bar and the notices. Users' text goes in as text.
+
+import { CLASS_NAMES } from "./boxes.js";
+
+const LISTED_IMAGES = 300; // round the open one, of perhaps 50,000
+const VOTERS = 3;
+const STATUS_NAMES = { todo: "to do", draft: "draft", finished: "in review", accepted: "accepted", returned: "sent back" };
+
+export const $ = (selector) => document.querySelector(selector);
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function fill(list, items, currentId) {
+  const before = list.querySelector("[aria-current=true]")?.dataset.id;
+  list.replaceChildren(
+    ...items.map(([id, item]) => {
+      item.dataset.id = id;
+      item.setAttribute("aria-current", id === currentId);
+      return item;
+    }),
+  );
+  if (before !== String(currentId)) list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+}
+
+/** Those that the filter and the search let through. */
+export function filtered(images) {
+  const [wanted, text] = [$("#filter").value, $("#search").value.trim().toLowerCase()];
+  const fits = (image) => (wanted === "vote" ? image.may_vote : !wanted || wanted.includes(image.status));
+  return images.filter((image) => fits(image) && image.file.toLowerCase().includes(text));
+}
+
+export function showImages(images, currentId) {
+  const listed = filtered(images);
+  const start = Math.max(0, listed.findIndex(({ id }) => id >= currentId) - LISTED_IMAGES / 2);
+  const item = ({ file, status }) =>
+    element("li", "", element("span", "", file), element("span", `status ${status}`, STATUS_NAMES[status]));
+  fill($("#images"), listed.slice(start, start + LISTED_IMAGES).map((image) => [image.id, item(image)]), currentId);
+  $("#image-count").textContent = `${listed.length.toLocaleString()} of ${images.length.toLocaleString()}`;
+}
+
+export function showBoxes(boxes, selectedId) {
+  const item = ([kind, ...corners]) =>
+    element("li", `class-${kind}`, element("span", "", CLASS_NAMES[kind]), element("span", "", corners.map(Math.round).join(" ")));
+  fill($("#boxes"), [...boxes].map(([id, box]) => [id, item(box)]), selectedId);
+  $("#box-count").textContent = boxes.size;
+}
+
+export function showState({ file, split, status, authors, votes, votes_cast, may_vote }) {
+  $("#file").textContent = document.title = `${file} (${split})`;
+  Object.assign($("#status"), { className: `status ${status}`, textContent: STATUS_NAMES[status] });
+  const verdicts = votes.map((vote) => `${vote.person}: ${vote.is_correct ? "right" : "wrong"}${vote.comment && ` (${vote.comment})`}`);
+  const progress = status === "finished" ? [`${votes_cast} of ${VOTERS} have voted`] : [];
+  const by = authors.length ? [`By ${authors.join(", ")}`] : [];
+  $("#votes").textContent = [...by, ...progress, ...verdicts].join(" · ");
+  $("#ballot").hidden = !may_vote;
+}
+
+/** It stays until it is clicked. */
+export function notice(text) {
+  if ([...$("#notices").children].some((shown) => shown.textContent === text)) return;
+  const button = element("button", "", text);
+  button.onclick = () => button.remove();
+  $("#notices").append(button);
+}

@@ -1,0 +1,99 @@
+"""The servers' SQLite files, and the people who may write to them."""
+
+import hashlib
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import ClassVar
+
+from widerperson.errors import InputError
+from widerperson.files import StrPath
+
+MAX_NAME = 80
+
+
+class Database:
+    """A subclass gives the schema. Each transaction has a connection of its own, for threads."""
+
+    KIND: ClassVar[str]
+    APPLICATION_ID: ClassVar[int]  # so that one kind is never taken for another
+    VERSION: ClassVar[int]
+    SCHEMA: ClassVar[str]
+
+    def __init__(self, path: StrPath, create: bool = False) -> None:
+        self.path = Path(path).expanduser().absolute()
+        if not (create or self.path.is_file()):
+            raise InputError(f"{path}: no such file. Give the server's with --database.")
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(sqlite3.connect(self.path)) as connection:
+                self._prepare(connection, create)
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{path}: is not {self.KIND} ({error}).") from None
+
+    @contextmanager
+    def transaction(self, writes: bool = False) -> Iterator[sqlite3.Connection]:
+        """On disk once the block ends, or else not at all. Writers take turns."""
+        with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as connection:
+            connection.row_factory = sqlite3.Row
+            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            yield connection
+            connection.execute("COMMIT")
+
+    def new_token(self, person: str) -> str:
+        """It replaces any that the person had. Only its hash is kept."""
+        token = secrets.token_hex(20)
+        with self.transaction(writes=True) as db:
+            db.execute("REPLACE INTO tokens VALUES (?, ?)", [checked_name(person), _hash(token)])
+        return token
+
+    def revoke_token(self, person: str) -> None:
+        with self.transaction(writes=True) as db:
+            if not db.execute(
+                "DELETE FROM tokens WHERE person = ?", [checked_name(person)]
+            ).rowcount:
+                raise InputError(f"{self.path}: {person} has no token.")
+
+    def holder_of(self, token: str) -> str | None:
+        with self.transaction() as db:
+            row = db.execute(
+                "SELECT person FROM tokens WHERE sha256 = ?", [_hash(token)]
+            ).fetchone()
+        return row and row["person"]
+
+    def _prepare(self, connection: sqlite3.Connection, create: bool) -> None:
+        if create and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            connection.executescript(f"""
+                BEGIN;
+                CREATE TABLE tokens (person TEXT PRIMARY KEY COLLATE NOCASE, sha256 TEXT UNIQUE);
+                {self.SCHEMA}
+                PRAGMA application_id = {self.APPLICATION_ID};
+                PRAGMA user_version = {self.VERSION};
+                COMMIT;
+            """)
+        [(kind,)], [(version,)] = (
+            connection.execute(f"PRAGMA {name}") for name in ("application_id", "user_version")
+        )
+        if kind != self.APPLICATION_ID:
+            raise InputError(f"{self.path}: is not {self.KIND}. Give another --database.")
+        if version > self.VERSION:
+            raise InputError(f"{self.path}: has format {version}. Upgrade widerperson to open it.")
+
+
+def checked_name(name: object, what: str = "name") -> str:
+    """With its spaces tidied."""
+    text = " ".join(name.split()) if isinstance(name, str) else ""
+    if not (0 < len(text) <= MAX_NAME and text.isprintable()):
+        raise InputError(f"Give a {what} of 1 to {MAX_NAME} printable characters.")
+    return text
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def _hash(token: str) -> str:
+    return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()

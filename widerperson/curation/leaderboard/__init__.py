@@ -1,0 +1,1 @@
+"""Scoring submissions against held-out annotations, and ranking them."""

@@ -1,0 +1,53 @@
+"""A page on which to look over what was taken for copies."""
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from widerperson.curation.photos.manifest import UNREADABLE, Entry, Manifest
+from widerperson.curation.sources import THUMBNAILS
+from widerperson.data.images import read_shrunk
+from widerperson.files import atomic, write_text
+from widerperson.progress import track
+from widerperson.report.page import Page
+
+PAGE = "groups.html"
+SHOWN_OF_A_GROUP, _SIDE_PX = 12, 220
+
+
+def write_groups_page(manifest: Manifest, folder: Path) -> None:
+    """The least alike come first, among the groups and within each."""
+    groups = [[best, *sorted(rest, key=_doubt)] for best, *rest in manifest.groups()]
+    groups.sort(key=lambda group: _doubt(group[1]))
+
+    def save(file: str) -> None:
+        picture, _ = read_shrunk(manifest.root / file, _SIDE_PX)
+        picture.thumbnail((_SIDE_PX, _SIDE_PX))
+        with atomic(folder / thumbnail(file)) as temporary:
+            picture.save(temporary, "JPEG", quality=85)
+
+    shown = {entry.file for group in groups for entry in group[:SHOWN_OF_A_GROUP]}
+    with ThreadPoolExecutor() as pool:
+        list(track(pool.map(save, shown), "Drawing the groups", len(shown)))
+    summary = manifest.summary()
+    facts = {name.capitalize(): f"{count:,}" for name, count in summary["counts"].items() if count}
+    facts["Splits"] = ", ".join(
+        f"{name} {count:,}" for name, count in sorted(summary["splits"].items())
+    )
+    html = Page(f"Copies in {manifest.root.resolve().name}", facts, [], []).render(
+        "groups.html",
+        groups=groups,
+        shown=SHOWN_OF_A_GROUP,
+        thumbnail=thumbnail,
+        unreadable=[entry for entry in manifest.entries if entry.status == UNREADABLE],
+    )
+    write_text(folder / PAGE, html)
+
+
+def thumbnail(file: str) -> str:
+    return f"{THUMBNAILS}/{hashlib.sha256(os.fsencode(file)).hexdigest()[:16]}.jpg"
+
+
+def _doubt(entry: Entry) -> int:
+    return -(entry.distance or 0)

@@ -1,0 +1,50 @@
+"""Perceptual hashes of photos, as a viewer shows them."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import imagehash
+import numpy as np
+
+from widerperson.data import names, seq
+from widerperson.data.images import read_shrunk
+from widerperson.errors import InputError
+from widerperson.progress import track
+
+COARSE_BITS, FINE_BITS = 64, 256
+_READ_AT_PX = 256  # four times what the finer hash looks at
+
+
+@dataclass(frozen=True)
+class Photo:
+    size_wh: tuple[int, int]
+    size_bytes: int
+    phash: bytes  # COARSE_BITS, and then FINE_BITS
+
+    @property
+    def quality(self) -> tuple[int, int]:
+        """Of two copies, the one with more pixels is the better, and then the less compressed."""
+        return self.size_wh[0] * self.size_wh[1], self.size_bytes
+
+
+def hash_photos(paths: Sequence[Path]) -> list[Photo | str]:
+    """For a file that cannot be read, the reason."""
+    with ThreadPoolExecutor() as pool:
+        return list(track(pool.map(_hashed, paths), "Hashing", len(paths)))
+
+
+def _hashed(path: Path) -> Photo | str:
+    if not names.is_image_name(path.name):
+        return "not a known kind of image."
+    try:
+        picture, size_wh = read_shrunk(path, _READ_AT_PX)
+    except InputError as error:
+        return str(error).removeprefix(f"{path}: ")
+    grey = picture.convert("L")
+    bits = [
+        imagehash.phash(grey, int(count**0.5)).hash.ravel() for count in (COARSE_BITS, FINE_BITS)
+    ]
+    size_bytes = 0 if seq.is_frame(path) else path.stat().st_size
+    return Photo(size_wh, size_bytes, np.packbits(np.concatenate(bits)).tobytes())
