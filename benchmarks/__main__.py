@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import darkening, detectors, scoring
+from benchmarks import darkening, detectors, duplicates, scoring
 from benchmarks.measuring import Row, Settings
 from widerperson.cli.output import print_tables
 from widerperson.files import write_json
@@ -22,6 +22,7 @@ BENCHMARKS = {
         darkening.darkening,
         scoring.scoring,
         scoring.scaling,
+        duplicates.grouping,
         detectors.cpu_training,
         detectors.gpu_training,
         detectors.gpu_memory,
@@ -45,7 +46,7 @@ def main(
     chosen = [key for key in BENCHMARKS if not names or {key, key.split("-")[0]} & set(names)]
     for name in set(names or ()) - {*BENCHMARKS, "gpu", "cpu"}:
         sys.exit(f"No benchmark is named {name!r}. There are {', '.join(BENCHMARKS)}.")
-    if set(chosen) - {"darkening", "gpu-sweep"} and not data.is_dir():
+    if set(chosen) - {"darkening", "grouping", "gpu-sweep"} and not data.is_dir():
         sys.exit(f"{data}: no such folder. Give WiderPerson's with --data.")
     machine = dict(cpu=platform.machine(), cores=os.cpu_count(), **detectors.machine())
     rows: list[Row] = []

@@ -37,7 +37,7 @@ def plot(sweeps: dict[str, Sweep]) -> bytes:
         for mode, dashes, marker in zip(MODES, ("-", "--"), "os", strict=True):
             scores = [level.scores[first.measures[0]] for level in sweep.curves[mode].levels]
             style = line_style(at) | dict(linestyle=dashes, marker=marker)
-            entries.append((band(axes, LEVELS_E, scores, **style), f"{name}, {mode} gain"))
+            entries.append((band(axes, LEVELS_E, scores, True, **style), f"{name}, {mode} gain"))
     axes.set_ylim(0, 100)
     legend_below(canvas, entries)
     return signed(canvas, first.study.caveat, "training", "").png

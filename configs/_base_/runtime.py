@@ -2,7 +2,7 @@ custom_imports = dict(imports=["widerperson.plugin"])
 default_scope = "mmdet"
 runner_type = "PedestrianRunner"
 
-precision = "auto"  # mixed on a GPU, full on a CPU
+precision = "auto"  # mixed on a GPU or a CPU with bfloat16, and otherwise full
 randomness = dict(seed=0)
 load_from = None
 resume = False

@@ -118,7 +118,7 @@ def test_draw_nudge_zoom_reload_review_and_export(start, visit, photos, tmp_path
     reviewers = [visit(f"{address}#1", name) for name in ("second", "third", "fourth")]
     for reviewer in reviewers[:2]:
         reviewer.fill("#comment", "<b>feet</b>")
-        reviewer.click("text=Wrong")
+        reviewer.click("button:text('Wrong')")
         expect(reviewer.locator("#status")).to_have_text("to do")
     press(page, "a")
     expect(page.locator("#status")).to_have_text("sent back")
@@ -126,6 +126,8 @@ def test_draw_nudge_zoom_reload_review_and_export(start, visit, photos, tmp_path
     page.click("button:text('Finish')")
     expect(page.locator("#status")).to_have_text("to do")
     for reviewer, key in zip(reviewers, "yny", strict=True):
+        reviewer.reload()
+        expect(reviewer.locator("#stage img")).to_be_visible()
         reviewer.select_option("#filter", "vote")
         reviewer.click("#images li:has-text('a_turned')")
         expect(reviewer.locator("#ballot")).to_be_visible()

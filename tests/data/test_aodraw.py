@@ -12,7 +12,7 @@ from tests.light.cameras import dng, png
 from widerperson import InputError, read_annotations
 from widerperson.data import Role
 from widerperson.data.captures import Captures
-from widerperson.data.iso_table import read_iso_table
+from widerperson.data.iso_table import listed_isos, read_iso_table
 from widerperson.data.mosaics import own_errors
 from widerperson.data.slicing import slice_split, window_starts
 
@@ -156,7 +156,26 @@ def test_a_slice_has_its_iso_from_a_table_or_its_original_or_its_jpeg(tmp_path):
     ],
 )
 def test_an_iso_table_as_people_save_it(tmp_path, text):
-    assert read_iso_table(write(tmp_path / "iso.csv", text)) == {"41": 800, "b": 100}
+    write(tmp_path / "iso.csv", text)
+    files = [tmp_path / "images" / name for name in ("00000041.ARW", "b.dng", "c.dng")]
+    assert listed_isos(tmp_path / "iso.csv", files) == [800, 100, None]
+
+
+def test_an_iso_table_tells_folders_apart(tmp_path):
+    files = [tmp_path / folder / "1.npy" for folder in ("day", "night")]
+    assert listed_isos(write(tmp_path / "iso.csv", "night/1.npy,3200"), files) == [None, 3200]
+    for text, cause in (
+        ("1.npy,100", "in both day and night"),
+        ("2.npy,100", "none of the frames"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            listed_isos(write(tmp_path / "iso.csv", text), files)
+
+
+def test_a_tagged_file_of_ones_own_is_not_taken_for_the_release(tmp_path):
+    content = dict(images=[dict(id=1, file_name="a.dng", tag=["low_light"])])
+    truth = read_annotations(write(tmp_path / "val_annotations.json", content))
+    assert truth.image_path(truth.images[0]) == tmp_path / "a.dng"
 
 
 @pytest.mark.parametrize(
@@ -175,14 +194,14 @@ def test_a_bad_iso_table_is_refused(tmp_path, text, cause):
 
 def test_a_raw_file_beside_the_annotated_jpeg_is_used_unless_photos_are_asked_for(tmp_path):
     truth = read_annotations(coco(tmp_path / "val.json", [], size_wh=(64, 48)))
-    dng(tmp_path / "photo1.DNG", np.full((52, 68), 712, dtype=np.uint16), iso=800)
+    dng(tmp_path / "photo1.DNG", np.full((50, 66), 712, dtype=np.uint16), iso=800)
     raw = Captures(truth, BY_ISO)
     assert (raw.are_photos, raw[0].frame.mosaic_dn.shape, raw[0].electrons()) == (
         False,
         (48, 64),
         100,
     )
-    assert Captures(truth, "generic", photos=True).caveats()[0] == "Simulated from sRGB."
+    assert Captures(truth, "generic", photos=True)[0].caveats[0] == "Simulated from sRGB."
 
 
 def test_photos_and_raw_files_are_not_mixed(tmp_path):
@@ -192,7 +211,7 @@ def test_photos_and_raw_files_are_not_mixed(tmp_path):
         Captures(truth, "generic")
 
 
-@pytest.mark.parametrize("size_wh", [(32, 24), (48, 64), (128, 96)])
+@pytest.mark.parametrize("size_wh", [(32, 24), (60, 45), (64, 12), (48, 64), (128, 96)])
 def test_boxes_for_a_shrunken_or_turned_picture_are_not_laid_on_a_crop(tmp_path, size_wh):
     truth = read_annotations(coco(tmp_path / "val.json", [], size_wh=size_wh))
     dng(tmp_path / "photo1.dng", np.zeros((48, 64), dtype=np.uint16))

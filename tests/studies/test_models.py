@@ -4,13 +4,14 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import mmdet
 import numpy as np
 import PIL.Image
 import pytest
 import scipy.ndimage
 import timm
 import torch
-from mmdet.registry import DATASETS
+from mmdet.registry import DATASETS, MODELS
 from mmengine.config import Config
 from mmengine.registry import init_default_scope
 
@@ -129,6 +130,23 @@ def test_a_model_sees_in_a_study_what_it_sees_in_a_file(trained, scenes, tmp_pat
     assert (ours["inputs"].float() - theirs["inputs"][0]).abs().max() <= (0 if extra else 1)
     for key in ("ori_shape", "img_shape", "scale_factor"):
         assert ours["data_samples"].get(key) == theirs["data_samples"][0].get(key)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "centernet/centernet_r18_8xb16-crop512-140e_coco.py",
+        "ssd/ssdlite_mobilenetv2-scratch_8xb24-600e_coco.py",
+    ],
+)
+def test_stock_detectors_of_eighty_classes_can_be_studied(name, scenes, tmp_path):
+    """One wants its image as floats, and the other cannot predict in mmdet as it comes."""
+    init_default_scope("mmdet")
+    cfg = load_config(Path(mmdet.__file__).parent / ".mim" / "configs" / name)
+    torch.save(MODELS.build(cfg.model).state_dict(), tmp_path / "random.pth")
+    viewer = ModelViewer(Detector(tmp_path / "random.pth", config=cfg), name)
+    frame = on_device(Captures(read_annotations(scenes), "generic")[0].frame)
+    assert [rows.shape[1] for rows in viewer.detect([viewer.prepare(frame)] * 2)] == [5, 5]
 
 
 def test_a_pipeline_with_a_loader_of_its_own_is_not_given_photos_in_its_place(trained):

@@ -11,6 +11,7 @@ from widerperson import InputError, evaluate, read_annotations
 from widerperson.evaluation import PROTOCOLS
 from widerperson.experiments import light
 from widerperson.experiments.light import sweeping
+from widerperson.report.light.tables import half_sentence
 
 
 @pytest.fixture
@@ -50,7 +51,12 @@ def test_adjusted_gain_holds_the_brightness_up_to_the_sensors_highest(sweep):
     result = sweep(levels_e=levels, gain_modes=["fixed", "adjusted", "paper"], limit=3)
     found = [scores(result, mode) for mode in result.curves]
     assert np.round(found).tolist() == [[0, 0], [0, 100], [100, 100]]
-    assert result.curves["paper"].half_levels_e["mAP"].value is None
+    assert [c.half_levels_e["mAP"].lies for c in result.curves.values()] == [
+        "above",
+        "within",
+        "under",
+    ]
+    assert half_sentence(result, "fixed") == "With fixed gain, mAP has halved above 19.3 e."
     assert result.curves["paper"].levels[0].clipped_share > 0.1
     assert result.curves["fixed"].levels[0].clipped_share == 0
 
@@ -144,6 +150,30 @@ def test_other_settings_data_or_a_changed_function_are_never_mixed_in(sweep, pos
         sweep(detect)
 
 
+def test_a_function_resumes_only_where_it_is_told_to(sweep, tmp_path):
+    calls = []
+    for _ in range(2):
+        sweep(jittering(calls), work_dir=None, work_dirs=tmp_path)
+    assert len(calls) == 2 * 4 * 3
+
+
+def test_an_array_must_be_told_its_pattern_and_nobody_outside_it_is_a_subject(sweep, tmp_path):
+    np.save(tmp_path / "a.npy", np.full((64, 64), 2000))
+    boxes = [box(16, 8, 24, 48), box(100, 8, 24, 48)]
+    file = write(
+        tmp_path / "raw.json", dict(images=[dict(id=1, file_name="a.npy")], annotations=boxes)
+    )
+    with pytest.raises(InputError, match="--cfa RGGB, or mono"):
+        sweep(truth=file)
+    assert [subject.row for subject in sweep(truth=file, cfa="mono").subjects] == [0]
+    assert "no white balance" in sweep(truth=file, cfa="RGGB", overwrite=True).study.caveat
+
+
+def test_a_frame_that_rawlight_wrote_keeps_its_own_sensor_and_the_result_says_so(sweep, aodraw):
+    study = sweep(truth=aodraw, limit=1, sensor="generic").study
+    assert (study.sensor, study.caveat) == ("from the files", "Simulated from sRGB.")
+
+
 def test_a_journal_of_a_later_format_or_a_damaged_one_is_refused(sweep, tmp_path):
     sweep()
     with sqlite3.connect(file := tmp_path / "out" / "sweep.sqlite") as database:
@@ -212,6 +242,6 @@ def test_the_command_writes_its_files_and_names_stay_text(cli, trained, tmp_path
     assert "A person of &lt;b&gt;.jpg" in (out / "sweep.html").read_text()
 
     again = python(ROOT / "tools" / "sweep.py", *common, "--work-dir", out)
-    assert "1 people with fixed gain" in again.stdout
+    assert "With fixed gain, in percent. People: 1." in again.stdout
     bad = cli("light", "sweep", *common[:2], "--gain", "0")
     assert (bad.code, bad.err.count("\n")) == (1, 1)

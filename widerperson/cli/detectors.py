@@ -32,7 +32,7 @@ CfgOptions = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE ...", help="Change settings of the config.")
 ]
 PrecisionOption = Annotated[
-    Precision | None, Option(help="Default: auto, which is mixed on a GPU and full on a CPU.")
+    Precision | None, Option(help="Default: auto, which is mixed wherever that is faster.")
 ]
 Imports = Annotated[
     list[str] | None,

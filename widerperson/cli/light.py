@@ -81,7 +81,8 @@ def _settings(
     black: Dn = None,
     white: Dn = None,
     cfa: Annotated[
-        str | None, Option(metavar="RGGB", help="Of a PNG, TIFF or array.", rich_help_panel=_SENSOR)
+        str | None,
+        Option(metavar="RGGB|mono", help="Of a PNG, TIFF or array.", rich_help_panel=_SENSOR),
     ] = None,
     images: Images = None,
     photos: Annotated[

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import sqlite3
+import unicodedata
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, timezone
@@ -43,32 +44,41 @@ class Database:
             yield connection
             connection.execute("COMMIT")
 
+    def person_named(self, name: object) -> str:
+        """As it was first spelled, so that one person is one however they type their name."""
+        given = checked_name(name)
+        with self.transaction(writes=True) as db:
+            db.execute(
+                "INSERT OR IGNORE INTO people VALUES (?, ?, NULL)", [given.casefold(), given]
+            )
+            return db.execute(
+                "SELECT name FROM people WHERE key = ?", [given.casefold()]
+            ).fetchone()[0]
+
     def new_token(self, person: str) -> str:
         """It replaces any that the person had. Only its hash is kept."""
-        token = secrets.token_hex(20)
+        token, name = secrets.token_hex(20), self.person_named(person)
         with self.transaction(writes=True) as db:
-            db.execute("REPLACE INTO tokens VALUES (?, ?)", [checked_name(person), _hash(token)])
+            db.execute("UPDATE people SET token_sha256 = ? WHERE name = ?", [_hash(token), name])
         return token
 
     def revoke_token(self, person: str) -> None:
+        query = "UPDATE people SET token_sha256 = NULL WHERE key = ? AND token_sha256 IS NOT NULL"
         with self.transaction(writes=True) as db:
-            if not db.execute(
-                "DELETE FROM tokens WHERE person = ?", [checked_name(person)]
-            ).rowcount:
+            if not db.execute(query, [checked_name(person).casefold()]).rowcount:
                 raise InputError(f"{self.path}: {person} has no token.")
 
     def holder_of(self, token: str) -> str | None:
         with self.transaction() as db:
-            row = db.execute(
-                "SELECT person FROM tokens WHERE sha256 = ?", [_hash(token)]
-            ).fetchone()
-        return row and row["person"]
+            query = "SELECT name FROM people WHERE token_sha256 = ?"
+            row = db.execute(query, [_hash(token)]).fetchone()
+        return row and row["name"]
 
     def _prepare(self, connection: sqlite3.Connection, create: bool) -> None:
         if create and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
             connection.executescript(f"""
                 BEGIN;
-                CREATE TABLE tokens (person TEXT PRIMARY KEY COLLATE NOCASE, sha256 TEXT UNIQUE);
+                CREATE TABLE people (key TEXT PRIMARY KEY, name TEXT NOT NULL, token_sha256 TEXT);
                 {self.SCHEMA}
                 PRAGMA application_id = {self.APPLICATION_ID};
                 PRAGMA user_version = {self.VERSION};
@@ -85,7 +95,7 @@ class Database:
 
 def checked_name(name: object, what: str = "name") -> str:
     """With its spaces tidied."""
-    text = " ".join(name.split()) if isinstance(name, str) else ""
+    text = unicodedata.normalize("NFC", " ".join(name.split())) if isinstance(name, str) else ""
     if not (0 < len(text) <= MAX_NAME and text.isprintable()):
         raise InputError(f"Give a {what} of 1 to {MAX_NAME} printable characters.")
     return text

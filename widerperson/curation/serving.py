@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from flask import Flask, Response, abort, request
 from waitress.server import create_server
 
-from widerperson.curation.database import Database, checked_name
+from widerperson.curation.database import Database
 from widerperson.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def guarded_app(name: str, address: Address, max_body_bytes: int) -> Flask:
 def person_for(secret: str | None, database: Database, address: Address) -> str:
     """`secret` is a token, or on a private server simply the person's name."""
     if address.is_private and secret:
-        return checked_name(secret)
+        return database.person_named(secret)
     if not (person := secret and database.holder_of(secret)):
         abort(401, "Give your name." if address.is_private else "Give a token that is still valid.")
     return person

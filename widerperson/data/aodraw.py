@@ -38,8 +38,11 @@ def default_split(files: Mapping[str, Path]) -> str | None:
 
 
 def is_aodraw(truth: Annotations) -> bool:
+    """By the file's name, place and fields. The release's file names have no folder."""
+    first, folder = truth.images[0].file_name, truth.source.absolute().parent
+    is_placed = folder.name == "annotations" and "/" not in first and not (folder / first).exists()
     has_its_fields = any(image.tags or image.origin is not None for image in truth.images)
-    return has_its_fields and split_of(truth.source) is not None
+    return is_placed and has_its_fields and split_of(truth.source) is not None
 
 
 def placed(truth: Annotations) -> Annotations:
@@ -58,11 +61,10 @@ def placed(truth: Annotations) -> Annotations:
     else:
         images = [_named(image, FRAMES, ".JPG", _tags(image)) for image in truth.images]
     regions = [number for number, name in truth.class_names.items() if name == IGNORE]
-    folder = truth.source.absolute().parent
     return replace(
         truth,
         split=split,
-        root=folder.parent if folder.name == "annotations" else folder,
+        root=truth.source.absolute().parent.parent,
         images=tuple(images),
         roles=np.where(np.isin(truth.class_ids, regions), Role.IGNORE, truth.roles),
     )

@@ -16,8 +16,8 @@ from rawlight.colour import TYPICAL
 from rawlight.developing import SIMULATED, expected_electrons, expose
 from rawlight.frame import RGGB
 from rawlight.jobs import Camera
+from rawlight.profile import QUALITIES
 from widerperson.data.images import Pixels, check_size, read_rgb
-from widerperson.data.iso_table import read_iso_table
 from widerperson.data.model import Annotations, Bools, Floats, Ints, Role
 from widerperson.data.mosaics import find_mosaics
 from widerperson.errors import InputError
@@ -33,11 +33,14 @@ class Capture:
     frame: Frame
     sensor: Sensor
     is_photo: bool = False
+    sensor_name: str = ""
+    caveats: tuple[str, ...] = ()  # why its electrons are not a real camera's, if they are not
 
     @classmethod
     def of_frame(cls, frame: Frame, camera: Camera) -> "Capture":
         sensor = camera.profile.sensor_for(frame, **camera.stated)
-        return cls(replace(frame, black_dn=sensor.black_dn, white_dn=sensor.white_dn), sensor)
+        frame = replace(frame, black_dn=sensor.black_dn, white_dn=sensor.white_dn)
+        return cls(frame, sensor, False, *_provenance(frame, camera))
 
     @classmethod
     def of_photo(cls, rgb: Pixels, camera: Camera, name: object) -> "Capture":
@@ -50,7 +53,8 @@ class Capture:
         sensor = camera.profile.sensor_for(blank, **camera.stated)
         light = expected_electrons(rgb, sensor)
         mosaic = light * spread(sensor.gain_dn_per_e, light) + spread(sensor.black_dn, light)
-        return cls(blank.recorded(mosaic, sensor, SIMULATED), sensor, is_photo=True)
+        whose, caveats = _provenance(replace(blank, history=(SIMULATED,)), camera)
+        return cls(blank.recorded(mosaic, sensor), sensor, True, whose, caveats)
 
     def electrons(self, boxes_xyxy: Floats | None = None) -> Floats:
         """The mean over each box's sites, or over all. NaN for a box that holds none."""
@@ -97,25 +101,21 @@ class Captures:
         photos: bool = False,
     ) -> None:
         self.truth, self.camera = truth, as_camera(sensor)
-        isos = read_iso_table(Path(iso_table).expanduser()) if iso_table else None
-        self._mosaics = None if photos else find_mosaics(truth, isos)
+        table = Path(iso_table).expanduser() if iso_table else None
+        self.mosaics = None if photos else find_mosaics(truth, table)
+        if table and not self.mosaics:
+            raise InputError(f"{table}: is for RAW frames. For photos, give one ISO.")
         self._rows = truth.rows_by_image()
 
     @property
     def are_photos(self) -> bool:
-        return self._mosaics is None
-
-    @property
-    def sensor_name(self) -> str:
-        if self.camera.stated.get("gain_dn_per_e") is not None:
-            return "as stated"
-        return self.camera.profile.name if self.camera.profile != Profile() else "from the files"
+        return self.mosaics is None
 
     def of_images(self, keep: Bools) -> "Captures":
         kept = copy.copy(self)
         kept.truth = self.truth.of_images(keep)
         kept._rows = kept.truth.rows_by_image()
-        kept._mosaics = self._mosaics and list(compress(self._mosaics, keep))
+        kept.mosaics = self.mosaics and list(compress(self.mosaics, keep))
         return kept
 
     def people(self, at: int) -> Ints:
@@ -123,29 +123,34 @@ class Captures:
         return self._rows[at][self.truth.roles[self._rows[at]] == Role.PERSON]
 
     def __getitem__(self, at: int) -> Capture:
-        if self._mosaics:
-            return Capture.of_frame(self._mosaics[at].read(self.camera), self.camera)
+        if self.mosaics:
+            return Capture.of_frame(self.mosaics[at].read(self.camera), self.camera)
         image = self.truth.images[at]
         rgb = read_rgb(path := self.truth.image_path(image))
         people = self.truth.boxes_xyxy[self.people(at)]
         check_size(self.truth, image, (rgb.shape[1], rgb.shape[0]), people)
         return Capture.of_photo(rgb, self.camera, path)
 
-    def caveats(self) -> list[str]:
-        """Why electrons from these are not a real camera's, if they are not."""
-        caveats = ["Simulated from sRGB."] * self.are_photos
-        is_listed = self.camera.stated.get("gain_dn_per_e") is None
-        if is_listed and (quality := self.camera.profile.quality) != "measured":
-            caveats.append(f"The sensor's figures are {quality}, and so are the electrons.")
-        return caveats
+
+def _provenance(frame: Frame, camera: Camera) -> tuple[str, tuple[str, ...]]:
+    """Whose gain the frame is read by, and the caveats. One that rawlight wrote has its own."""
+    said, name = " ".join(frame.history), "from the files"
+    quality = next((word for word in QUALITIES if f"figures are {word}" in said), "measured")
+    if camera.stated.get("gain_dn_per_e") is not None:
+        name, quality = "as stated", "measured"
+    elif camera.profile != Profile() and not frame.is_ours:
+        name, quality = camera.profile.name, camera.profile.quality
+    caveats = ["Simulated from sRGB."] if SIMULATED in said else []
+    if quality != "measured":
+        caveats.append(f"The sensor's figures are {quality}, and so are the electrons.")
+    return name, tuple(caveats)
 
 
-def as_camera(sensor: AnySensor) -> Camera:
+def as_camera(sensor: AnySensor, iso: float | None = None, cfa: str | None = None) -> Camera:
     """From a sensor file or `generic`; None leaves all to the frames' own files."""
-    if isinstance(sensor, Camera):
-        return sensor
     if isinstance(sensor, Sensor):
-        return Camera(stated={k: v for k, v in vars(sensor).items() if k != "read_noise_by_gain"})
-    return Camera(
-        sensor if isinstance(sensor, Profile) else Profile.read(sensor) if sensor else Profile()
-    )
+        sensor = Camera(stated={k: v for k, v in vars(sensor).items() if k != "read_noise_by_gain"})
+    elif not isinstance(sensor, Camera | Profile):
+        sensor = Profile.read(sensor) if sensor else Profile()
+    camera = sensor if isinstance(sensor, Camera) else Camera(sensor)
+    return replace(camera, iso=iso or camera.iso, cfa=cfa or camera.cfa)

@@ -1,10 +1,12 @@
 """The RAW frame behind each annotated image, turned and cropped so that the boxes fit it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
+
+import numpy as np
 
 import rawlight
 from rawlight import Frame
@@ -12,12 +14,14 @@ from rawlight.folders import RAW_SUFFIXES
 from rawlight.jobs import Camera
 from widerperson.data import aodraw, names
 from widerperson.data.images import exif_of, image_exists, is_deep_grey, stated_size_wh
-from widerperson.data.iso_table import iso_key
+from widerperson.data.iso_table import listed_isos
 from widerperson.data.model import Annotations, Image
 from widerperson.errors import InputError
 
+MONO = "mono"  # for a colour pattern: the sensor has none
 _MOSAIC_SUFFIXES = (*RAW_SUFFIXES, ".npy")
-_MIN_SHARE_SHOWN = 0.9  # of a frame's width or height. A camera's JPEG trims only a few percent.
+# Of a frame's sides. A camera's JPEG trims one by a few percent, and the other perhaps to 16:9.
+_MIN_SHARES = (0.6, 0.96)
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,9 @@ class Mosaic:
 
     def read(self, camera: Camera) -> Frame:
         """Upright, and of the annotated size."""
-        frame = replace(camera, iso=None).read(self.path)
+        frame = replace(camera, iso=None, cfa=None if camera.cfa == MONO else camera.cfa).read(
+            self.path
+        )
         if not self.is_slice:
             frame = self._fitted(frame)
         elif self.size_wh not in (None, frame.mosaic_dn.shape[::-1]):
@@ -49,12 +55,13 @@ class Mosaic:
         if self.jpeg:
             frame = replace(frame, orientation=exif_of(self.jpeg)[0], crop_xywh=None)
             size_wh = size_wh or stated_size_wh(self.jpeg)
-        if (own := frame.upright()).mosaic_dn.shape[::-1] == (size_wh or own.mosaic_dn.shape[::-1]):
+        own = frame.upright()
+        if size_wh is None or own.mosaic_dn.shape[::-1] == size_wh:
             return own
-        assert size_wh
         whole = replace(frame, crop_xywh=None).upright() if frame.crop_xywh else own
-        shares = [a / b for a, b in zip(size_wh, whole.mosaic_dn.shape[::-1], strict=True)]
-        if not _MIN_SHARE_SHOWN <= max(shares) <= 1:
+        narrower, wider = sorted(np.divide(size_wh, whole.mosaic_dn.shape[::-1]))
+        is_trimmed = _MIN_SHARES[0] <= narrower and _MIN_SHARES[1] <= wider
+        if wider > 1 or not (is_trimmed or (self.jpeg and stated_size_wh(self.jpeg) == size_wh)):
             raise self._misfit(own)
         return whole.upright(size_wh)
 
@@ -72,50 +79,46 @@ def _stated_by(original: Mosaic) -> Frame:
     return replace(original.read(Camera()), mosaic_dn=None)
 
 
-def find_mosaics(
-    truth: Annotations, isos: Mapping[str, float] | None = None
-) -> list[Mosaic] | None:
+def find_mosaics(truth: Annotations, iso_table: Path | None = None) -> list[Mosaic] | None:
     """Each image's, or None for a dataset of photos.
 
     A mosaic is the file that the annotations name, or a RAW file of that name with another suffix.
     """
-    listing = cache(_files_by_stem)
+    listing, is_released = cache(_files_by_stem), aodraw.is_aodraw(truth)
 
     def beside(path: Path, suffixes: tuple[str, ...]) -> Path | None:
         files = listing(path.parent).get(path.stem.lower(), [])
         return min((f for f in files if f.suffix.lower() in suffixes), default=None)
 
-    def find(image: Image) -> Mosaic | None:
-        named = truth.image_path(image)
-        path = named if _is_mosaic(named) else beside(named, RAW_SUFFIXES)
-        if path is None:
-            return None
-        mosaic = Mosaic(path, image.size_wh, iso=(isos or {}).get(iso_key(path.name)))
+    def described(image: Image, path: Path, iso: float | None) -> Mosaic:
         if not is_released:
-            return mosaic
+            return Mosaic(path, image.size_wh, iso=iso)
         frame = truth.root / aodraw.FRAMES / f"{aodraw.frame_stem(path.name)}.JPG"
-        mosaic = replace(mosaic, jpeg=beside(frame, (".jpg",)))
         is_slice = image.folder == aodraw.SLICES
-        return (
-            replace(mosaic, is_slice=True, original=beside(frame, RAW_SUFFIXES))
-            if is_slice
-            else mosaic
-        )
+        original = beside(frame, RAW_SUFFIXES) if is_slice else None
+        return Mosaic(path, image.size_wh, beside(frame, (".jpg",)), is_slice, original, iso)
 
-    is_released = aodraw.is_aodraw(truth)
-    found = [find(image) for image in truth.images]
-    lacking = [image for image, mosaic in zip(truth.images, found, strict=True) if not mosaic]
-    if not lacking:
-        return list(filter(None, found))
-    first = truth.image_path(lacking[0])
-    if len(lacking) == len(found) and names.is_image_name(first.name) and not is_released:
+    named = list(map(truth.image_path, truth.images))
+    found = [path if _is_mosaic(path) else beside(path, RAW_SUFFIXES) for path in named]
+    lacking = [path for path, mosaic in zip(named, found, strict=True) if not mosaic]
+    if len(lacking) == len(named) and names.is_image_name(named[0].name) and not is_released:
         return None
-    sliced = f" Cut them with `widerperson light slice {truth.root}`."
-    advice = sliced if lacking[0].folder == aodraw.SLICES else ""
-    advice = advice or " To use the photos throughout, give --photos." * image_exists(first)
-    raise InputError(
-        f"{first}: has no RAW file, like {len(lacking):,} of the {len(found):,} images of "
-        f"{truth.source}.{advice}"
+    if lacking:
+        raise _lack(truth, lacking)
+    paths = list(filter(None, found))
+    isos = listed_isos(iso_table, paths) if iso_table else [None] * len(paths)
+    return list(map(described, truth.images, paths, isos))
+
+
+def _lack(truth: Annotations, lacking: list[Path]) -> InputError:
+    cause, advice = "no such file", ""
+    if lacking[0].parent.name == aodraw.SLICES:
+        advice = f" Cut the slices with `widerperson light slice {truth.root}`."
+    elif image_exists(lacking[0]):
+        cause, advice = "has no RAW file", " To use the photos throughout, give --photos."
+    return InputError(
+        f"{lacking[0]}: {cause}. Of the {len(truth.images):,} frames of {truth.source}, that "
+        f"leaves {len(truth.images) - len(lacking):,}.{advice}"
     )
 
 

@@ -1,5 +1,6 @@
 """Cutting full RAW frames into AODRaw's overlapping slices."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,9 +15,11 @@ from widerperson.data import aodraw
 from widerperson.data.formats import existing, read_annotations
 from widerperson.data.model import Annotations, Bools, Floats, Ints, Role, boxes_xyxy_to_xywh
 from widerperson.data.mosaics import check_mosaics, own_errors
-from widerperson.errors import InputError
+from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath, write_json
 from widerperson.progress import track
+
+log = logging.getLogger(__name__)
 
 MIN_INSIDE = 0.4  # of a box's area. With less, it is a crowd region in that slice.
 
@@ -90,6 +93,10 @@ def slice_split(
             f"{file}: lists {min(strangers)}, which is no window of {truth.source.name}."
         )
 
+    if unlisted := [
+        m.path.name for m, own in zip(mosaics, windows, strict=True) if listed.isdisjoint(own)
+    ]:
+        log.warning("%s: lists no slice of %s.", file, some_of(unlisted))
     folder, written = truth.root / aodraw.SLICES, 0
     for mosaic, own in track(zip(mosaics, windows, strict=True), "Slicing", len(mosaics)):
         if wanted := [name for name in own if name in listed and not (folder / name).exists()]:

@@ -95,6 +95,7 @@ def _own_config(meta: Mapping[str, Any], checkpoint: StrPath) -> Config:
     require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
     loader = dict(dataset=dict(pipeline=meta["test_pipeline"]))
     settings = dict(model=meta["model"], precision=meta.get("precision", "full"))
+    settings["person_label"] = meta.get("person_label")
     return Config(settings | dict(test_dataloader=loader), cfg_text=" ", filename=str(checkpoint))
 
 

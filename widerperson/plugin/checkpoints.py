@@ -38,6 +38,7 @@ def describe(config: Config) -> dict[str, Any]:
         test_pipeline=[step for step in steps if step["type"] not in _NO_USE_WITHOUT_LABELS],
         benchmark=config.get("benchmark"),
         precision=config.get("precision", "full"),
+        person_label=config.get("person_label"),
     )
 
 

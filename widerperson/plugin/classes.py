@@ -32,9 +32,8 @@ def person_label(meta: Mapping[str, Any], config: Config, source: object) -> int
     counts = {part["num_classes"] for part in nested_dicts(config.model) if "num_classes" in part}
     if counts == {1}:
         return 0
-    saved = meta.get("dataset_meta") if isinstance(meta.get("dataset_meta"), dict) else meta
-    assert saved is not None
-    names = saved.get("classes") or saved.get("CLASSES")
+    saved = meta["dataset_meta"] if isinstance(meta.get("dataset_meta"), dict) else {}
+    names = saved.get("classes") or saved.get("CLASSES") or meta.get("CLASSES")
     labels = (saved.get("person_label"), _position(names), config.get("person_label"))
     label = next((each for each in labels if each is not None), None)
     for part in nested_dicts(config.get("test_dataloader")) if label is None and not names else ():

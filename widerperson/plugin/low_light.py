@@ -20,7 +20,6 @@ from rawlight.sensor import check_gain_mode
 from widerperson.analysis.light.balance import DARKEST_E, BalancedLevels
 from widerperson.data import Annotations
 from widerperson.data.captures import Capture, Captures, as_camera
-from widerperson.data.iso_table import iso_key, read_iso_table
 from widerperson.data.mosaics import Mosaic, own_errors
 from widerperson.errors import InputError
 from widerperson.progress import track
@@ -72,6 +71,7 @@ class LowLight(BaseTransform):
         darkest_e: the lowest level drawn, as the mean electrons of a site in the person's box.
         prob: the share of images darkened. By default, that which levels the histogram.
         iso_table: a CSV of names and ISOs, for frames that state none.
+        iso: for photos, if the sensor has a table by ISO.
     """
 
     @own_errors()
@@ -82,21 +82,23 @@ class LowLight(BaseTransform):
         darkest_e: float = DARKEST_E,
         prob: float | None = None,
         iso_table: str | None = None,
+        iso: float | None = None,
     ) -> None:
         self.gain_modes = [gain_modes] if isinstance(gain_modes, str) else list(gain_modes)
         for mode in self.gain_modes or [""]:
             check_gain_mode(mode)
         if prob is not None and not 0 <= prob <= 1:
             raise InputError(f"LowLight's prob is {prob}; expected a share, from 0 to 1.")
-        self.camera, self.darkest_e, self.prob = as_camera(sensor), darkest_e, prob
+        self.camera, self.darkest_e, self.prob = as_camera(sensor, iso), darkest_e, prob
         self.iso_table = iso_table
-        self._isos = read_iso_table(Path(iso_table).expanduser()) if iso_table else {}
+        self._isos: dict[str, float | None] = {}  # by path, from the table
         self.levels: BalancedLevels | None = None
 
     @own_errors()
     def fit(self, truth: Annotations, photos: bool) -> None:
         """Learn what the dataset lacks, from evenly spaced images. `PedestrianDataset` calls it."""
         captures, electrons = Captures(truth, self.camera, self.iso_table, photos), []
+        self._isos = {str(mosaic.path): mosaic.iso for mosaic in captures.mosaics or ()}
         chosen = np.unique(np.linspace(0, len(truth.images) - 1, SURVEYED_IMAGES).astype(int))
         for at in track(chosen.tolist(), "Measuring light", len(chosen)):
             capture = captures[at]
@@ -111,6 +113,8 @@ class LowLight(BaseTransform):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         if self.levels is None or self.prob is None or "gt_bboxes" not in results:
             raise InputError("LowLight needs a PedestrianDataset, and LoadAnnotations before it.")
+        if "scale_factor" in results:
+            raise InputError("LowLight must come before any resizing, as a sensor does.")
         rng = np.random.default_rng(np.random.randint(2**31))  # mmengine seeds the global one
         if rng.random() >= self.prob:
             return results
@@ -132,5 +136,5 @@ class LowLight(BaseTransform):
         if "frame" not in results:
             return Capture.of_photo(results["img"][..., ::-1], self.camera, results["img_path"])
         frame = results["frame"]
-        iso = self._isos.get(iso_key(results["img_path"]), frame.iso)
+        iso = self._isos.get(results["img_path"]) or frame.iso or self.camera.iso
         return Capture.of_frame(replace(frame, iso=iso), self.camera)

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from widerperson.errors import InputError
+from widerperson.plugin.models.float32 import Float32Conv2d
 
 PRECISIONS = ("auto", "mixed", "full")
 
@@ -44,9 +45,10 @@ def accelerate(model: nn.Module, precision: str) -> torch.dtype | None:
     device = next(model.parameters()).device
     if device.type == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions keep only 10 bits
-    for module in model.modules():
-        if isinstance(module, nn.Conv2d):
-            module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
+    convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
+    # Only with our heads: some of mmdet's view their maps in a way that needs channels first.
+    for conv in convolutions if any(isinstance(c, Float32Conv2d) for c in convolutions) else ():
+        conv.weight.data = conv.weight.data.to(memory_format=torch.channels_last)
     if dtype := autocast_dtype(precision, device):
         model.forward = torch.autocast(device.type, dtype)(model.forward)
     return dtype

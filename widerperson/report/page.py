@@ -120,5 +120,12 @@ def check_destination(page: Path) -> set[str]:
     raise InputError(f"{page}: already exists, and is not one of our reports. Choose another name.")
 
 
+def remove_report(page: Path) -> None:
+    """The page and the files that it lists, if there is one."""
+    for name in check_destination(page):
+        (_folder(page) / name).unlink(missing_ok=True)
+    page.unlink(missing_ok=True)
+
+
 def _folder(page: Path) -> Path:
     return page.with_name(f"{page.stem}_files")

@@ -31,12 +31,12 @@ class BalancedLevels:
 
     @property
     def lacking(self) -> Ints:
-        """What would raise each bin to the fullest. Those past it get none: light can't be added.
+        """What would raise each bin to the fullest of those above it, from which it can be fed.
 
-        >>> BalancedLevels(np.geomspace(1, 10, 5), np.array([0, 2, 5, 1])).lacking.tolist()
-        [5, 3, 0, 0]
+        >>> BalancedLevels(np.geomspace(1, 10, 7), np.array([0, 2, 5, 0, 3, 1])).lacking.tolist()
+        [5, 3, 0, 3, 0, 0]
         """
-        return (self.real.max() - self.real) * (np.arange(len(self.real)) < self.real.argmax())
+        return np.maximum.accumulate(self.real[::-1])[::-1] - self.real
 
     @property
     def synthetic_share(self) -> float:

@@ -125,7 +125,7 @@ def _intervals(
     if not len(true):
         raise InputError(
             "No detection fits a person at an IoU of 0.75, so there is nothing to cut intervals "
-            "by. Is the detector trained for these images, and --min-score low enough?"
+            "by. Is the detector trained for these images, and does it score high enough?"
         )
     cuts, everyone = equal_cuts(true, count), np.concatenate(targets)
     places = [[np.searchsorted(cuts, values) for values in each] for each in (targets, detections)]

@@ -61,7 +61,9 @@ class Resampler:
 
     def warnings(self) -> list[str]:
         frames = int(self.groups.max()) + 1
-        return [f"With only {frames} frames, the intervals are too narrow."] * (frames < MIN_FRAMES)
+        return [f"The intervals are too narrow, with under {MIN_FRAMES} frames."] * (
+            frames < MIN_FRAMES
+        )
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Accuracy as the same people, or the same images, are darkened from level to level."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, astuple, dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
@@ -49,9 +49,27 @@ class Level:
 
 
 @dataclass(frozen=True)
+class HalfLevel(Estimate):
+    """In electrons. Whatever lies outside the levels that were swept is None."""
+
+    lies: Literal["within", "under", "above", "nowhere"]  # the last, if nobody is ever found
+
+    @classmethod
+    def among(cls, halves: Floats, darkest_e: float, brightest_e: float) -> "HalfLevel":
+        """From a `Resampler`'s rows."""
+        ends = astuple(Estimate.of(halves))
+        value, low, high = (e if e and darkest_e <= e <= brightest_e else None for e in ends)
+        if ends[0] is None:
+            return cls(None, None, None, "nowhere")
+        return cls(
+            value, low, high, "within" if value else "under" if ends[0] < darkest_e else "above"
+        )
+
+
+@dataclass(frozen=True)
 class GainCurve:
     levels: Sequence[Level]  # from dark to bright
-    half_levels_e: Mapping[str, Estimate]  # by measure; None is under the darkest level
+    half_levels_e: Mapping[str, HalfLevel]  # by measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +107,16 @@ class Sweep:
         for mode, by_level in darkened.items():
             levels = [level(electrons, by_level[electrons]) for electrons in sorted(by_level)]
             falling = [(each.electrons, rates) for each, rates in levels[::-1] if rates is not None]
-            electrons = [max(own_light.electrons, falling[0][0]), *(e for e, _ in falling)]
+            # Own light stands anywhere above: no half level is given from there.
+            electrons = [2 * falling[0][0], *(e for e, _ in falling)]
             rates = np.array([own_rates, *(each for _, each in falling)])
             halves = half_level(np.array(electrons), 1 - rates if rules else rates)
             curves[mode] = GainCurve(
                 [each for each, _ in levels],
-                {m: _within(halves[:, at], electrons[-1]) for at, m in enumerate(measures)},
+                {
+                    m: HalfLevel.among(halves[:, at], electrons[-1], electrons[1])
+                    for at, m in enumerate(measures)
+                },
             )
         notes = [*_notes(subjects, curves), *resample.warnings()]
         return cls(study, rules, subjects, own_light, curves, notes)
@@ -103,10 +125,6 @@ class Sweep:
     def measures(self) -> list[str]:
         """The headline first: mAP, or the protocol's first subset that has targets."""
         return list(self.own_light.scores)
-
-    def is_blind(self, measure: str) -> bool:
-        """Whether nobody is found even in their own light, so that nothing can halve."""
-        return self.own_light.scores[measure].value == (100 if self.rules else 0)
 
     def detections(self, level: Level) -> Detections:
         """Those of a level of a whole-image sweep, for `evaluate` or `compare`."""
@@ -162,11 +180,6 @@ def half_level(electrons: Floats, accuracy: Floats) -> Floats:
     share = (high - half) / np.where(after > 0, high - low, np.inf)
     found = electrons[after - 1] * (electrons[after] / electrons[after - 1]) ** share
     return np.where(half > 0, np.where(after > 0, found, 0), np.nan)
-
-
-def _within(halves: Floats, darkest_e: float) -> Estimate:
-    ends = asdict(Estimate.of(halves)).values()
-    return Estimate(*(end if end and end >= darkest_e else None for end in ends))
 
 
 def _scorer(

@@ -59,15 +59,16 @@ class Validation:
         """`shots` has each pair's, by variant."""
         rows = np.concatenate([pairs.sources, pairs.partners])
         resample = study.resampler(study.truth.image_index[rows])
+        source_groups, partner_groups = np.split(resample.groups, 2)
+        runs = [np.flatnonzero(pairs.runs == run).tolist() for run in range(RUNS)]
         rates, noises = {}, {}
         for name, own in shots.items():
-            people, groups = (np.split(each, 2)[name == REAL] for each in (rows, resample.groups))
-            rates[name] = np.array(
-                [
-                    resample(LonePeople(study, people[at], groups[at]).ap([own[n] for n in at]))
-                    for at in (np.flatnonzero(pairs.runs == run).tolist() for run in range(RUNS))
-                ]
+            people = pairs.partners if name == REAL else pairs.sources
+            groups = partner_groups if name == REAL else source_groups
+            by_run = (
+                LonePeople(study, people[at], groups[at]).ap([own[n] for n in at]) for at in runs
             )
+            rates[name] = np.array(list(map(resample, by_run)))
             variances = np.array([shot.figures["noise"] for shot in own], dtype=np.float64)
             noises[name] = resample(partial(_mean_of_drawn, variances, groups))
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -48,6 +48,7 @@ class Grades:
 def grade(store: Store, person: str, reference: StrPath, split: str | None = None) -> Grades:
     """On the reference's images that the person alone has worked on."""
     items = [item for item in read_source(reference, split)[1] if item.boxes is not None]
+    person = store.person_named(person)
     with store.transaction() as db:
         query = """SELECT images.id, file FROM images JOIN edits ON image = images.id GROUP BY image
             HAVING count(DISTINCT person) = 1 AND person = ?"""

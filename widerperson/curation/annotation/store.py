@@ -48,12 +48,12 @@ class Store(Database):
         x1 REAL NOT NULL, y1 REAL NOT NULL, x2 REAL NOT NULL, y2 REAL NOT NULL, UNIQUE (image, id)
     );
     CREATE TABLE edits (
-        image INTEGER NOT NULL, person TEXT NOT NULL COLLATE NOCASE, time TEXT NOT NULL,
+        image INTEGER NOT NULL, person TEXT NOT NULL, time TEXT NOT NULL,
         changes TEXT NOT NULL
     );
     CREATE INDEX authors ON edits (image, person);
     CREATE TABLE votes (
-        image INTEGER, revision INTEGER, person TEXT COLLATE NOCASE, time TEXT NOT NULL,
+        image INTEGER, revision INTEGER, person TEXT, time TEXT NOT NULL,
         is_correct INTEGER NOT NULL, comment TEXT NOT NULL, PRIMARY KEY (image, revision, person)
     );
     """

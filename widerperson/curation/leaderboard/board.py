@@ -47,7 +47,7 @@ class Board(Database):
         images INTEGER NOT NULL, ranked_by TEXT NOT NULL
     );
     CREATE TABLE entries (
-        number INTEGER PRIMARY KEY, person TEXT NOT NULL COLLATE NOCASE, method TEXT NOT NULL,
+        number INTEGER PRIMARY KEY, person TEXT NOT NULL, method TEXT NOT NULL,
         is_anonymous INTEGER NOT NULL, time TEXT NOT NULL, result TEXT NOT NULL,
         is_withdrawn INTEGER NOT NULL DEFAULT 0
     );

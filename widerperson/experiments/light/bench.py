@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,12 +14,14 @@ import numpy as np
 import torch
 from mmengine.config import Config
 
-from rawlight import VARIANTS, Sensor
+from rawlight import VARIANTS, Frame, Sensor
 from rawlight.darkening import is_too_noisy
+from rawlight.folders import RAW_SUFFIXES
 from widerperson.analysis.light.study import Shot, Study
 from widerperson.data import Annotations, aodraw, read_annotations
-from widerperson.data.captures import AnySensor, Capture, Captures
+from widerperson.data.captures import AnySensor, Capture, Captures, as_camera
 from widerperson.data.model import Floats
+from widerperson.data.mosaics import MONO
 from widerperson.errors import InputError, some_of
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resampling
 from widerperson.evaluation.scoring import labelled_truth
@@ -27,10 +29,10 @@ from widerperson.experiments.detection import Detector
 from widerperson.experiments.light.journal import open_journal
 from widerperson.experiments.light.survey import Survey, ahead
 from widerperson.experiments.light.viewers import Function, FunctionViewer, ModelViewer, Viewer
-from widerperson.files import StrPath, write_json
+from widerperson.files import StrPath, remove, unused_name, write_json
 from widerperson.plugin.work_dir import FINAL
 from widerperson.progress import Progress
-from widerperson.report.page import Page, check_destination
+from widerperson.report.page import Page, check_destination, remove_report
 
 log = logging.getLogger(__name__)
 
@@ -68,12 +70,14 @@ class Bench:
         sensor: a sensor file, `generic`, or rawlight's `Profile` or `Sensor`.
         config: any mmdet config, for a checkpoint that does not describe its model; with `options`.
         device: where a function wants its images, as tensors. By default they are NumPy arrays.
-        iso_table: a CSV of names and ISOs.
+        iso_table: a CSV of names and ISOs. `iso` is for files that state none.
+        cfa: the colour pattern of a PNG, a TIFF or an array, such as `RGGB`; or `mono`.
         photos: use the photos even where RAW files lie beside them.
         tags, without_tags: keep the images that have all of the first and none of the second.
         min_score: detections under it do not count towards AP.
         batch_size: by default 8 on a GPU and 1 on a CPU.
         work_dir: by default a folder in `work_dirs` that is named for all that decides the shots.
+            A function resumes only in one that is given.
     """
 
     def __init__(
@@ -90,6 +94,8 @@ class Bench:
         images: StrPath | None = None,
         person_category: str | None = None,
         iso_table: StrPath | None = None,
+        iso: float | None = None,
+        cfa: str | None = None,
         photos: bool = False,
         tags: Sequence[str] = (),
         without_tags: Sequence[str] = (),
@@ -109,7 +115,7 @@ class Bench:
         if not isinstance(truth, Annotations):
             truth = read_annotations(truth, split, person_category, images, True)
         truth = _tagged(labelled_truth(truth, None, None), tags, without_tags)
-        self.captures = Captures(truth, sensor, iso_table, photos)
+        self.captures = Captures(truth, as_camera(sensor, iso, cfa), iso_table, photos)
         self.viewer: Viewer
         if callable(detector):
             self.viewer = FunctionViewer(detector, device)
@@ -118,10 +124,10 @@ class Bench:
         else:
             model = Detector(detector, precision, config=config, options=options)
             self.viewer = ModelViewer(model, _name_of(Path(detector)))
-        named, caveats = self.captures.sensor_name, self.captures.caveats()
-        self.study = Study(truth, self.viewer.name, named, caveats, min_score, resamples, seed)
+        self.study = Study(truth, self.viewer.name, "", (), min_score, resamples, seed)
         self._batch_size = batch_size or (1 if self.viewer.device.type == "cpu" else 8)
         self._work_dir, self._work_dirs, self._overwrite = work_dir, work_dirs, overwrite
+        self._stem = Path()  # of the study's files, once `shoot` has named them
 
     @property
     def truth(self) -> Annotations:
@@ -135,30 +141,38 @@ class Bench:
             self.captures = self.captures.of_images(turns < limit)
             self.study = replace(self.study, truth=self.captures.truth)
 
+    def survey(self, images: Iterable[int]) -> Survey:
+        """It also tells the study which sensor was used, and what is doubtful about it."""
+        survey = Survey.of(self.captures, images)
+        captures = [image.capture for image in survey.images.values()]
+        caveats = list(dict.fromkeys(caveat for each in captures for caveat in each.caveats))
+        if self.viewer.develops:
+            caveats += _colour_caveats([each.frame for each in captures], self.captures.camera.cfa)
+        sensor = " and ".join(sorted({each.sensor_name for each in captures}))
+        self.study = replace(self.study, sensor=sensor, caveats=caveats)
+        return survey
+
     def shoot(
         self, name: str, survey: Survey, jobs: Sequence[Job], inspect: Inspection | None = None
     ) -> list[list[Shot]]:
         """Each job's shots. They are stored as they are made, and none is made twice."""
-        sources = [survey.images[job.image].checksum for job in jobs]
-        settings = [
-            self.viewer.identity,
-            self.viewer.device.type,
-            self._batch_size,
-            self.study.seed,
-        ]
+        viewer, sources = self.viewer, [survey.images[job.image].checksum for job in jobs]
+        settings = [viewer.identity, viewer.device.type, self._batch_size, self.study.seed]
         fingerprint = hashlib.sha256(repr([name, settings, sources, jobs]).encode()).hexdigest()
         default = Path(self._work_dirs, f"{name}_{fingerprint[:12]}")
-        self._stem = Path(self._work_dir or default).expanduser() / name
-        check_destination(self._stem.with_suffix(".html"))
-        with open_journal(
-            self._stem.with_suffix(".sqlite"), fingerprint, self._overwrite
-        ) as journal:
-            done = journal.read()
-            if done and isinstance(self.viewer, FunctionViewer):
-                self._check_function_is_same(jobs, done)
+        is_function = isinstance(viewer, FunctionViewer)  # whose name says nothing of its boxes
+        folder = self._work_dir or (unused_name(default) if is_function else default)
+        self._stem = stem = Path(folder).expanduser() / name
+        check_destination(stem.with_suffix(".html"))
+        with open_journal(stem.with_suffix(".sqlite"), fingerprint, self._overwrite) as journal:
+            if self._overwrite:
+                remove_report(stem.with_suffix(".html"))
+                remove(stem.with_suffix(".json"))
+            if done := journal.read():
+                log.info("%s: %d of the %d images are done.", stem.parent, len(done), len(jobs))
+                if is_function:
+                    self._check_function_is_same(jobs, done)
             left = [at for at in range(len(jobs)) if at not in done]
-            if done and left:
-                log.info("Resuming: %d of %d are done.", len(done), len(jobs))
             captures = ahead(lambda at: self.captures[jobs[at].image], left)
             with closing(Progress("Detecting", len(jobs), len(done))) as progress:
                 for at, capture in zip(left, captures, strict=True):
@@ -221,6 +235,19 @@ class Bench:
 def check_limit(limit: int | None) -> None:
     if limit is not None and limit < 1:
         raise InputError(f"The limit is {limit}; it must be 1 or more.")
+
+
+def _colour_caveats(frames: Sequence[Frame], stated_cfa: str | None) -> list[str]:
+    """For a detector of sRGB. An array does not say whether it is monochrome."""
+    for frame in frames:
+        is_bare = Path(frame.source).suffix.lower() not in RAW_SUFFIXES and not frame.is_ours
+        if is_bare and not (frame.cfa or stated_cfa):
+            raise InputError(
+                f"{frame.source}: states no colour pattern. Give --cfa RGGB, or {MONO}."
+            )
+    if any(frame.cfa and not frame.colour for frame in frames):
+        return ["The files have no colour data, so the detector sees them with no white balance."]
+    return []
 
 
 def _clipped_share(recording: Capture, box: Box | None) -> torch.Tensor:

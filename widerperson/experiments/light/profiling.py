@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from widerperson.analysis.light.profile import INTERVALS, Profile
 from widerperson.data import Annotations, Role
 from widerperson.data.captures import Capture
@@ -9,7 +11,6 @@ from widerperson.data.model import Floats
 from widerperson.data.mosaics import own_errors
 from widerperson.errors import InputError
 from widerperson.experiments.light.bench import Bench, Exposure, Job
-from widerperson.experiments.light.survey import Survey, electrons_or_mean
 from widerperson.experiments.light.viewers import Function
 from widerperson.files import StrPath
 from widerperson.report.light.pages import profile_page
@@ -36,10 +37,11 @@ def profile(
     bench.keep_random(limit)
     if not (bench.truth.roles == Role.PERSON).any():
         raise InputError(f"{bench.truth.source}: has no annotated people.")
-    survey = Survey.of(bench.captures, range(len(bench.truth.images)))
+    survey = bench.survey(range(len(bench.truth.images)))
     jobs = [Job(at, (Exposure(1, image.sensor),)) for at, image in survey.images.items()]
     shots = [shot for [shot] in bench.shoot("profile", survey, jobs, _light_of_detections)]
-    result = Profile.of(bench.study, survey.electrons, shots, intervals)
+    means = np.array([image.electrons for image in survey.images.values()])[bench.truth.image_index]
+    result = Profile.of(bench.study, _or_mean(survey.electrons, means), shots, intervals)
     bench.save(result.to_dict(), profile_page(result))
     return result
 
@@ -47,4 +49,10 @@ def profile(
 def _light_of_detections(
     capture: Capture, job: Job, recording: Capture, detections: Floats
 ) -> dict[str, Any]:
-    return dict(electrons=electrons_or_mean(capture, detections[:, :4]).tolist())
+    electrons = _or_mean(capture.electrons(detections[:, :4]), capture.electrons())
+    return dict(electrons=electrons.tolist())
+
+
+def _or_mean(electrons: Floats, of_images: Floats) -> Floats:
+    """A box that holds no site has its image's."""
+    return np.where(np.isnan(electrons), of_images, electrons)

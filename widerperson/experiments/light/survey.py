@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -24,14 +24,18 @@ class Lighting:
 
     electrons: float
     saturated_share: float
-    sensor: Sensor
     checksum: int
+    capture: Capture  # less its mosaic
+
+    @property
+    def sensor(self) -> Sensor:
+        return self.capture.sensor
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     images: dict[int, Lighting]  # by position in the truth
-    electrons: Floats  # by row of the truth; NaN for all but the people of those images
+    electrons: Floats  # by row of the truth; NaN for all but the people inside those images
     saturated_share: Floats
 
     @classmethod
@@ -44,22 +48,15 @@ class Survey:
             capture, rows = captures[at], captures.people(at)
             whole = [[0, 0, *capture.frame.mosaic_dn.shape[::-1]]]
             areas = np.vstack([whole, boxes[rows]])
-            light, shares = (
-                electrons_or_mean(capture, areas),
-                np.nan_to_num(capture.saturated(areas)),
-            )
+            light, shares = capture.electrons(areas), capture.saturated(areas)
             electrons[rows], saturated[rows] = light[1:], shares[1:]
-            return Lighting(float(light[0]), float(shares[0]), capture.sensor, capture.checksum())
+            frame = replace(capture.frame, mosaic_dn=None)
+            return Lighting(
+                float(light[0]), float(shares[0]), capture.checksum(), replace(capture, frame=frame)
+            )
 
         measured = track(ahead(measure, listed), "Measuring light", len(listed))
         return cls(dict(zip(listed, measured, strict=True)), electrons, saturated)
-
-
-def electrons_or_mean(capture: Capture, boxes_xyxy: Floats) -> Floats:
-    """A box that holds no site has the whole image's."""
-    electrons = capture.electrons(boxes_xyxy)
-    is_empty = np.isnan(electrons)
-    return np.where(is_empty, capture.electrons(), electrons) if is_empty.any() else electrons
 
 
 def ahead(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

@@ -83,7 +83,7 @@ def _check(levels: Sequence[float], modes: Sequence[str], limit: int | None) -> 
 
 def _people(bench: Bench, count: int) -> tuple[Survey, list[Subject]]:
     truth, rows = bench.truth, candidates(bench.truth)
-    survey = Survey.of(bench.captures, truth.image_index[rows])
+    survey = bench.survey(truth.image_index[rows])
     if not (chosen := brightest(rows, survey.electrons, count).tolist()):
         raise InputError(
             f"{truth.source}: has no person of usual shape with any light to take away."
@@ -96,7 +96,7 @@ def _images(bench: Bench, rules: Protocol, limit: int | None) -> tuple[Survey, l
     bench.keep_random(limit)
     if not any(rules.targets(bench.truth, subset).count for subset in rules.subsets):
         raise InputError(f"{bench.truth.source}: has no targets for the {rules.name} protocol.")
-    survey = Survey.of(bench.captures, range(len(bench.truth.images)))
+    survey = bench.survey(range(len(bench.truth.images)))
     return survey, [
         Subject(at, None, i.electrons, i.saturated_share) for at, i in survey.images.items()
     ]
@@ -134,16 +134,13 @@ def _strip(
         for electrons, exposure, shot in shown:
             [recording] = bench.recordings(capture, [exposure])
             rise = np.mean(recording.sensor.gain_dn_per_e) / np.mean(capture.sensor.gain_dn_per_e)
-            pictures = (
-                rawlight.develop(recording.frame, light).round().byte().cpu().numpy()
-                for light in (1, min(1e6, float(1 / (exposure.factor * rise))))
-            )
+            gains = (1, min(1e6, float(1 / (exposure.factor * rise))))
+            seen, lit = (rawlight.develop(recording.frame, g).round().byte().cpu() for g in gains)
             found = shot.detections[shot.detections[:, 4] >= bench.study.min_score]
-            stills.setdefault(mode, []).append(
-                Still.of(
-                    electrons, next(pictures), next(pictures), bench.truth.boxes_xyxy[row], found
-                )
+            still = Still.of(
+                electrons, seen.numpy(), lit.numpy(), bench.truth.boxes_xyxy[row], found
             )
+            stills.setdefault(mode, []).append(still)
     return strip_figure(stills, bench.truth.images[job.image].file_name, bench.study)
 
 

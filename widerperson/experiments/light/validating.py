@@ -15,7 +15,6 @@ from widerperson.data.model import Floats
 from widerperson.data.mosaics import own_errors
 from widerperson.errors import InputError
 from widerperson.experiments.light.bench import Bench, Exposure, Job, check_limit
-from widerperson.experiments.light.survey import Survey
 from widerperson.experiments.light.viewers import Function
 from widerperson.files import StrPath
 from widerperson.report.light.pages import validation_page
@@ -44,7 +43,7 @@ def validate(
         raise InputError(f"{truth.source}: has photos, and only real RAW frames can be the judge.")
     runs = draw_runs(truth, count, np.random.default_rng(bench.study.seed))
     drawn = np.concatenate([rows for run in runs for rows in run])
-    survey = Survey.of(bench.captures, truth.image_index[drawn])
+    survey = bench.survey(truth.image_index[drawn])
     pairs = pair_runs(truth, runs, survey.electrons, count)
 
     def job(row: int, *exposures: Exposure) -> Job:

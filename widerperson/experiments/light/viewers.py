@@ -30,6 +30,7 @@ _PHOTO_LOADERS = ("LoadUprightImage", "LoadImageFromFile", "LoadImageFromNDArray
 class Viewer(Protocol):
     name: str
     device: torch.device
+    develops: bool  # to sRGB; or else it takes the mosaic
     identity: str  # changes with whatever changes its boxes, as far as that can be known
 
     def prepare(self, frame: rawlight.Frame) -> Any:
@@ -46,6 +47,7 @@ class FunctionViewer:
         self._function, self._wants_arrays = function, device is None
         self.device = torch.device(device or "cpu")
         self.name = self.identity = getattr(function, "__name__", type(function).__name__)
+        self.develops = True
 
     def prepare(self, frame: rawlight.Frame) -> Any:
         rgb = rawlight.develop(frame).round().to(torch.uint8)
@@ -71,6 +73,7 @@ class ModelViewer:
         self.identity = _identity(detector)
         loader, *steps = (dict(s, type=s["type"].split(".")[-1]) for s in detector.steps)
         self._takes_mosaic = loader["type"] == "LoadMosaic"
+        self.develops, self._as_floats = not self._takes_mosaic, loader.get("to_float32", False)
         is_photo = loader["type"] in _PHOTO_LOADERS and loader.get("color_type", "color") == "color"
         if not (is_photo or self._takes_mosaic):
             raise InputError(
@@ -90,7 +93,8 @@ class ModelViewer:
 
     def prepare(self, frame: rawlight.Frame) -> Any:
         if self._host:
-            return self._host(self._loaded(frame))
+            with blamed_on(self.name):
+                return self._host(self._loaded(frame))
         rgb = (
             aodraw_input(frame.mosaic_dn) if self._takes_mosaic else rawlight.develop(frame).round()
         )
@@ -117,8 +121,8 @@ class ModelViewer:
         if self._takes_mosaic:
             mosaic = frame.mosaic_dn.cpu().numpy()
             return results | dict(img=mosaic, frame=replace(frame, mosaic_dn=mosaic))
-        bgr = rawlight.develop(frame).round().to(torch.uint8).flip(-1)
-        return results | dict(img=bgr.cpu().numpy())
+        bgr = rawlight.develop(frame).round().flip(-1)
+        return results | dict(img=(bgr if self._as_floats else bgr.byte()).cpu().numpy())
 
 
 def _is_plain(resize: dict[str, Any] | None) -> bool:

@@ -7,6 +7,7 @@
 | `configs`     | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
 | `pickles`     | checkpoints do not load on torch 2.6 or later, or else run their code   |
 | `registries`  | a `type` can name any importable function                               |
+| `heads`       | SSD cannot predict                                                      |
 | `resume`      | resuming decodes every image that it skips                              |
 
 All of it happens in memory; no installed file is changed.
@@ -18,8 +19,9 @@ from widerperson.plugin.upstream import opencv
 def install() -> None:
     opencv.require()
     # These import mmengine, and so OpenCV.
-    from widerperson.plugin.upstream import configs, ops, pickles
+    from widerperson.plugin.upstream import configs, heads, ops, pickles
 
     ops.install()
     configs.install()
     pickles.install()
+    heads.install()

@@ -30,7 +30,7 @@ from widerperson.report.plotting import (
 )
 
 _LEAST = 0.1  # on a log axis, for a box whose read noise leaves it at or under 0
-_BAND = "Bands are 95% intervals."
+_BAND, _FIRST_BAND = "Bands are 95% intervals.", "The band is the first line's 95% interval."
 
 
 def log_plot(x_label: str, y_label: str) -> tuple[Canvas, Axes]:
@@ -39,10 +39,13 @@ def log_plot(x_label: str, y_label: str) -> tuple[Canvas, Axes]:
     return canvas, axes
 
 
-def band(axes: Axes, x: Sequence[float], scores: Sequence[Estimate], **style: Any) -> Artist:
+def band(
+    axes: Axes, x: Sequence[float], scores: Sequence[Estimate], is_shaded: bool = True, **style: Any
+) -> Artist:
     """A line through the values, in their intervals."""
     value, low, high = np.array(list(map(astuple, scores)), dtype=np.float64).T
-    axes.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
+    if is_shaded:
+        axes.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
     return axes.plot(x, value, **style)[0]
 
 
@@ -90,7 +93,7 @@ def sweep_figure(sweep: Sweep, mode: str) -> Figure:
     ]
     axes.set_ylim(0, 100 if sweep.rules else None)
     legend_below(canvas, entries)
-    return signed(canvas, sweep.study.caveat, f"sweep_{mode}", f"With {mode} gain. {_BAND}")
+    return signed(canvas, sweep.study.caveat, f"sweep_{mode}", f"With {mode} gain. {_FIRST_BAND}")
 
 
 @styled()
@@ -126,12 +129,21 @@ def profile_figure(profile: Profile, axis: str) -> Figure:
     intervals = profile.intervals[axis]
     ends = [max(_LEAST, end) for each in intervals for end in (each.low, each.high)]
     entries = [
-        (band(axes, ends, [i.scores[m] for i in intervals for _ in "lh"], **line_style(at)), m)
+        (
+            band(
+                axes,
+                ends,
+                [i.scores[m] for i in intervals for _ in "lh"],
+                at == 0,
+                **line_style(at),
+            ),
+            m,
+        )
         for at, m in enumerate(PAPER_MEASURES)
     ]
     axes.set_ylim(0)
     legend_below(canvas, entries)
-    caption = f"Each step has as many true positives. {_BAND}"
+    caption = f"Each step has as many true positives. {_FIRST_BAND}"
     return signed(canvas, profile.study.caveat, f"by_{axis}", caption)
 
 
@@ -175,7 +187,13 @@ def _level_label(sweep: Sweep) -> str:
 
 def _levels(axes: Axes, sweep: Sweep, mode: str, measure: str, style: dict[str, Any]) -> Artist:
     levels = [level for level in sweep.curves[mode].levels if level.scores]
-    line = band(axes, [i.electrons for i in levels], [i.scores[measure] for i in levels], **style)
+    line = band(
+        axes,
+        [i.electrons for i in levels],
+        [i.scores[measure] for i in levels],
+        measure == sweep.measures[0],
+        **style,
+    )
     for level in (each for each in levels if len(each.too_dark) > len(sweep.subjects) / 2):
         axes.plot(
             level.electrons, level.scores[measure].value or 0, markerfacecolor="white", **style

@@ -61,7 +61,9 @@ def validation_page(validation: Validation) -> Page:
     method = (
         "Each bright person is darkened to the electrons of a real dark one of like area. Error "
         "bars that overlap do not show that two are alike: the gap's interval says how far apart "
-        "they may be."
+        "they may be. Plain variants scale the noise down with the light, and noise-aware ones add "
+        "what a sensor would have. Those with -gain take only the partner's gain, plain keeps the "
+        "source's, and noise-aware takes the partner's read noise and levels too."
     )
     plots = [figures.variant_figure(validation), figures.pairs_figure(validation)]
     sections = [
@@ -76,7 +78,7 @@ def validation_page(validation: Validation) -> Page:
 def _facts(study: Study, scoring: str | None = None) -> dict[str, str]:
     return {
         "Truth": f"{study.truth.source.name}, hash {study.truth.sha256()[:8]}",
-        "Images": f"{len(study.truth.images):,}",
+        "Images in the split": f"{len(study.truth.images):,}",
         "Sensor": study.sensor,
         "Scoring": scoring or f"COCO's AP, on detections from a score of {study.min_score:g}",
     }

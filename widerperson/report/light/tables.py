@@ -35,14 +35,20 @@ def heading(sweep: Sweep, measure: str) -> str:
 def half_sentence(sweep: Sweep, mode: str) -> str:
     """What the sweep was run to find out."""
     measure = sweep.measures[0]
-    half, darkest = sweep.curves[mode].half_levels_e[measure], sweep.curves[mode].levels[0]
+    half, levels = sweep.curves[mode].half_levels_e[measure], sweep.curves[mode].levels
     what = f"the share found (100 - {measure} MR)" if sweep.rules else measure
-    floor = f"under {spell_electrons(darkest.electrons)}"
-    if sweep.is_blind(measure):
+    darkest, *_, brightest = (
+        spell_electrons(i.electrons) for i in [levels[0], *levels] if i.scores
+    )
+    if half.lies == "nowhere":
         return f"With {mode} gain, nothing can halve: nobody is found even in their own light."
     if half.value is None:
-        return f"With {mode} gain, {what} has not halved at {spell_electrons(darkest.electrons)} e."
-    low, high = (floor if end is None else spell_electrons(end) for end in (half.low, half.high))
+        verdict = (
+            f"not halved at {darkest}" if half.lies == "under" else f"halved above {brightest}"
+        )
+        return f"With {mode} gain, {what} has {verdict} e."
+    low = spell_electrons(half.low) if half.low else f"under {darkest}"
+    high = spell_electrons(half.high) if half.high else f"over {brightest}"
     return (
         f"With {mode} gain, {what} halves at {spell_electrons(half.value)} e "
         f"(95% interval: {low} to {high})."
@@ -60,7 +66,7 @@ def sweep_table(sweep: Sweep, mode: str) -> Table:
     first, *rest = (heading(sweep, measure) for measure in measures)
     columns = ["light", "electrons", first, "low", "high", *rest, "too dark", "clipped"]
     kind = "images" if sweep.rules else "people"
-    title = f"{len(sweep.subjects):,} {kind} with {mode} gain, in percent"
+    title = f"With {mode} gain, in percent. {kind.capitalize()}: {len(sweep.subjects):,}."
     note = f"{half_sentence(sweep, mode)} {_INTERVAL} Own light is at its median."
     decimals = dict.fromkeys(columns[2:], 1)
     bold = frozenset((at, 2) for at in range(len(rows)))
@@ -76,9 +82,9 @@ def half_table(sweep: Sweep) -> Table:
     return Table(
         "half_levels",
         "The level at which accuracy halves",
-        ["gain", "measure", "electrons", "low", "high"],
+        ["gain", "measure", "electrons", "low", "high", "lies"],
         rows,
-        f"{_INTERVAL} A dash is under the darkest level, or a detector that never finds anyone.",
+        f"{_INTERVAL} A dash is outside the levels that were swept.",
         caveat=sweep.study.caveat,
     )
 

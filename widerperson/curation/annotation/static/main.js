@@ -70,7 +70,8 @@ async function open(id) {
   wantedId = id;
   const [state, found] = await Promise.all([request(`images/${id}`), request(`images/${id}/suggestions`)]);
   while (sheet && !sheet.isSaved) await sheet.saved(); // so that no change is left behind
-  if (id !== wantedId || id === sheet?.state.id) return;
+  if (id !== wantedId) return;
+  if (id === sheet?.state.id) return sheet.refresh();
   [sheet, detections, selectedId] = [new Sheet(state, listener), found, null];
   history.replaceState(null, "", `#${id}`);
   $("#suggesting").hidden = !found.length;

@@ -1,0 +1,308 @@
+"""The annotation server and its commands, without a browser."""
+
+import json
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.builders import QUICK, TINY, as_options, box, coco, photo, release, write
+from widerperson import InputError, read_annotations
+from widerperson.curation.annotation.app import annotation_app
+from widerperson.curation.annotation.exporting import export
+from widerperson.curation.annotation.merging import Change, merge
+from widerperson.curation.annotation.store import Store
+from widerperson.curation.leaderboard.board import Board
+from widerperson.curation.photos import curate
+from widerperson.curation.serving import Address
+
+OLD, MINE, THEIRS = (1, 0, 0, 10, 20), (1, 1, 0, 11, 20), (1, 0, 5, 10, 25)
+
+
+@pytest.fixture
+def database(tmp_path):
+    return tmp_path / "labels.sqlite"
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for name in ("a.jpg", "b/a.png", "c d.jpg"):
+        photo(tmp_path / "photos" / name)
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def app(photos, database):
+    return annotation_app(photos, database)
+
+
+class Person:
+    def __init__(self, app, secret):
+        self.client = app.test_client()
+        self.client.post("/api/login", json=dict(secret=secret))
+
+    def state(self, image=1):
+        return self.client.get(f"/api/images/{image}").json
+
+    def post(self, action, image=1, **fields):
+        body = dict(revision=self.state(image).get("revision")) | fields
+        return self.client.post(f"/api/images/{image}/{action}", json=body)
+
+    def draw(self, name, after, before=None, image=1):
+        return self.post("changes", image, changes=[dict(id=name, before=before, after=after)])
+
+    def vote(self, is_correct, **fields):
+        return self.post("votes", is_correct=is_correct, comment="", **fields)
+
+
+@pytest.mark.parametrize(
+    ("now", "change", "boxes", "notice"),
+    [
+        (OLD, (OLD, MINE), [MINE], None),
+        (OLD, (OLD, None), [], None),
+        (None, (OLD, None), [], None),
+        (THEIRS, (OLD, MINE), [THEIRS, MINE], "Both are kept"),
+        (THEIRS, (OLD, None), [THEIRS], "it stays"),
+        (None, (OLD, MINE), [MINE], "It is back"),
+    ],
+)
+def test_a_clash_keeps_both_sides_work_and_a_repeat_changes_nothing(now, change, boxes, notice):
+    merged = merge({"x": now} if now else {}, changes := [Change("x", *change)])
+    assert list(merged.boxes.values()) == boxes
+    assert [notice in text for text in merged.notices] == [True] * bool(notice)
+    assert merge(merged.boxes, changes).boxes == merged.boxes
+
+
+def test_people_drawing_at_once_lose_nothing(app):
+    def draw(name):
+        person = Person(app, name)
+        return [person.draw(f"{name}{n}", OLD).status_code for n in range(10)]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(draw, "abcd")) == [[200] * 10] * 4
+    state = Person(app, "e").state()
+    assert (len(state["boxes"]), state["revision"], sorted(state["authors"])) == (
+        40,
+        40,
+        list("abcd"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("votes", "statuses"),
+    [
+        ([True, True, True], ["finished", "finished", "accepted"]),
+        ([False, True, True], ["finished", "finished", "accepted"]),
+        ([True, False, False], ["finished", "finished", "returned"]),
+        ([False, False], ["finished", "returned"]),
+    ],
+)
+def test_three_others_vote_and_a_majority_against_sends_it_back(app, votes, statuses):
+    author = Person(app, "author")
+    author.draw("x", OLD)
+    author.post("finish")
+    assert [Person(app, str(n)).vote(v).json["status"] for n, v in enumerate(votes)] == statuses
+
+
+def test_nobody_votes_on_their_own_work_or_twice_or_on_what_they_have_not_seen(app):
+    author, other = Person(app, "Zoë"), Person(app, "other")
+    author.draw("x", OLD)
+    assert other.vote(True).status_code == 409  # not finished
+    seen = author.post("finish").json["revision"]
+    assert Person(app, " ZOË ").vote(True).status_code == 409
+    assert [other.vote(False).status_code for _ in "12"] == [200, 409]
+    assert Person(app, "third").state()["votes"] == []  # so that it sways nobody
+
+    author.draw("x", MINE, OLD)
+    assert author.post("finish", revision=seen).status_code == 409
+    assert author.post("finish").json["votes_cast"] == 0
+    assert [other.vote(True, **given).status_code for given in (dict(revision=seen), {})] == [
+        409,
+        200,
+    ]
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [6, 0, 0, 1, 1],
+        [1, 5, 0, 1, 1],
+        [1, 0, 0, float("nan"), 1],
+        [1, 0, 0, 10**400, 1],
+        "box",
+        [1, 0, 0, 1],
+    ],
+)
+def test_a_bad_box_is_refused_with_all_that_came_with_it(app, after):
+    person = Person(app, "a")
+    refused = person.post("changes", changes=[dict(id="x", after=OLD), dict(id="y", after=after)])
+    assert (refused.status_code, person.state()["boxes"]) == (400, [])
+
+
+def test_an_existing_dataset_comes_back_as_it_was_and_trains(cli, scenes, database, tmp_path):
+    annotation_app(scenes, database)
+    done = cli("annotate", "export", out := tmp_path / "out", "--database", database)
+    assert "Left out: 2 todo" in done.out  # the test split has no annotations
+    for split in ("train", "val"):
+        before, after = (read_annotations(root, split) for root in (scenes, out))
+        assert (after.sha256(), after.class_ids.tolist()) == (
+            before.sha256(),
+            before.class_ids.tolist(),
+        )
+    assert (out / "Images" / "val_0000.jpg").read_bytes() == (
+        scenes / "Images" / "val_0000.jpg"
+    ).read_bytes()
+    assert (
+        cli(
+            "train", TINY, "--data-root", out, "--work-dir", tmp_path / "run", *as_options(QUICK)
+        ).code
+        == 0
+    )
+    assert "already exists" in cli("annotate", "export", out, "--database", database).err
+    assert (
+        "No image is accepted"
+        in cli("annotate", "export", tmp_path / "b", "--database", database, "--only-accepted").err
+    )
+
+
+def test_the_test_annotations_are_exported_apart(database, tmp_path):
+    annotation_app(release(tmp_path / "data", {"1": [OLD]}, "test", (64, 48)), database)
+    made = export(Store(database), tmp_path / "out")
+    assert not read_annotations(made.folder, "test").labelled
+    assert read_annotations(made.held_out, "test").boxes_xyxy.tolist() == [[0, 0, 10, 20]]
+
+
+def test_photos_of_one_name_get_ids_of_their_own_and_drafts_are_left_out(app, database, tmp_path):
+    person = Person(app, "a")
+    for image in (1, 2, 3):
+        person.draw("x", (image, 0, 0, 10, 20), image=image)
+    for image in (1, 2):
+        person.post("finish", image)
+    assert export(Store(database), tmp_path / "out").left_out == dict(draft=1)
+    truth = read_annotations(tmp_path / "out", "train")
+    assert ([image.id for image in truth.images], truth.class_ids.tolist()) == (
+        ["a", "000002"],
+        [1, 2],
+    )
+    assert "000002,b/a.png" in (tmp_path / "out" / "sources.csv").read_text()
+
+
+def test_starting_again_keeps_the_work_adds_new_photos_and_follows_a_move(app, photos, database):
+    Person(app, "a").draw("x", OLD)
+    photo(photos / "0.jpg")
+    write(photos / "broken.jpg", "")
+    person = Person(annotation_app(shutil.move(photos, photos.with_name("moved")), database), "a")
+    assert person.state()["boxes"] == [["x", list(OLD)]]
+    assert [image["file"] for image in person.client.get("/api/images").json["images"]][3:] == [
+        "0.jpg"
+    ]
+
+
+def test_the_boxes_are_not_laid_on_other_photos(app, photos, database, tmp_path):
+    shutil.copytree(photos, other := tmp_path / "other")
+    photo(other / "a.jpg", quality=20)
+    with pytest.raises(InputError, match="is for the photos in"):
+        annotation_app(other, database)
+    photo(photos / "a.jpg", (32, 24))
+    assert (
+        "no longer of the size"
+        in Person(app, "a").client.get("/api/images/1/picture").json["error"]
+    )
+
+
+def test_a_manifest_gives_its_kept_photos_and_their_splits(scenes, database, tmp_path):
+    manifest = curate(scenes / "Images", tmp_path / "curated")
+    annotation_app(tmp_path / "curated", database)
+    assert [(i["file"], i["split"]) for i in Store(database).listing()] == [
+        (e.file, e.split) for e in manifest.entries
+    ]
+
+
+def test_a_database_has_a_version_and_is_not_taken_for_another(app, database, tmp_path):
+    with pytest.raises(InputError, match="is not a leaderboard's"):
+        Board(database, create=True)
+    with pytest.raises(InputError, match="is not an annotation database"):
+        Store(write(tmp_path / "notes.txt", "text" * 99), create=True)
+    with sqlite3.connect(database) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
+        connection.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="Upgrade"):
+        Store(database)
+
+
+def test_a_newcomer_is_scored_on_the_images_that_they_did(cli, database, tmp_path):
+    wanted = [(1, 0, 0, 10, 20), (1, 20, 0, 30, 20), (2, 40, 0, 50, 20), (3, 0, 30, 10, 40)]
+    root = release(tmp_path / "reference", {"1": wanted, "2": wanted}, size_wh=(64, 48))
+    person = Person(annotation_app(root, database, blank=True), "new")
+    assert person.state()["boxes"] == []
+    for at, drawn in enumerate(
+        [wanted[0], (1, 20, 0, 30, 16), (1, 40, 0, 50, 20), (5, 50, 30, 60, 40)]
+    ):
+        person.draw(str(at), drawn)
+    scored = json.loads(cli("annotate", "score", "New", root, "--database", database, "--json").out)
+    assert scored["images"] == 1
+    assert scored["by_class"]["all"] == dict(
+        reference=4, found=2, wrong_class=1, missed=1, extra=1, mean_iou=0.9
+    )
+    assert scored["by_class"]["crowd"]["extra"] == 1
+    assert "no image" in cli("annotate", "score", "nobody", root, "--database", database).err
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "elsewhere.example"},
+        {"Host": "192.0.2.1:8410"},
+        {"Origin": "http://elsewhere.example"},
+        {"Origin": "http://localhost:9999"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "image"},
+        {"X-Forwarded-For": "192.0.2.1"},
+    ],
+)
+def test_other_hosts_and_origins_are_refused(app, headers):
+    client = Person(app, "a").client
+    assert client.get("/api/images/1/picture").status_code == 200
+    assert client.get("/api/images/1/picture", headers=headers).status_code == 403
+    assert (
+        client.post("/api/images/1/finish", json=dict(revision=0), headers=headers).status_code
+        == 403
+    )
+
+
+@pytest.mark.parametrize("address", [Address("192.0.2.1"), Address(names=["labels.example"])])
+def test_on_any_other_address_a_token_says_who_one_is(cli, photos, database, address):
+    app = annotation_app(photos, database, address=address)
+    stranger = Person(app, "first")
+    for path in ("images", "images/1", "images/1/picture", "images/1/suggestions"):
+        assert stranger.client.get(f"/api/{path}").status_code == 401
+    assert stranger.draw("x", OLD).status_code == 401
+
+    token = cli("annotate", "token", "first", "--database", database).out.strip()
+    assert token.encode() not in database.read_bytes()
+    person = Person(app, token)
+    assert person.draw("x", OLD).json["authors"] == ["first"]
+    assert person.client.post("/api/export").status_code == 403
+    assert person.client.get("/", headers=dict(Host="elsewhere.example")).status_code == 403
+    cli("annotate", "token", "first", "--database", database, "--revoke")
+    assert person.draw("y", OLD).status_code == 401
+
+
+def test_nothing_but_the_datasets_pictures_can_be_fetched(database, tmp_path):
+    write(tmp_path / "secret.txt", "secret")
+    content = json.loads(
+        (
+            file := coco(tmp_path / "data" / "val.json", [box(0, 0, 5, 9)], size_wh=(64, 48))
+        ).read_text()
+    )
+    content["images"].append(dict(id=2, file_name="../secret.txt"))
+    client = Person(annotation_app(write(file, content), database), "a").client
+    for path in (
+        "/api/images/2/picture",
+        f"/api/images/{10**30}",
+        "/static/../app.py",
+        "/static/..%2fapp.py",
+        "/labels.sqlite",
+    ):
+        assert client.get(path).status_code == 404

@@ -1,0 +1,190 @@
+import json
+
+import numpy as np
+import PIL.Image
+import pytest
+from PIL import ImageEnhance
+
+from tests.builders import box, release, write
+from widerperson import InputError
+from widerperson.curation.photos import curate, duplicates_across_splits, grouping
+from widerperson.curation.photos.curating import drawn_splits
+from widerperson.curation.photos.hashing import hash_photos
+from widerperson.curation.photos.manifest import read_kept
+from widerperson.curation.sources import detections_by_file
+
+
+def scene(seed):
+    blobs = np.random.default_rng(seed).integers(220, size=(18, 24, 3), dtype=np.uint8)
+    return PIL.Image.fromarray(blobs).resize((320, 240), PIL.Image.Resampling.BICUBIC)
+
+
+def save(picture, path, **settings):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path, **{"quality": 90} | settings)
+    return path
+
+
+def plant(picture, stem):
+    """Half the size, JPEG quality 30, and 10% brighter."""
+    return [
+        save(picture.reduce(2), stem.with_name(f"{stem.name}_half.jpg")),
+        save(picture, stem.with_name(f"{stem.name}_rough.jpg"), quality=30),
+        save(
+            ImageEnhance.Brightness(picture).enhance(1.1),
+            stem.with_name(f"{stem.name}_bright.jpg"),
+            quality=75,
+        ),
+    ]
+
+
+def flipped(bits, count, start=0):
+    """With `count` of the fine bits changed, and a quarter as many of the coarse."""
+    changed = bits.copy()
+    changed[start // 4 : (start + count) // 4] ^= 1
+    changed[64 + start : 64 + start + count] ^= 1
+    return changed
+
+
+def grouped(*rows):
+    return grouping.groups_of([np.packbits(row).tobytes() for row in rows])
+
+
+@pytest.fixture
+def folder(tmp_path):
+    root = tmp_path / "photos"
+    for number in range(3):
+        save(scene(number), root / f"{number}.jpg", quality=95)
+    plant(scene(0), root / "copies" / "=0 <b>")
+    (exif := PIL.Image.Exif())[0x0112] = 6
+    save(scene(1).rotate(90, expand=True), root / "copies" / "turned.JPG", exif=exif)
+    write(root / "cut.jpg", (root / "2.jpg").read_bytes()[:5000])
+    write(root / "page.html", "Not found")
+    write(root / ".DS_Store", "")
+    return root
+
+
+def test_the_best_copy_is_kept_and_no_original_is_touched(cli, folder):
+    before = {file: file.read_bytes() for file in folder.rglob("*.*")}
+    done = cli("curate", folder, "--out", out := folder / "curated", "--json")
+    assert json.loads(done.out)["counts"] == dict(kept=3, duplicate=4, sparse=0, unreadable=2)
+    assert "cut.jpg, page.html" in done.err
+    root, kept = read_kept(out / "manifest.json")
+    assert (root, list(kept)) == (folder, ["0.jpg", "1.jpg", "2.jpg"])
+    page = (out / "groups.html").read_text()
+    assert ("&lt;b&gt;_half" in page, "<b>_half" in page, "truncated" in page) == (
+        True,
+        False,
+        True,
+    )
+    assert len(list((out / "groups_thumbnails").iterdir())) == 6
+
+    assert "--overwrite" in cli("curate", folder, "--out", out).err
+    assert cli("curate", folder, "--out", out, "--json", "--overwrite").out == done.out
+    assert all(file.read_bytes() == content for file, content in before.items())
+
+
+def test_a_name_stays_text_in_the_spreadsheet(tmp_path):
+    save(scene(0), tmp_path / "photos" / "=1+1.jpg")
+    curate(tmp_path / "photos", tmp_path)
+    assert "\n'=1+1.jpg,kept" in (tmp_path / "manifest.csv").read_text()
+
+
+def test_sparse_photos_are_dropped_by_what_detect_writes(cli, folder, trained, tmp_path):
+    detect = ("detect", trained.folder / "final.pth", folder, "--out", tmp_path / "found")
+    assert cli(*detect).code == 1
+    assert "Skipped" in cli(*detect, "--skip-unreadable").err
+    file = tmp_path / "found" / "detections.json"
+    assert (
+        curate(folder, tmp_path / "all", detections=file, min_score=0).summary()["counts"]["kept"]
+        == 3
+    )
+
+    scores = {"0.jpg": [0.9, 0.5], "1.jpg": [0.9, 0.4]}
+    write(
+        file, [box(0, 0, 9, 9, image_id=name, score=s) for name, own in scores.items() for s in own]
+    )
+    entries = curate(folder, tmp_path / "out", detections=file, min_people=2).entries
+    assert [(e.status, e.people) for e in entries[:3]] == [
+        ("kept", 2),
+        ("sparse", 1),
+        ("sparse", 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "position"),
+    [
+        ("day/a/1.jpg", 0),
+        ("b/1.jpg", 1),
+        ("2020/day/b/1.jpg", 1),
+        ("a\\1.jpg", 0),
+        (2, 2),
+        ("1", None),
+    ],
+)
+def test_detections_find_their_photo_from_any_folder_and_never_by_a_shared_name(
+    tmp_path, given, position
+):
+    file = write(tmp_path / "found.json", [box(0, 0, 9, 9, image_id=given, score=1)])
+    files = ["day/a/1.jpg", "day/b/1.jpg", "day/b/002.jpg"]
+    if position is None:
+        with pytest.raises(InputError, match="names no single one"):
+            detections_by_file(file, files)
+    else:
+        assert list(detections_by_file(file, files)) == [position]
+
+
+def test_the_split_has_the_papers_proportions_and_follows_the_seed():
+    first, again, other = (drawn_splits(13_382, np.random.default_rng(seed)) for seed in (0, 0, 1))
+    assert [first.count(name) for name in ("train", "val", "test")] == [8000, 1000, 4382]
+    assert first == again != other
+    assert drawn_splits(0, np.random.default_rng(0)) == []
+
+
+def test_only_copies_in_different_splits_are_listed_across_splits(tmp_path):
+    for split, seeds in dict(train=dict(a=0, b=1, c=1), val=dict(d=0, e=2)).items():
+        release(tmp_path, {name: [] for name in seeds}, split)
+        for name, seed in seeds.items():
+            save(scene(seed), tmp_path / "Images" / f"{name}.jpg")
+    [group] = duplicates_across_splits(tmp_path, tmp_path / "out").groups()
+    assert [(e.file, e.split) for e in group] == [
+        ("Images/a.jpg", "train"),
+        ("Images/d.jpg", "val"),
+    ]
+
+
+def test_a_chain_of_near_hashes_is_one_group_and_both_hashes_must_agree():
+    first, stranger = np.random.default_rng(0).integers(2, size=(2, 320), dtype=np.uint8)
+    near = flipped(first, 48)
+    assert grouped(first, stranger, flipped(near, 48, start=48), near, first) == [[0, 2, 3, 4]]
+    assert grouped(first, flipped(first, 49)) == []
+    assert grouped(first, np.concatenate([first[:64], stranger[64:]])) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_blocks_give_the_groups_that_comparing_every_pair_gives(seed, monkeypatch):
+    monkeypatch.setattr(grouping, "_BLOCK", 16)
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(2, size=(25, 320))[rng.integers(25, size=90)] ^ (
+        rng.random((90, 320)) < 0.1
+    )
+    differ = rows[:, None] != rows
+    joined = (differ[..., :64].sum(axis=2) <= 12) & (differ[..., 64:].sum(axis=2) <= 48)
+    for _ in range(7):
+        joined = joined @ joined
+    wanted = {tuple(np.flatnonzero(row)) for row in joined if row.sum() > 1}
+    assert len(wanted) > 5
+    assert set(map(tuple, grouped(*rows))) == wanted
+
+
+def test_planted_copies_of_real_photos_are_found(reference, tmp_path):
+    photos = sorted((reference / "inria" / "images").iterdir())[::9]
+    copies = [plant(PIL.Image.open(photo), tmp_path / photo.stem) for photo in photos]
+    hashes = [each.phash for each in hash_photos([*photos, *(c for own in copies for c in own)])]
+    group_of = {at: n for n, group in enumerate(grouping.groups_of(hashes)) for at in group}
+    found = [
+        group_of.get(len(photos) + at, -1) == group_of.get(at // 3) for at in range(3 * len(photos))
+    ]
+    assert np.mean(found) >= 0.99
+    assert len(set(group_of.values())) == len(photos)

@@ -1,0 +1,164 @@
+import http.client
+import io
+import json
+import re
+import shutil
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.builders import counted, release
+from widerperson import InputError
+from widerperson.curation.leaderboard import board, judging
+from widerperson.curation.leaderboard.app import leaderboard_app
+from widerperson.curation.serving import Address
+
+PEOPLE = [(1, 1234, 4321, 1284, 4441), (1, 2345, 5432, 2395, 5552)]
+ONE, BOTH = (counted([(*person[1:], 1) for person in PEOPLE[:count]]) for count in (1, 2))
+
+
+def zipped(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def submit(app, content=ONE, person="first", headers=None, **fields):
+    upload = content if isinstance(content, bytes) else zipped({"1.txt": content})
+    form = dict(person=person, method="method", file=(io.BytesIO(upload), "a.zip")) | fields
+    return app.test_client().post("/api/entries", data=form, headers=headers)
+
+
+@pytest.fixture
+def truth(tmp_path):
+    return release(tmp_path / "held_out", {"1": PEOPLE}, "test")
+
+
+@pytest.fixture
+def database(tmp_path):
+    return tmp_path / "board.sqlite"
+
+
+@pytest.fixture
+def app(truth, database):
+    return leaderboard_app(truth, database)
+
+
+def test_it_gives_the_numbers_of_eval(cli, reference, database, tmp_path):
+    root = reference / "widerperson"
+    shutil.make_archive(tmp_path / "found", "zip", root, "pred_synthetic")
+    scored = submit(leaderboard_app(root, database), (tmp_path / "found.zip").read_bytes()).json
+    wanted = json.loads(cli("eval", root, root / "pred_synthetic", "--json").out)
+    for subset in scored["subsets"].values():
+        assert len(subset.pop("curve")) == len(judging.CURVE_FPPI)
+    assert scored == wanted | dict(entry=1, warnings=[])
+
+
+def test_entries_are_ranked_and_an_anonymous_one_shows_no_name(cli, app, database, tmp_path):
+    submit(app, ONE, "<i>first", method="=1+1")
+    submit(app, BOTH, "hidden person", method="hidden method", anonymous="on")
+    submit(app, ONE, "third")
+    submit(app, "0", "fourth")
+    cli("leaderboard", "withdraw", 4, "--database", database)
+    cli("leaderboard", "export", tmp_path / "board.html", "--database", database)
+    listed = app.test_client().get("/api/entries")
+    ranks = [(e["rank"], e["number"], e["person"]) for e in listed.json["entries"]]
+    assert ranks == [(1, 2, None), (2, 1, "<i>first"), (2, 3, "third")]
+    pages = [app.test_client().get("/").text, (tmp_path / "board.html").read_text()]
+    sheet = (tmp_path / "board_files" / "ranking.csv").read_text()
+    assert all(
+        "hidden " not in text and "fourth" not in text for text in [*pages, sheet, listed.text]
+    )
+    assert all("&lt;i&gt;first" in page and page.count("data:image/png") == 3 for page in pages)
+    assert ",'=1+1," in sheet
+
+
+def test_a_person_has_so_many_a_day_even_all_at_once_and_a_refusal_costs_none(app, monkeypatch):
+    assert submit(app, "nonsense").status_code == 400
+    with ThreadPoolExecutor(5) as pool:
+        replies = pool.map(
+            lambda name: submit(app, person=name), ["Zoë", "zoë ", "ZOË", "Zoë", "Zoë"]
+        )
+    assert sorted(reply.status_code for reply in replies) == [201] * 3 + [429] * 2
+    assert submit(app, person="second").status_code == 201
+    monkeypatch.setattr(board, "now", lambda: "2999-01-01T00:00:00+00:00")
+    assert submit(app, person="Zoë").status_code == 201
+
+
+def test_on_any_other_address_submitting_needs_a_token(cli, truth, database):
+    app = leaderboard_app(truth, database, address=Address("192.0.2.1"))
+    token = cli("leaderboard", "token", "holder", "--database", database).out.strip()
+    assert [submit(app, **given).status_code for given in ({}, dict(token="guess"))] == [401, 401]
+    assert (
+        submit(app, token=token, headers=dict(Origin="http://elsewhere.example")).status_code == 403
+    )
+    submit(app, token=token)
+    submit(app, headers=dict(Authorization=f"Bearer {token}"))
+    assert [e["person"] for e in app.test_client().get("/api/entries").json["entries"]] == [
+        "holder"
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("upload", "cause"),
+    [
+        (b"text", "cannot be read as a zip"),
+        (zipped({"1.txt": BOTH})[:-30], "cannot be read as a zip"),
+        (zipped({"1.txt": BOTH * 9}).replace(b"\x00\x001.txt3", b"\x00\x001.txt\xff"), "as a zip"),
+        (zipped({"readme.md": ""}), "holds no detection files"),
+        (zipped({"1.txt": "2\n0 0 9 9 1"}), "submission.zip/1.txt, line 1: the count line"),
+        (zipped({"7.txt": ONE}), "no single image of the test split"),
+        (zipped({"1.txt": b"\xff\xfe"}), "not UTF-8"),
+        (zipped({f"{n}.txt": "0" for n in range(1100)}), "over 1,002 files"),
+        (zipped({"1.txt": " " * 3 * 2**20}), "unpacks to 3 MiB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "zip",
+)
+def test_a_bad_zip_is_refused_with_the_cause_and_no_path(app, upload, cause, monkeypatch):
+    monkeypatch.setattr(judging, "MAX_UNPACKED_BYTES", 2**20)
+    refused = submit(app, upload)
+    assert refused.status_code == 400
+    assert cause in refused.json["error"]
+    assert not re.search("/tmp|held_out", refused.json["error"])
+
+
+def test_an_oversized_upload_is_refused_before_it_is_sent(start, truth):
+    connection = http.client.HTTPConnection(urlsplit(start("leaderboard", truth)[1]).netloc)
+    connection.request("POST", "/api/entries", headers={"Content-Length": str(2**30)})
+    reply = connection.getresponse()
+    assert (reply.status, b"Too Large" in reply.read()) == (413, True)
+
+
+def test_no_request_gives_the_held_out_boxes_or_a_file(app, database):
+    client, replies = app.test_client(), [submit(app, "1\n0 0 50 120 1"), submit(app, "x")]
+    routes = {rule.rule for rule in app.url_map.iter_rules()}
+    assert routes == {"/", "/api/entries", "/static/<path:filename>"}
+    replies += [client.get(path) for path in ("/", "/?entry=1", "/api/entries")]
+    texts = [re.sub(r'base64,[^"]*|[0-9a-f]{64}|\d\.\d+', "", reply.text) for reply in replies]
+    assert not any(str(number) in text for text in texts for row in PEOPLE for number in row[1:])
+    for path in ("/static/../app.py", "/static/%2e%2e/app.py", "/test.txt", f"/static/{database}"):
+        assert client.get(path, follow_redirects=True).status_code == 404
+
+
+def test_scores_against_other_annotations_are_never_ranked_together(app, truth, database):
+    submit(app)
+    assert (
+        len(
+            leaderboard_app(truth, database, title="New")
+            .test_client()
+            .get("/api/entries")
+            .json["entries"]
+        )
+        == 1
+    )
+    for settings in (
+        dict(protocol="citypersons"),
+        dict(truth=release(truth / "other", {"1": PEOPLE[:1]}, "test")),
+    ):
+        with pytest.raises(InputError, match="Give another --database"):
+            leaderboard_app(**dict(truth=truth, database=database) | settings)
+    with pytest.raises(InputError, match="easy, medium, hard"):
+        leaderboard_app(truth, database, rank_by="all")
