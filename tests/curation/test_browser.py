@@ -204,12 +204,12 @@ def test_a_submission_through_the_leaderboards_form(start, visit, tmp_path):
     truth = release(tmp_path / "data", {"1": [(1, 0, 0, 50, 120), (1, 90, 0, 140, 120)]}, "test")
     write_submission(Detections.from_images({"1": [[0, 0, 50, 120, 1]]}), tmp_path / "a.zip")
     page = visit(start("leaderboard", truth)[1])
+    page.fill("[name=person]", "first")
+    page.fill("[name=method]", "<script>")
     for file, said in (
         (write(tmp_path / "b.zip", "text"), "cannot be read as a zip"),
         (tmp_path / "a.zip", "ranked 1"),
     ):
-        page.fill("[name=person]", "first")
-        page.fill("[name=method]", "<script>")
         page.set_input_files("[name=file]", file)
         page.click("text=Score it")
         expect(page.locator(".message")).to_contain_text(said)

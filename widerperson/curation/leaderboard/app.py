@@ -66,10 +66,16 @@ def _app(
         return standings_page(board.contest, board.ranking())
 
     def page(message: str = "", is_error: bool = False) -> str:
+        """After a refusal the form is as it was, or an anonymous entry might be sent named."""
+        form = (
+            request.form if is_error and (request.content_length or 0) <= MAX_UPLOAD_BYTES else {}
+        )
         with drawing:
             shown = standings(tuple(entry.number for entry in board.ranking()))
         limits = dict(per_day=per_day, max_bytes=MAX_UPLOAD_BYTES, tokens=not address.is_private)
-        return shown.render("leaderboard.html", message=message, is_error=is_error, **limits)
+        return shown.render(
+            "leaderboard.html", message=message, is_error=is_error, form=form, **limits
+        )
 
     def submit() -> tuple[int, dict[str, Any]]:
         bearer = request.authorization.token if request.authorization else None

@@ -42,6 +42,8 @@ export const area = ([, x1, y1, x2, y2]) => Math.max(0, x2 - x1) * Math.max(0, y
 
 export const holds = ([, x1, y1, x2, y2], { x, y }) => x1 <= x && x <= x2 && y1 <= y && y <= y2;
 
+export const touches = (a, b) => a[1] < b[3] && b[1] < a[3] && a[2] < b[4] && b[2] < a[4];
+
 export function iou(a, b) {
   const shared = area([0, Math.max(a[1], b[1]), Math.max(a[2], b[2]), Math.min(a[3], b[3]), Math.min(a[4], b[4])]);
   return shared && shared / (area(a) + area(b) - shared);

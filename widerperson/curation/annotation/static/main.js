@@ -1,6 +1,6 @@
 // What is open and selected, and what each button and key does.
 
-import { area, asClass, holds, iou, moved, resized } from "./boxes.js";
+import { area, asClass, holds, iou, moved, resized, touches } from "./boxes.js";
 import { $, filtered, notice, showBoxes, showImages, showState } from "./panels.js";
 import { Refusal, logIn, request } from "./server.js";
 import { Sheet, newId } from "./sheet.js";
@@ -43,7 +43,9 @@ const listener = {
 /** The detections above the chosen score that no box has yet. */
 function suggestions() {
   const [boxes, minScore] = [[...sheet.boxes.values()], $("#min-score").valueAsNumber];
-  const isFree = (found) => !boxes.some((box) => Math.max(iou(box, found), iou(box, asClass(box[0], found))) >= SAME_PERSON_IOU);
+  const hasTaken = (box, found) =>
+    touches(box, found) && Math.max(iou(box, found), iou(box, asClass(box[0], found))) >= SAME_PERSON_IOU;
+  const isFree = (found) => !boxes.some((box) => hasTaken(box, found));
   return detections.filter((row) => row[4] >= minScore).map((row) => [0, ...row.slice(0, 4)]).filter(isFree);
 }
 

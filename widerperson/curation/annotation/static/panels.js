@@ -1,6 +1,7 @@
 // The lists of images and of boxes, the review bar and the notices. Users' text goes in as text.
 
 import { CLASS_NAMES } from "./boxes.js";
+import { showEach } from "./lists.js";
 
 const LISTED_IMAGES = 300; // round the open one, of perhaps 50,000
 const VOTERS = 3;
@@ -8,21 +9,21 @@ const STATUS_NAMES = { todo: "to do", draft: "draft", finished: "in review", acc
 
 export const $ = (selector) => document.querySelector(selector);
 
-function element(tag, className, ...children) {
+function element(tag, className = "", ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children);
   return made;
 }
 
-function fill(list, items, currentId) {
+/** Each row has an `id`, a `text` and a `note`, and may have a class for the whole and for the note. */
+function fill(list, rows, currentId) {
   const before = list.querySelector("[aria-current=true]")?.dataset.id;
-  list.replaceChildren(
-    ...items.map(([id, item]) => {
-      item.dataset.id = id;
-      item.setAttribute("aria-current", id === currentId);
-      return item;
-    }),
-  );
+  showEach(list, rows.map((row) => ({ ...row, isCurrent: row.id === currentId })), (row) => {
+    const item = element("li", row.className, element("span", "", row.text), element("span", row.noteClass, row.note));
+    item.dataset.id = row.id;
+    item.setAttribute("aria-current", row.isCurrent);
+    return item;
+  });
   if (before !== String(currentId)) list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
 }
 
@@ -30,22 +31,21 @@ function fill(list, items, currentId) {
 export function filtered(images) {
   const [wanted, text] = [$("#filter").value, $("#search").value.trim().toLowerCase()];
   const fits = (image) => (wanted === "vote" ? image.may_vote : !wanted || wanted.includes(image.status));
-  return images.filter((image) => fits(image) && image.file.toLowerCase().includes(text));
+  return images.filter((image) => fits(image) && (!text || image.file.toLowerCase().includes(text)));
 }
 
 export function showImages(images, currentId) {
   const listed = filtered(images);
   const start = Math.max(0, listed.findIndex(({ id }) => id >= currentId) - LISTED_IMAGES / 2);
-  const item = ({ file, status }) =>
-    element("li", "", element("span", "", file), element("span", `status ${status}`, STATUS_NAMES[status]));
-  fill($("#images"), listed.slice(start, start + LISTED_IMAGES).map((image) => [image.id, item(image)]), currentId);
+  const row = ({ id, file, status }) => ({ id, text: file, note: STATUS_NAMES[status], noteClass: `status ${status}` });
+  fill($("#images"), listed.slice(start, start + LISTED_IMAGES).map(row), currentId);
   $("#image-count").textContent = `${listed.length.toLocaleString()} of ${images.length.toLocaleString()}`;
 }
 
 export function showBoxes(boxes, selectedId) {
-  const item = ([kind, ...corners]) =>
-    element("li", `class-${kind}`, element("span", "", CLASS_NAMES[kind]), element("span", "", corners.map(Math.round).join(" ")));
-  fill($("#boxes"), [...boxes].map(([id, box]) => [id, item(box)]), selectedId);
+  const row = ([id, [kind, ...corners]]) =>
+    ({ id, text: CLASS_NAMES[kind], note: corners.map(Math.round).join(" "), className: `class-${kind}` });
+  fill($("#boxes"), [...boxes].map(row), selectedId);
   $("#box-count").textContent = boxes.size;
 }
 

@@ -1,6 +1,7 @@
 // The picture with its boxes: zooming, panning, and turning drags into boxes.
 
 import { area, dragged, ends, middle, moved } from "./boxes.js";
+import { showEach } from "./lists.js";
 
 const CLICK_PX = 4; // on the screen; a shorter drag is a click
 const HANDLE_PX = 5;
@@ -55,8 +56,8 @@ export class Stage {
   }
 
   show(boxes, suggestions, selected, areHidden) {
-    drawn.replaceChildren(...boxes.map(rectangle));
-    suggested.replaceChildren(...suggestions.map(rectangle));
+    showEach(drawn, boxes, rectangle);
+    showEach(suggested, suggestions, rectangle);
     stage.classList.toggle("bare", areHidden);
     this.#selected = selected;
     if (!this.#drag) this.#highlight(selected);
