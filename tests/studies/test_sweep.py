@@ -171,7 +171,7 @@ def test_an_array_must_be_told_its_pattern_and_nobody_outside_it_is_a_subject(sw
 
 def test_a_frame_that_rawlight_wrote_keeps_its_own_sensor_and_the_result_says_so(sweep, aodraw):
     study = sweep(truth=aodraw, limit=1, sensor="generic").study
-    assert (study.sensor, study.caveat) == ("from the files", "Simulated from sRGB.")
+    assert (study.sensor, study.caveats[0]) == ("from the files", "Simulated from sRGB.")
 
 
 def test_a_journal_of_a_later_format_or_a_damaged_one_is_refused(sweep, tmp_path):

@@ -66,4 +66,6 @@ def _frame(rgb: Pixels, is_day: bool, rng: Generator) -> rawlight.Frame:
         if (exposure := 0.8 if is_day else exposure_for(rgb, sensor, electrons)) <= 1:
             break
     frame = rawlight.unprocess(rgb, sensor, seed=int(rng.integers(2**31)), exposure=exposure)
-    return replace(frame, iso=iso)
+    return replace(
+        frame, iso=iso, history=(*frame.history, "the sensor's figures are illustrative")
+    )

@@ -164,10 +164,10 @@ def pairs_figure(validation: Validation) -> Figure:
 
 
 @styled()
-def variant_figure(validation: Validation, names: Sequence[str] = ()) -> Figure:
+def variant_figure(validation: Validation) -> Figure:
     """Figs. 4b and 7."""
     canvas, axes = new_plot("", "AP (%)")
-    entries, shown = [], names or list(validation.variants)
+    entries, shown = [], list(validation.variants)
     for at, name in enumerate(shown):
         each, style = validation.variants[name], line_style(at, markers=True)
         style.update(linestyle="none", markersize=2.5, color="k" if name == REAL else COLOURS[at])

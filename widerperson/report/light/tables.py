@@ -124,10 +124,11 @@ def distance_table(validation: Validation) -> Table:
 def variant_table(validation: Validation) -> Table:
     variants = validation.variants
     rows: list[list[Cell]] = [
-        [m, *(value for each in variants.values() for value in (each.mean(m), each.spread(m)))]
-        for m in MEASURES
+        [name, figure, *map(of, MEASURES)]
+        for name, each in variants.items()
+        for figure, of in (("mean", each.mean), ("SD", each.spread))
     ]
-    columns = ["measure", *(label for name in variants for label in (name, "SD"))]
+    columns = ["variant", "figure", *MEASURES]
     title = "AP in percent: the mean of three runs, and their standard deviation"
     decimals = dict.fromkeys(columns, 1)
     return Table(
