@@ -29,10 +29,8 @@ class _Table:
     def __init__(self, counts: NDArray[np.int64], chance: float) -> None:
         means = counts * chance
         reach = 7 * np.sqrt(means * (1 - chance)) + 12  # past it lies under 1e-11
-        lowest, highest = (
-            (means - reach).clip(0).astype(np.int64),
-            np.minimum(means + reach, counts),
-        )
+        lowest = (means - reach).clip(0).astype(np.int64)
+        highest = np.minimum(means + reach, counts)
         values = lowest[:, None] + np.arange(int((highest - lowest).max()) + 1)
         steps = (counts[:, None] - values + 1).clip(1) / values.clip(1) * (chance / (1 - chance))
         logs = np.where(values > highest[:, None], -np.inf, np.log(steps).cumsum(axis=1))

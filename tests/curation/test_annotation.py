@@ -171,6 +171,11 @@ def test_the_test_annotations_are_exported_apart(database, tmp_path):
     made = export(Store(database), tmp_path / "out")
     assert not read_annotations(made.folder, "test").labelled
     assert read_annotations(made.held_out, "test").boxes_xyxy.tolist() == [[0, 0, 10, 20]]
+    assert Person(annotation_app(made.folder, tmp_path / "again"), "a").state()["boxes"] == [
+        ["0", list(OLD)]
+    ]
+    with pytest.raises(InputError, match="already has a dataset's boxes"):
+        annotation_app(made.folder, tmp_path / "again", blank=True)
 
 
 def test_photos_of_one_name_get_ids_of_their_own_and_drafts_are_left_out(app, database, tmp_path):
@@ -216,6 +221,56 @@ def test_a_manifest_gives_its_kept_photos_and_their_splits(scenes, database, tmp
     annotation_app(tmp_path / "curated", database)
     assert [(i["file"], i["split"]) for i in Store(database).listing()] == [
         (e.file, e.split) for e in manifest.entries
+    ]
+
+
+def test_the_database_follows_the_manifest_and_loses_no_work(scenes, database, tmp_path):
+    curate(scenes / "Images", tmp_path)
+    original = (file := tmp_path / "manifest.json").read_text()
+    Person(annotation_app(file, database), "a").draw("x", OLD)
+    first, second, *_ = (content := json.loads(original))["images"]
+    first["status"], second["split"] = "sparse", "val" if second["split"] != "val" else "test"
+    annotation_app(write(file, content), database)
+    assert [Store(database).listing()[0][key] for key in ("file", "split")] == [
+        second["file"],
+        second["split"],
+    ]
+    annotation_app(write(file, original), database)
+    assert (Store(database).listing()[0]["id"], len(Store(database).image(1)["boxes"])) == (1, 1)
+    for key, typo in (("split", "Test"), ("status", "Kept")):
+        with pytest.raises(InputError, match=f'"{key}" must be one of'):
+            annotation_app(write(file, content | dict(images=[second | {key: typo}])), database)
+
+
+def test_a_photo_that_is_gone_is_set_aside_and_an_export_among_the_photos_is_not_one(
+    app, photos, database
+):
+    for image in (1, 2):
+        Person(app, "a").post("finish", image)
+    (photos / "b" / "a.png").unlink()
+    (photos / "b").rmdir()
+    with pytest.raises(InputError, match="again to set it aside"):
+        export(Store(database), photos / "out")
+    annotation_app(photos, database)
+    assert export(Store(database), photos / "out").images == dict(train=1)
+    annotation_app(photos, database)
+    assert [image["file"] for image in Store(database).listing()] == ["a.jpg", "c d.jpg"]
+    write(photos.parent / "more" / "metadata.json", {})
+    with pytest.raises(InputError, match="give --photos"):
+        annotation_app(photos.parent / "more", database)
+
+
+def test_a_page_of_another_database_or_person_saves_nothing(app):
+    client, body = Person(app, "Zoë").client, dict(changes=[dict(id="x", after=OLD)])
+    own = {"X-Project": client.get("/api/images").json["id"], "X-Person": "Zo%C3%AB"}
+    replies = [
+        client.post("/api/images/1/changes", json=body, headers=own | other)
+        for other in ({"X-Project": "another"}, {"X-Person": "another"}, {})
+    ]
+    assert [(r.status_code, r.json.get("revision")) for r in replies] == [
+        (503, None),
+        (401, None),
+        (200, 1),
     ]
 
 

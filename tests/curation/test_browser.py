@@ -76,6 +76,12 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
+def look(page):
+    """A verdict on an image that has only just appeared is taken for a double click."""
+    expect(page.locator("#stage img")).to_be_visible()
+    page.wait_for_timeout(450)
+
+
 def expect_saved(page, *boxes):
     expect(page.locator("#boxes li span:last-child")).to_have_text(list(boxes))
     expect(page.locator("#saving")).to_have_text("Saved")
@@ -112,18 +118,21 @@ def test_draw_nudge_zoom_reload_review_and_export(start, visit, photos, tmp_path
     expect(page.locator("#drawn .class-1")).to_have_css("stroke", "rgb(0, 255, 255)")
     press(page, "h")
     expect(page.locator("#drawn")).to_be_hidden()
+    look(page)
     press(page, "h", "f")
     expect(page.locator("#file")).to_have_text("b <img src=x onerror=alert(1)>.png (train)")
 
     reviewers = [visit(f"{address}#1", name) for name in ("second", "third", "fourth")]
     for reviewer in reviewers[:2]:
         reviewer.fill("#comment", "<b>feet</b>")
-        reviewer.click("button:text('Wrong')")
+        look(reviewer)
+        press(reviewer, "Enter")
         expect(reviewer.locator("#status")).to_have_text("to do")
     press(page, "a")
     expect(page.locator("#status")).to_have_text("sent back")
     expect(page.locator("#votes")).to_contain_text("second: wrong (<b>feet</b>)")
-    page.click("button:text('Finish')")
+    look(page)
+    page.dblclick("button:text('Finish')", delay=100)
     expect(page.locator("#status")).to_have_text("to do")
     for reviewer, key in zip(reviewers, "yny", strict=True):
         reviewer.reload()
@@ -131,6 +140,7 @@ def test_draw_nudge_zoom_reload_review_and_export(start, visit, photos, tmp_path
         reviewer.select_option("#filter", "vote")
         reviewer.click("#images li:has-text('a_turned')")
         expect(reviewer.locator("#ballot")).to_be_visible()
+        look(reviewer)
         press(reviewer, key)
         expect(reviewer.locator("#ballot")).to_be_hidden()
     expect(reviewer.locator("#status")).to_have_text("accepted")
@@ -166,8 +176,11 @@ def test_two_people_who_change_one_box_both_keep_their_work_and_are_told(start, 
     first, second = (visit(address, name) for name in ("first", "second"))
     second.route("**/api/images/1", lambda route: route.abort())  # so that it hears of nothing
     press(first, "e", "ArrowRight")
+    expect(first.locator("#notices")).to_contain_text("press Reopen")
+    expect_saved(first, "10 10 90 90")
+    press(first, "r", "ArrowRight")
     expect_saved(first, "11 10 91 90")
-    press(second, "e", "ArrowDown", "ArrowDown")
+    press(second, "r", "e", "ArrowDown", "ArrowDown")
     expect_saved(second, "11 10 91 90", "10 12 90 92")
     expect(second.locator("#notices")).to_contain_text("Both are kept")
     expect_saved(first, "11 10 91 90", "10 12 90 92")

@@ -7,11 +7,11 @@ from PIL import ImageEnhance
 
 from tests.builders import box, release, write
 from widerperson import InputError
+from widerperson.curation.files import detections_by_file
 from widerperson.curation.photos import curate, duplicates_across_splits, grouping
 from widerperson.curation.photos.curating import drawn_splits
 from widerperson.curation.photos.hashing import hash_photos
-from widerperson.curation.photos.manifest import read_kept
-from widerperson.curation.sources import detections_by_file
+from widerperson.curation.photos.manifest import read_manifest
 
 
 def scene(seed):
@@ -69,8 +69,11 @@ def test_the_best_copy_is_kept_and_no_original_is_touched(cli, folder):
     done = cli("curate", folder, "--out", out := folder / "curated", "--json")
     assert json.loads(done.out)["counts"] == dict(kept=3, duplicate=4, sparse=0, unreadable=2)
     assert "cut.jpg, page.html" in done.err
-    root, kept = read_kept(out / "manifest.json")
-    assert (root, list(kept)) == (folder, ["0.jpg", "1.jpg", "2.jpg"])
+    root, entries = read_manifest(out / "manifest.json")
+    assert (root, [entry.file for entry in entries if entry.status == "kept"]) == (
+        folder,
+        ["0.jpg", "1.jpg", "2.jpg"],
+    )
     page = (out / "groups.html").read_text()
     assert ("&lt;b&gt;_half" in page, "<b>_half" in page, "truncated" in page) == (
         True,
@@ -82,6 +85,31 @@ def test_the_best_copy_is_kept_and_no_original_is_touched(cli, folder):
     assert "--overwrite" in cli("curate", folder, "--out", out).err
     assert cli("curate", folder, "--out", out, "--json", "--overwrite").out == done.out
     assert all(file.read_bytes() == content for file, content in before.items())
+
+
+def test_photos_as_they_are_downloaded(tmp_path):
+    (root := tmp_path / "photos").mkdir()
+    save(scene(0), tmp_path / "elsewhere" / "download", format="JPEG")
+    (root / "linked").symlink_to(tmp_path / "elsewhere")
+    (root / "loop").symlink_to(root)
+    for seed in (1, 2):  # black all over, and told apart by their transparency alone
+        (shape := PIL.Image.new("RGBA", (320, 240))).putalpha(scene(seed).convert("L"))
+        save(shape, root / f"{seed}.png")
+    kept = [
+        entry.file for entry in curate(root, tmp_path / "out").entries if entry.status == "kept"
+    ]
+    assert kept == ["1.png", "2.png", "linked/download"]
+
+
+def test_curating_again_moves_and_displaces_no_photo_that_was_kept(folder, tmp_path):
+    before = {e.file: e.split for e in curate(folder, tmp_path / "out").entries if e.split}
+    save(scene(2).resize((640, 480)), folder / "0_larger.jpg")
+    for seed in range(3, 9):
+        save(scene(seed), folder / f"0_{seed}.jpg")
+    after = {
+        e.file: e.split for e in curate(folder, tmp_path / "out", overwrite=True).entries if e.split
+    }
+    assert (len(after), after | before) == (9, after)
 
 
 def test_a_name_stays_text_in_the_spreadsheet(tmp_path):

@@ -14,8 +14,14 @@ from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 
 log = logging.getLogger(__name__)
-annotate = Typer(no_args_is_help=True, help="Draw and review boxes in a browser: annotate PHOTOS.")
-leaderboard = Typer(no_args_is_help=True, help="Score and rank submissions: leaderboard TRUTH.")
+annotate = Typer(
+    no_args_is_help=True,
+    help="Draw and review boxes in a browser.\n\n`annotate SOURCE` is `annotate serve SOURCE`.",
+)
+leaderboard = Typer(
+    no_args_is_help=True,
+    help="Score and rank submissions.\n\n`leaderboard TRUTH` is `leaderboard serve TRUTH`.",
+)
 
 _ANNOTATIONS, _ENTRIES = Path("annotations.sqlite"), Path("leaderboard.sqlite")
 DatabaseFile = Annotated[Path, Option("--database", metavar="FILE", help="Where all is stored.")]
@@ -89,17 +95,24 @@ def serve_annotation(
     blank: Annotated[
         bool, Option("--blank", help="Take a dataset's photos without boxes.")
     ] = False,
+    photos: Annotated[bool, Option("--photos", help="Take any folder for a plain one.")] = False,
     host: Host = "127.0.0.1",
     port: Port = 8410,
     hosts: Hosts = None,
 ) -> None:
-    """Start the page. The word `serve` can be left out."""
+    """Start the page."""
     from widerperson.curation.annotation.app import annotation_app
     from widerperson.curation.serving import Address, serve
 
     address = Address(host, port, hosts or ())
     app = annotation_app(
-        source, database, split=split, suggestions=suggestions, blank=blank, address=address
+        source,
+        database,
+        split=split,
+        suggestions=suggestions,
+        blank=blank,
+        photos=photos,
+        address=address,
     )
     _say_where(database, "annotate", address.is_private)
     serve(app, address, "The annotation page")
@@ -169,7 +182,7 @@ def serve_leaderboard(
     hosts: Hosts = None,
     person_category: PersonCategory = None,
 ) -> None:
-    """Start the server. The word `serve` can be left out."""
+    """Start the server."""
     from widerperson.curation.leaderboard.app import leaderboard_app
     from widerperson.curation.serving import Address, serve
 

@@ -84,9 +84,8 @@ class Database:
                 PRAGMA user_version = {self.VERSION};
                 COMMIT;
             """)
-        [(kind,)], [(version,)] = (
-            connection.execute(f"PRAGMA {name}") for name in ("application_id", "user_version")
-        )
+        [(kind,)] = connection.execute("PRAGMA application_id")
+        [(version,)] = connection.execute("PRAGMA user_version")
         if kind != self.APPLICATION_ID:
             raise InputError(f"{self.path}: is not {self.KIND}. Give another --database.")
         if version > self.VERSION:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags
 from PIL.Image import Transpose
 
-from widerperson.data import limits, seq
+from widerperson.data import limits, names, seq
 from widerperson.data.model import Annotations, Floats, Image, Role
 from widerperson.errors import InputError
 from widerperson.progress import track
@@ -28,6 +28,7 @@ _TURN_BY_ORIENTATION = {
     7: Transpose.TRANSVERSE,
     8: Transpose.ROTATE_90,
 }
+_WEB_FORMATS = ("JPEG", "PNG", "GIF", "WEBP")
 _ON_ITS_SIDE = [_TURN_BY_ORIENTATION[orientation] for orientation in (5, 6, 7, 8)]
 
 # Our own limit, which is higher than the one at which Pillow warns, applies instead.
@@ -41,20 +42,23 @@ def read_rgb(path: Path) -> Pixels:
 
 
 def read_shrunk(path: Path, least_px: int) -> tuple[PIL.Image.Image, tuple[int, int]]:
-    """Upright and RGB, with its full size. A JPEG is decoded small, down to sides of `least_px`."""
+    """Upright, RGB and on white, with its full size. A JPEG is decoded as small as `least_px`."""
     with _opened(path) as stored:
         size_wh = _upright_size_wh(stored)
         stored.draft("RGB", (least_px, least_px))
-        return _upright_rgb(stored), size_wh
+        if not stored.has_transparency_data:
+            return _upright_rgb(stored), size_wh
+        white = PIL.Image.new("RGBA", stored.size, "white")
+        return _upright_rgb(
+            PIL.Image.alpha_composite(white, stored.convert("RGBA")), stored
+        ), size_wh
 
 
 def is_plain_jpeg(path: Path) -> bool:
     """Whether it is a JPEG file that every program shows alike."""
     with _opened(path) as picture:
-        is_plain = (
-            picture.format == "JPEG" and picture.mode in ("RGB", "L") and not seq.is_frame(path)
-        )
-        return is_plain and _turn(picture) is None
+        is_jpeg = picture.format == "JPEG" and not seq.is_frame(path)
+        return is_jpeg and picture.mode in ("RGB", "L") and _turn(picture) is None
 
 
 def checked_size_wh(path: Path) -> tuple[int, int]:
@@ -86,6 +90,22 @@ def is_deep_grey(path: Path) -> bool:
     """Whether a picture has one channel of 16 bits, as a mosaic in a PNG or TIFF does."""
     with _opened(path) as picture:
         return picture.mode.startswith("I")
+
+
+def is_photo(path: Path) -> bool:
+    """By its suffix, or else by its first bytes: a downloaded one can have any name."""
+    if names.is_image_name(path.name):
+        return True
+    try:
+        with path.open("rb") as stream:
+            return bool(PIL.Image.open(stream, formats=_WEB_FORMATS))
+    except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):
+        return False
+
+
+def stored_bytes(path: Path) -> int:
+    """0 for a frame of a video."""
+    return 0 if seq.is_frame(path) else path.stat().st_size
 
 
 def image_exists(path: Path) -> bool:
@@ -130,9 +150,9 @@ def check_size(
         )
 
 
-def _upright_rgb(stored: PIL.Image.Image) -> PIL.Image.Image:
+def _upright_rgb(stored: PIL.Image.Image, tagged: PIL.Image.Image | None = None) -> PIL.Image.Image:
     # Not exif_transpose: it also rewrites the EXIF block, and fails on cameras' odd tags.
-    turn = _turn(stored)
+    turn = _turn(tagged or stored)
     picture = stored if turn is None else stored.transpose(turn)
     if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
         picture = PIL.Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))

@@ -90,14 +90,12 @@ def ap_by_class(truth: Annotations, found: Mapping[int, Mapping[int, Floats]]) -
         is_own = truth.class_ids == number
         is_target, is_ignored = is_own & ~is_crowd, is_region | (is_own & is_crowd)
         images = sorted({*tables, *truth.image_index[is_target].tolist()})
-        trials = (
-            Trial.of(
-                tables.get(at, np.empty((0, 5))),
-                boxes[rows[is_target[rows]]],
-                boxes[rows[is_ignored[rows]]],
+        trials = []
+        for at in images:
+            targets, crowds = (
+                boxes[by_image[at][kind[by_image[at]]]] for kind in (is_target, is_ignored)
             )
-            for at, rows in ((at, by_image[at]) for at in images)
-        )
+            trials.append(Trial.of(tables.get(at, np.empty((0, 5))), targets, crowds))
         if is_target.any():
             scores[truth.class_names[number]] = 100 * AveragePrecision(trials).on_all()["mAP"]
     return scores

@@ -75,7 +75,7 @@ def short(name: str) -> str:
     """A user's name, as a figure shows it."""
     text = printable(name)
     if not set(map(ord, text)) <= get_font(findfont("DejaVu Sans")).get_charmap().keys():
-        log.warning("The figures' font cannot draw all of %r. Give another --name.", text)
+        log.warning("The figures' font cannot draw all of the name %r.", text)
     half = _MAX_NAME // 2
     return text if len(text) <= _MAX_NAME else f"{text[: half - 1]}…{text[-half:]}"
 

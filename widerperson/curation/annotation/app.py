@@ -11,16 +11,17 @@ from flask import Flask, Response, abort, jsonify, request
 from werkzeug.exceptions import HTTPException
 
 from widerperson.curation.annotation.exporting import export, upright_pixels
-from widerperson.curation.annotation.importing import import_items, read_source
+from widerperson.curation.annotation.importing import import_source
 from widerperson.curation.annotation.merging import Change
+from widerperson.curation.annotation.sources import read_source
 from widerperson.curation.annotation.store import (
     DEFAULT_DATABASE,
     StaleError,
     Store,
     UnknownImageError,
 )
+from widerperson.curation.files import detections_by_file
 from widerperson.curation.serving import Address, guarded_app, person_for
-from widerperson.curation.sources import detections_by_file
 from widerperson.data.model import Floats
 from widerperson.errors import InputError
 from widerperson.files import StrPath, unused_name
@@ -38,25 +39,32 @@ def annotation_app(
     split: str | None = None,
     suggestions: StrPath | None = None,
     blank: bool = False,
+    photos: bool = False,
     address: Address = Address(),  # noqa: B008  it is frozen
 ) -> Flask:
     """Bring a folder, a manifest or a dataset into the database, and make its server."""
-    root, items = read_source(source, split)
-    suggested = {}
+    wanted, suggested = read_source(source, split, photos), {}
     if suggestions:
+        items = wanted.items
         ids = [item.id for item in items if item.id is not None]
         found = detections_by_file(suggestions, [item.file for item in items], ids)
         suggested = {items[at].file: rows for at, rows in found.items()}
-    import_items(store := Store(database, create=True), root, items, blank)
+    import_source(store := Store(database, create=True), wanted, blank)
     return _app(store, suggested, address)
 
 
 def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Flask:
     app, root = guarded_app(__name__, address, _MAX_BODY_BYTES), store.root
-    exporting = threading.Lock()
+    project, exporting = store.id, threading.Lock()
 
     def person() -> str:
-        return person_for(unquote(request.cookies.get(_COOKIE, "")), store, address)
+        """A page says whose it is, and of which database: both can change while it is open."""
+        if request.headers.get("X-Project", project) != project:
+            abort(503, "Another database is being served here now.")
+        who = person_for(unquote(request.cookies.get(_COOKIE, "")), store, address)
+        if unquote(request.headers.get("X-Person", quote(who))) != who:
+            abort(401, "Someone else has since logged in from this browser.")
+        return who
 
     @app.errorhandler(InputError)
     @app.errorhandler(HTTPException)
@@ -84,7 +92,7 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
     def images() -> dict[str, Any]:
         who = person()
         listed = [{key: image[key] for key in _LISTED} for image in store.listing(who)]
-        return dict(person=who, tokens=not address.is_private, images=listed)
+        return dict(id=project, person=who, tokens=not address.is_private, images=listed)
 
     @app.get("/api/images/<int:image>")
     def state(image: int) -> dict[str, Any]:

@@ -11,8 +11,9 @@ import numpy as np
 import PIL.Image
 
 from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of
+from widerperson.curation.files import EXPORT_INDEX, held_out_of
 from widerperson.data import release
-from widerperson.data.images import Pixels, is_plain_jpeg, read_rgb, stated_size_wh
+from widerperson.data.images import Pixels, image_exists, is_plain_jpeg, read_rgb, stated_size_wh
 from widerperson.data.model import Floats, Image
 from widerperson.errors import InputError
 from widerperson.files import StrPath, atomic, write_text
@@ -30,14 +31,16 @@ class Export:
     left_out: Mapping[str, int]  # by status
 
     def describe(self) -> str:
-        counts = [
-            ", ".join(f"{n:,} {k}" for k, n in c.items()) for c in (self.images, self.left_out)
-        ]
-        return (
-            f"Wrote {counts[0]} images to {self.folder}."
-            + f" The test annotations are apart, in {self.held_out}." * bool(self.held_out)
-            + f" Left out: {counts[1]}." * bool(self.left_out)
+        written, left_out = (
+            ", ".join(f"{count:,} {name}" for name, count in counts.items())
+            for counts in (self.images, self.left_out)
         )
+        sentences = [f"Wrote {written} images to {self.folder}."]
+        if self.held_out:
+            sentences.append(f"The test annotations are apart, in {self.held_out}.")
+        if left_out:
+            sentences.append(f"Left out: {left_out}.")
+        return " ".join(sentences)
 
 
 def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
@@ -46,12 +49,12 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
     The annotations of `test` go to `DEST_held_out`, so that the dataset can be released as it is.
     """
     folder, root = Path(dest).expanduser().absolute(), store.root
-    held_out = folder.with_name(f"{folder.name}_held_out")
-    for taken in (path for path in (folder, held_out) if path.exists()):
-        raise InputError(f"{taken}: already exists. Export to a new folder.")
+    held_out = held_out_of(folder)
+    if taken := [path for path in (folder, held_out) if path.exists()]:
+        raise InputError(f"{taken[0]}: already exists. Export to a new folder.")
     wanted = (ACCEPTED,) if only_accepted else (FINISHED, ACCEPTED)
     with store.transaction() as db:  # so that all is of one moment
-        every = list(map(dict, db.execute("SELECT * FROM images ORDER BY id")))
+        every = list(map(dict, db.execute("SELECT * FROM images WHERE NOT is_dropped ORDER BY id")))
         images = [image for image in every if image["status"] in wanted]
         tables = {
             i["id"]: np.reshape(list(boxes_of(db, i["id"]).values()), (-1, 5)) for i in images
@@ -68,7 +71,7 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
         sources = Table(
             "", "", ["id", "file"], [[image["name"], image["file"]] for image in images]
         )
-        write_text(public / "sources.csv", f"\ufeff{sources.to_csv()}")
+        write_text(public / EXPORT_INDEX, f"\ufeff{sources.to_csv()}")
         if HELD_OUT in counts:
             with atomic(held_out) as secret:
                 _write_split(secret, HELD_OUT, images, tables, labelled=True)
@@ -82,6 +85,8 @@ def upright_pixels(root: Path, image: Mapping[str, Any]) -> Pixels:
 
 
 def _require_unchanged(root: Path, image: Mapping[str, Any]) -> None:
+    if not image_exists(root / image["file"]):
+        raise InputError(f"{image['file']}: is gone. Start `annotate` again to set it aside.")
     if stated_size_wh(root / image["file"]) != (image["width"], image["height"]):
         raise InputError(f"{image['file']}: is no longer of the size at which it was annotated.")
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from widerperson.curation.annotation.importing import read_source
+from widerperson.curation.annotation.sources import read_source
 from widerperson.curation.annotation.store import Store, boxes_of
+from widerperson.curation.database import checked_name
 from widerperson.data import names
 from widerperson.data.model import Floats
 from widerperson.data.release import CLASS_NAMES
@@ -47,14 +48,13 @@ class Grades:
 
 def grade(store: Store, person: str, reference: StrPath, split: str | None = None) -> Grades:
     """On the reference's images that the person alone has worked on."""
-    items = [item for item in read_source(reference, split)[1] if item.boxes is not None]
-    person = store.person_named(person)
+    items = [item for item in read_source(reference, split).items if item.boxes is not None]
+    key = checked_name(person).casefold()
     with store.transaction() as db:
         query = """SELECT images.id, file FROM images JOIN edits ON image = images.id GROUP BY image
-            HAVING count(DISTINCT person) = 1 AND person = ?"""
-        own = {
-            row["file"]: boxes_of(db, row["id"]) for row in db.execute(query, [person]).fetchall()
-        }
+            HAVING count(DISTINCT person) = 1
+            AND person = (SELECT name FROM people WHERE key = ?)"""
+        own = {row["file"]: boxes_of(db, row["id"]) for row in db.execute(query, [key]).fetchall()}
     by_path = names.look_up(list(own), [item.file for item in items])
     by_stem = names.look_up(list(map(names.key, own)), [names.key(item.file) for item in items])
     places = by_path if max(by_path, default=-1) >= 0 else by_stem

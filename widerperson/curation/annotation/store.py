@@ -37,11 +37,12 @@ class Store(Database):
 
     KIND, APPLICATION_ID, VERSION = "an annotation database", 0x57504131, 1
     SCHEMA = """
-    CREATE TABLE project (root BLOB NOT NULL);
+    CREATE TABLE project (id TEXT NOT NULL, root BLOB NOT NULL);
     CREATE TABLE images (
         id INTEGER PRIMARY KEY, file TEXT NOT NULL UNIQUE, name TEXT NOT NULL UNIQUE,
         split TEXT NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
-        status TEXT NOT NULL, revision INTEGER NOT NULL DEFAULT 0
+        bytes INTEGER NOT NULL, came_annotated INTEGER NOT NULL, status TEXT NOT NULL,
+        revision INTEGER NOT NULL, is_dropped INTEGER NOT NULL
     );
     CREATE TABLE boxes (
         image INTEGER NOT NULL, id TEXT NOT NULL, class INTEGER NOT NULL,
@@ -61,15 +62,22 @@ class Store(Database):
     @property
     def root(self) -> Path:
         """Where the photos were when it was last served."""
+        return Path(os.fsdecode(self._project()["root"]))
+
+    @property
+    def id(self) -> str:
+        return self._project()["id"]
+
+    def _project(self) -> sqlite3.Row:
         with self.transaction() as db:
-            if not (row := db.execute("SELECT root FROM project").fetchone()):
+            if not (row := db.execute("SELECT * FROM project").fetchone()):
                 raise InputError(f"{self.path}: has no photos yet.")
-        return Path(os.fsdecode(row["root"]))
+        return row
 
     def listing(self, person: str = "") -> list[dict[str, Any]]:
         with self.transaction() as db:
-            rows = db.execute(f"SELECT *, {_MAY_VOTE} FROM images ORDER BY id", dict(person=person))
-            return list(map(dict, rows))
+            query = f"SELECT *, {_MAY_VOTE} FROM images WHERE NOT is_dropped ORDER BY id"
+            return list(map(dict, db.execute(query, dict(person=person))))
 
     def image(self, image: int, person: str = "") -> dict[str, Any]:
         with self.transaction() as db:
@@ -153,11 +161,12 @@ def _state(db: sqlite3.Connection, image: int, person: str) -> dict[str, Any]:
     last = "SELECT max(revision) FROM votes WHERE image = :image"
     query = f"SELECT * FROM votes WHERE image = :image AND revision = ({last})"
     votes = list(map(dict, db.execute(query, dict(image=image))))
-    is_open = state["status"] == FINISHED
+    is_against = sum(not vote["is_correct"] for vote in votes) > VOTERS / 2
+    is_decided = state["status"] == ACCEPTED or (is_against and state["status"] != FINISHED)
     authors = db.execute("SELECT DISTINCT person FROM edits WHERE image = ?", [image])
     return state | dict(
         boxes=list(boxes_of(db, image).items()),
         authors=[row["person"] for row in authors],
         votes_cast=sum(vote["revision"] == state["revision"] for vote in votes),
-        votes=[] if is_open else votes,
+        votes=votes if is_decided else [],
     )

@@ -23,6 +23,7 @@ from widerperson.files import StrPath
 from widerperson.report.page import Page
 
 PER_DAY = 3
+_NO = ("", "0", "no", "false", "off")
 _FORM_BYTES = 2**16  # of the upload's other fields
 
 
@@ -41,17 +42,16 @@ def leaderboard_app(
     """The split is by default `test`, and entries are ranked by `hard` or else the first subset."""
     if per_day < 1:
         raise InputError(f"The limit is {per_day} a day; it must be 1 or more.")
-    held_out = labelled_truth(
-        truth, split or ("test" if "test" in split_names(truth) else None), person_category
-    )
+    split = split or ("test" if "test" in split_names(truth) else None)
+    held_out = labelled_truth(truth, split, person_category)
     rules = choose_protocol(protocol, held_out)
-    scored = [each.name for each in rules.subsets if rules.targets(held_out, each).count]
-    if (ranked_by := rank_by or next(iter({"hard"} & set(scored) or scored), None)) not in scored:
-        raise InputError(
-            f"{held_out.source}: rank by a subset with targets: {', '.join(scored) or 'none'}."
-        )
+    if not (scored := [each.name for each in rules.subsets if rules.targets(held_out, each).count]):
+        raise InputError(f"{held_out.source}: has no targets for the {rules.name} protocol.")
+    ranked_by = rank_by or ("hard" if "hard" in scored else scored[0])
+    if ranked_by not in scored:
+        raise InputError(f"Rank by a subset that has targets: {', '.join(scored)}.")
     board = Board(database, create=True)
-    board.hold(Contest(title, held_out.sha256(), rules.name, len(held_out.images), str(ranked_by)))
+    board.hold(Contest(title, held_out.sha256(), rules.name, len(held_out.images), ranked_by))
     return _app(board, held_out, rules, per_day, address)
 
 
@@ -67,9 +67,8 @@ def _app(
 
     def page(message: str = "", is_error: bool = False) -> str:
         """After a refusal the form is as it was, or an anonymous entry might be sent named."""
-        form = (
-            request.form if is_error and (request.content_length or 0) <= MAX_UPLOAD_BYTES else {}
-        )
+        is_read = is_error and (request.content_length or 0) <= MAX_UPLOAD_BYTES
+        form = request.form if is_read else {}
         with drawing:
             shown = standings(tuple(entry.number for entry in board.ranking()))
         limits = dict(per_day=per_day, max_bytes=MAX_UPLOAD_BYTES, tokens=not address.is_private)
@@ -79,20 +78,11 @@ def _app(
 
     def submit() -> tuple[int, dict[str, Any]]:
         bearer = request.authorization.token if request.authorization else None
-        secret = (
-            request.form.get("person")
-            if address.is_private
-            else bearer or request.form.get("token")
-        )
+        form = request.form
+        secret = form.get("person") if address.is_private else bearer or form.get("token")
         person = person_for(secret, board, address)
-        method = checked_name(request.form.get("method"), "method's name")
-        is_anonymous = request.form.get("anonymous", "no").lower() not in (
-            "",
-            "0",
-            "no",
-            "false",
-            "off",
-        )
+        method = checked_name(form.get("method"), "method's name")
+        is_anonymous = form.get("anonymous", "no").lower() not in _NO
         if not (upload := request.files.get("file")):
             raise InputError('Attach the submission zip as "file".')
         with scoring:
@@ -114,12 +104,9 @@ def _app(
     @app.get("/")
     def front() -> str:
         wanted = request.args.get("entry", type=int)
-        entry = next((each for each in board.ranking() if each.number == wanted), None)
-        return page(
-            f"Entry {entry.number} is ranked {entry.rank}. {' '.join(entry.warnings)}"
-            if entry
-            else ""
-        )
+        if entry := next((each for each in board.ranking() if each.number == wanted), None):
+            return page(" ".join([f"Entry {wanted} is ranked {entry.rank}.", *entry.warnings]))
+        return page()
 
     @app.post("/")
     def submit_form() -> Any:

@@ -25,17 +25,12 @@ def judge(upload: bytes, truth: Annotations, rules: Protocol) -> dict[str, Any]:
         try:
             result = evaluate(truth, file, protocol=rules)
         except InputError as error:  # which must not say where anything lies on this machine
-            text = (
-                str(error)
-                .replace(str(file), file.name)
-                .replace(str(truth.source), "the test split")
-            )
-            raise InputError(text) from None
+            text = str(error).replace(str(file), file.name)
+            raise InputError(text.replace(str(truth.source), "the test split")) from None
     content: dict[str, Any] = result.to_dict() | {"warnings": list(result.warnings())}
     for name, subset in result.subsets.items():
-        content["subsets"][name]["curve"] = (
-            subset.curve and subset.curve.miss_rates(CURVE_FPPI).tolist()
-        )
+        curve = subset.curve.miss_rates(CURVE_FPPI).tolist() if subset.curve else None
+        content["subsets"][name]["curve"] = curve
     return content
 
 

@@ -2,12 +2,14 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from widerperson.curation.files import THUMBNAILS, detections_by_file, files_in, read_splits
 from widerperson.curation.photos import grouping
 from widerperson.curation.photos.groups_page import PAGE, write_groups_page
 from widerperson.curation.photos.hashing import Photo, hash_photos
@@ -19,9 +21,11 @@ from widerperson.curation.photos.manifest import (
     UNREADABLE,
     Entry,
     Manifest,
+    read_manifest,
 )
-from widerperson.curation.sources import THUMBNAILS, detections_by_file, files_in, read_splits
+from widerperson.data import names
 from widerperson.data.formats import existing
+from widerperson.data.records import read_json
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 
@@ -45,22 +49,23 @@ def curate(
     """Keep the best copy of each photo of a folder, and write a manifest and a page in `out`.
 
     With `detections`, a photo with under `min_people` of them from `min_score` up is dropped.
+    In overwriting a manifest of the same seed, the photos that it kept keep their place and split.
     """
     root, folder = existing(photos), _claimed(out, overwrite, max_distance)
     if seed < 0:
         raise InputError("The seed must be 0 or more.")
-    files = files_in(root)
+    files, earlier = files_in(root), _earlier_splits(folder / MANIFEST, root, seed)
     found = None if detections is None else detections_by_file(detections, files)
-    entries = _entries(root, files, max_distance)
-    for at, entry in enumerate(entries) if found is not None else ():
-        if entry.status == KEPT:
-            people = int((found[at][:, 4] >= min_score).sum()) if found and at in found else 0
-            entries[at] = replace(
-                entry, people=people, status=SPARSE if people < min_people else KEPT
-            )
-    kept = [at for at, entry in enumerate(entries) if entry.status == KEPT]
-    for at, split in zip(kept, drawn_splits(len(kept), np.random.default_rng(seed)), strict=True):
-        entries[at] = replace(entries[at], split=split)
+    entries = _entries(root, files, max_distance, favoured=earlier)
+    if found is not None:
+        people = Counter(
+            {files[at]: int((rows[:, 4] >= min_score).sum()) for at, rows in found.items()}
+        )
+        entries = [_counted(entry, people, min_people) for entry in entries]
+    new = [e.file for e in entries if e.status == KEPT and e.file not in earlier]
+    drawn = drawn_splits(len(new), np.random.default_rng(seed))
+    splits = earlier | dict(zip(new, drawn, strict=True))
+    entries = [replace(e, split=splits[e.file]) if e.status == KEPT else e for e in entries]
     settings: dict[str, float] = dict(max_distance=max_distance, seed=seed)
     if found is not None:
         settings |= dict(min_people=min_people, min_score=min_score)
@@ -122,7 +127,27 @@ def _claimed(out: StrPath, overwrite: bool, max_distance: int) -> Path:
     return folder
 
 
-def _entries(root: Path, files: Sequence[str], max_distance: int) -> list[Entry]:
+def _earlier_splits(manifest: Path, root: Path, seed: int) -> dict[str, str]:
+    """Some may be annotated or released by now, so no newcomer may move or displace them."""
+    if not manifest.is_file():
+        return {}
+    before, entries = read_manifest(manifest)
+    if before != root.resolve() or read_json(manifest).get("settings", {}).get("seed") != seed:
+        return {}
+    return {entry.file: entry.split for entry in entries if entry.status == KEPT and entry.split}
+
+
+def _counted(entry: Entry, people: Counter[str], min_people: int) -> Entry:
+    """`detect` looks only at files with an image's suffix, so the others are not judged."""
+    if entry.status != KEPT or not (entry.file in people or names.is_image_name(entry.file)):
+        return entry
+    count = people[entry.file]
+    return replace(entry, people=count, status=SPARSE if count < min_people else KEPT)
+
+
+def _entries(
+    root: Path, files: Sequence[str], max_distance: int, favoured: Container[str] = ()
+) -> list[Entry]:
     hashed = hash_photos([root / file for file in files])
     photos = {at: photo for at, photo in enumerate(hashed) if isinstance(photo, Photo)}
     if not photos:
@@ -137,7 +162,7 @@ def _entries(root: Path, files: Sequence[str], max_distance: int) -> list[Entry]
     groups = grouping.groups_of([photo.phash for photo in photos.values()], max_distance)
     for number, group in enumerate(groups, start=1):
         members = [positions[at] for at in group]
-        best = max(members, key=lambda at: photos[at].quality)
+        best = max(members, key=lambda at: (files[at] in favoured, photos[at].quality))
         for at in members:
             bits = grouping.distance(photos[at].phash, photos[best].phash)
             status = KEPT if at == best else DUPLICATE

@@ -53,10 +53,8 @@ def _near_pairs(signs: NDArray[np.float32], max_distance: int) -> Iterator[tuple
     agreement = 1 - 2 * max_distance / FINE_BITS
     for top in range(0, len(signs), _BLOCK):
         for left in range(top, len(signs), _BLOCK):
-            near = (
-                coarse[top : top + _BLOCK] @ coarse[left : left + _BLOCK].T
-                >= agreement * COARSE_BITS
-            )
+            scores = coarse[top : top + _BLOCK] @ coarse[left : left + _BLOCK].T
+            near = scores >= agreement * COARSE_BITS
             rows, columns = (np.flatnonzero(near.any(axis=axis)) for axis in (1, 0))
             confirmed = fine[top + rows] @ fine[left + columns].T >= agreement * FINE_BITS
             yield from _spanning(

@@ -5,8 +5,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from widerperson.curation.files import THUMBNAILS
 from widerperson.curation.photos.manifest import UNREADABLE, Entry, Manifest
-from widerperson.curation.sources import THUMBNAILS
 from widerperson.data.images import read_shrunk
 from widerperson.files import atomic, write_text
 from widerperson.progress import track

@@ -8,8 +8,8 @@ from pathlib import Path
 import imagehash
 import numpy as np
 
-from widerperson.data import names, seq
-from widerperson.data.images import read_shrunk
+from widerperson.curation.files import BAD_NAME, is_text
+from widerperson.data.images import is_photo, read_shrunk, stored_bytes
 from widerperson.errors import InputError
 from widerperson.progress import track
 
@@ -36,7 +36,9 @@ def hash_photos(paths: Sequence[Path]) -> list[Photo | str]:
 
 
 def _hashed(path: Path) -> Photo | str:
-    if not names.is_image_name(path.name):
+    if not is_text(str(path)):
+        return BAD_NAME
+    if not is_photo(path):
         return "not a known kind of image."
     try:
         picture, size_wh = read_shrunk(path, _READ_AT_PX)
@@ -46,5 +48,4 @@ def _hashed(path: Path) -> Photo | str:
     bits = [
         imagehash.phash(grey, int(count**0.5)).hash.ravel() for count in (COARSE_BITS, FINE_BITS)
     ]
-    size_bytes = 0 if seq.is_frame(path) else path.stat().st_size
-    return Photo(size_wh, size_bytes, np.packbits(np.concatenate(bits)).tobytes())
+    return Photo(size_wh, stored_bytes(path), np.packbits(np.concatenate(bits)).tobytes())

@@ -15,7 +15,8 @@ from widerperson.version import __version__
 
 MANIFEST_FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-KEPT, DUPLICATE, SPARSE, UNREADABLE = "kept", "duplicate", "sparse", "unreadable"
+STATUSES = KEPT, DUPLICATE, SPARSE, UNREADABLE = "kept", "duplicate", "sparse", "unreadable"
+SPLITS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Manifest:
             "format_version": MANIFEST_FORMAT_VERSION,
             "widerperson_version": __version__,
             "settings": self.settings,
-            "counts": {status: counts[status] for status in (KEPT, DUPLICATE, SPARSE, UNREADABLE)},
+            "counts": {status: counts[status] for status in STATUSES},
             "splits": dict(Counter(e.split for e in self.entries if e.status == KEPT)),
             "groups": len(self.groups()),
         }
@@ -69,15 +70,17 @@ class Manifest:
         write_json(folder / MANIFEST, self.summary() | dict(root=root, images=listed), indent=1)
 
 
-def is_manifest(path: Path) -> bool:
-    return path.name == MANIFEST and path.is_file()
-
-
-def read_kept(path: Path) -> tuple[Path, dict[str, str]]:
-    """The photos' folder, and the split of each file that was kept."""
+def read_manifest(path: Path) -> tuple[Path, list[Entry]]:
+    """The photos' folder, and each file's status and split, which a user may have edited."""
     [content] = records([read_json(path)], str(path))
     if content.integer("format_version") > MANIFEST_FORMAT_VERSION:
         raise InputError(f"{path}: has a later format. Upgrade widerperson to read it.")
-    entries = records(content.fields.get("images"), f"{path}, images")
-    kept = {e.text("file"): e.text("split") for e in entries if e.text("status") == KEPT}
-    return (path.resolve().parent / content.text("root")).resolve(), kept
+    entries = []
+    for record in records(content.fields.get("images"), f"{path}, images"):
+        if (status := record.text("status")) not in STATUSES:
+            raise record.error("status", f"one of {', '.join(STATUSES)}")
+        if (split := record.fields.get("split")) not in SPLITS and status == KEPT:
+            raise record.error("split", f"one of {', '.join(SPLITS)}")
+        record.text("file")  # whose spaces count
+        entries.append(Entry(record.fields["file"], status, split))
+    return (path.resolve().parent / content.text("root")).resolve(), entries

@@ -2,20 +2,21 @@
 
 import { area, asClass, holds, iou, moved, resized, touches } from "./boxes.js";
 import { $, filtered, notice, showBoxes, showImages, showState } from "./panels.js";
-import { Refusal, logIn, request } from "./server.js";
+import { Refusal, assumed, logIn, request } from "./server.js";
 import { Sheet, newId } from "./sheet.js";
 import { Stage } from "./stage.js";
 
 const REFRESH_MS = 4000;
+const GLANCE_MS = 400; // a verdict sooner than this is a double click, meant for the last image
 const SAME_PERSON_IOU = 0.5;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const KEYS = {
   a: "previousImage", d: "nextImage", PageUp: "previousImage", PageDown: "nextImage", q: "previousBox", e: "nextBox",
   "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", 0: "fit", h: "toggleBoxes", c: "reclass",
-  Delete: "remove", Backspace: "remove", Escape: "deselect", f: "finish", y: "voteRight", n: "voteWrong",
+  Delete: "remove", Backspace: "remove", Escape: "deselect", f: "finish", r: "reopen", y: "voteRight", n: "voteWrong",
 };
 
-let project; // {person, tokens, images}
+let project; // {id, person, tokens, images}
 let sheet; // of the open image
 let wantedId; // the image that was last asked for
 let detections = []; // rows of x1 y1 x2 y2 score
@@ -56,13 +57,14 @@ function render() {
   showImages(project.images, id);
   showBoxes(sheet.boxes, selectedId);
   showState(sheet.state);
-  $("#saving").textContent = sheet.isFailing ? "Not saved: trying to reach the server" : sheet.isSaved ? "Saved" : "Saving";
-  $("#saving").classList.toggle("failing", sheet.isFailing);
+  $("#saving").textContent = sheet.failure ? `Not saved, and still trying. ${sheet.failure}` : sheet.isSaved ? "Saved" : "Saving";
+  $("#saving").classList.toggle("failing", Boolean(sheet.failure));
   $("#suggesting output").textContent = $("#min-score").value;
   $("[data-do=toggleBoxes]").textContent = areHidden ? "Show" : "Hide";
   $("[data-do=undo]").disabled = !sheet.canUndo;
   $("[data-do=redo]").disabled = !sheet.canRedo;
-  $("[data-do=finish]").disabled = sheet.isSaved && ["finished", "accepted"].includes(status);
+  $("[data-do=finish]").hidden = sheet.isLocked;
+  $("[data-do=reopen]").hidden = !sheet.isLocked;
   for (const button of document.querySelectorAll("[data-class]")) {
     button.setAttribute("aria-pressed", Number(button.dataset.class) === kind);
   }
@@ -84,6 +86,7 @@ async function open(id) {
 
 async function loadProject() {
   project = await request("images");
+  Object.assign(assumed, { project: project.id, person: project.person });
   $("[data-do=changePerson]").textContent = project.person;
   $("[data-do=exportAll]").hidden = project.tokens;
 }
@@ -96,6 +99,7 @@ function select(id) {
 function add(boxes) {
   const named = boxes.map((box) => [newId(), box]);
   selectedId = named.length === 1 ? named[0][0] : null;
+  areHidden = false;
   sheet.edit(named);
 }
 
@@ -128,6 +132,8 @@ function stepBox(step) {
 
 /** Finishes or votes, and goes on unless there is something to read first. */
 async function conclude(action, fields) {
+  if (stage.shownSince === null || performance.now() - stage.shownSince < GLANCE_MS) return;
+  if (action === "finish" && !sheet.boxes.size && !sheet.isLocked && !confirm("Is there nobody in this image?")) return;
   const own = sheet;
   try {
     await own.post(action, fields);
@@ -156,6 +162,11 @@ const actions = {
   finish: () => conclude("finish"),
   voteRight: () => vote(true),
   voteWrong: () => vote(false),
+  reopen() {
+    sheet.isReopened = true;
+    $("#notices").replaceChildren();
+    render();
+  },
   deselect() {
     stage.cancel();
     select(null);
@@ -170,8 +181,10 @@ const actions = {
   },
   async changePerson() {
     await sheet.saved();
-    await logIn(project.tokens);
-    location.reload();
+    await logIn(project.tokens, true);
+    await loadProject();
+    await sheet.refresh();
+    render();
   },
 };
 
@@ -221,6 +234,8 @@ function listen() {
       stage.reveal();
     }
   };
+  $("#comment").onkeydown = ({ key }) => key === "Enter" && attempt(() => vote(false)).then(() => $("#comment").blur());
+  window.onhashchange = () => attempt(() => open(Number(location.hash.slice(1))));
   $("#search").oninput = $("#min-score").oninput = render;
   $("#filter").onchange = () => {
     $("#filter").blur();

@@ -6,9 +6,13 @@ export class Refusal extends Error {}
 const dialog = document.querySelector("#login");
 let loggingIn = null;
 
+/** What this page takes to be so. The server refuses its requests once that is untrue. */
+export const assumed = {}; // {project, person}
+
 function send(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  return fetch(`api/${path}`, body ? post : {});
+  const headers = { "Content-Type": "application/json" };
+  if (assumed.project) Object.assign(headers, { "X-Project": assumed.project, "X-Person": encodeURIComponent(assumed.person) });
+  return fetch(`api/${path}`, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
 }
 
 /** The reply's JSON. With a body it is a POST. */
@@ -23,14 +27,19 @@ export async function request(path, body) {
   return reply;
 }
 
-/** Resolves once the server knows the person. */
-export function logIn(needsToken) {
+/** Resolves once the server knows the person, or if `isOptional` once they decline. */
+export function logIn(needsToken, isOptional = false) {
   loggingIn ??= new Promise((resolve) => {
     const [label, input, problem] = ["span", "input", "p"].map((tag) => dialog.querySelector(tag));
     label.textContent = needsToken ? "Your token" : "Your name";
     input.type = needsToken ? "password" : "text";
     input.value = problem.textContent = "";
-    dialog.onclose = () => loggingIn && dialog.showModal(); // Escape does not get past it
+    dialog.onclose = () => {
+      if (!isOptional && dialog.returnValue !== "known") return dialog.showModal();
+      loggingIn = null;
+      resolve();
+    };
+    dialog.returnValue = "";
     dialog.onsubmit = async (event) => {
       event.preventDefault();
       const response = await send("login", { secret: input.value }).catch(() => null);
@@ -38,9 +47,9 @@ export function logIn(needsToken) {
         problem.textContent = response ? (await response.json()).error : "The server cannot be reached.";
         return;
       }
-      loggingIn = null;
-      dialog.close();
-      resolve();
+      assumed.person = (await response.json()).person;
+      document.querySelector("[data-do=changePerson]").textContent = assumed.person;
+      dialog.close("known");
     };
     dialog.showModal();
   });

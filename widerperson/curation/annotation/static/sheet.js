@@ -10,7 +10,8 @@ export function newId() {
 }
 
 export class Sheet {
-  isFailing = false; // while the server cannot be reached
+  failure = null; // why the server is not taking the changes
+  isReopened = false;
   #unsent = new Map(); // by id: {id, before, after}
   #sending = [];
   #saving = null;
@@ -27,12 +28,17 @@ export class Sheet {
     return !this.#saving;
   }
 
+  /** A finished image takes no change by a slip, as that would cancel its review. */
+  get isLocked() {
+    return !this.isReopened && this.isSaved && ["finished", "accepted"].includes(this.state.status);
+  }
+
   get canUndo() {
-    return this.#done.length > 0;
+    return !this.isLocked && this.#done.length > 0;
   }
 
   get canRedo() {
-    return this.#undone.length > 0;
+    return !this.isLocked && this.#undone.length > 0;
   }
 
   /** Sets each id's box, as one step to undo. A box of null deletes it. */
@@ -41,6 +47,7 @@ export class Sheet {
       .map(([id, after]) => ({ id, before: this.boxes.get(id) ?? null, after }))
       .filter((change) => !same(change.before, change.after));
     if (!changes.length) return;
+    if (this.isLocked) return this.listener.noticed("This image is finished. To change it, press Reopen.");
     this.#done.push(changes);
     this.#undone = [];
     this.#queue(changes);
@@ -74,6 +81,7 @@ export class Sheet {
     await this.saved();
     const { id, revision } = this.state;
     this.#adopt(await request(`images/${id}/${action}`, { revision, ...fields }));
+    this.isReopened = false;
     this.listener.changed();
   }
 
@@ -91,7 +99,7 @@ export class Sheet {
   }
 
   #reverse(from, to) {
-    if (!from.length) return;
+    if (!from.length || this.isLocked) return;
     const changes = from.pop().map(({ id, before, after }) => ({ id, before: after, after: before }));
     to.push(changes);
     this.#queue(changes);
@@ -126,11 +134,11 @@ export class Sheet {
     for (;;) {
       try {
         const reply = await request(`images/${this.state.id}/changes`, { changes: this.#sending });
-        this.isFailing = false;
+        this.failure = null;
         return reply;
       } catch (error) {
-        this.isFailing = !(error instanceof Refusal);
-        if (!this.isFailing) return { ...this.state, notices: [`Not saved. ${error.message}`], renamed: {} };
+        this.failure = error instanceof Refusal ? null : error.message;
+        if (!this.failure) return { ...this.state, notices: [`Not saved. ${error.message}`], renamed: {} };
         this.listener.changed();
         await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       }

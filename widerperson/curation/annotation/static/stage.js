@@ -27,7 +27,7 @@ export class Stage {
   zoom = 1;
   #size = { width: 1, height: 1 };
   #selected = null; // a box
-  #isReady = false; // nothing is drawn on a picture that has not come
+  shownSince = null; // in the page's time; null until the picture has come
   #drag = null;
 
   /** `listener` has `kind()`, `clicked(point)`, `drew(box)`, `reshaped(box)`, `zoomed()` and `failed()`. */
@@ -97,7 +97,7 @@ export class Stage {
   }
 
   #setReady(isReady) {
-    this.#isReady = isReady;
+    this.shownSince = isReady ? performance.now() : null;
     stage.style.visibility = isReady ? "" : "hidden";
   }
 
@@ -127,7 +127,7 @@ export class Stage {
   /** A drag from a handle reshapes the selected box. Any other draws, even over boxes. */
   #press(event) {
     const isOnScrollbar = event.target === viewport && (event.offsetX >= viewport.clientWidth || event.offsetY >= viewport.clientHeight);
-    if (!this.#isReady || isOnScrollbar || event.button > 1) return;
+    if (this.shownSince === null || isOnScrollbar || event.button > 1) return;
     const [from, box] = [this.#pointAt(event), this.#selected];
     const grip = event.target.tagName === "circle" ? [...handles.children].indexOf(event.target) - 2 : null;
     this.#drag = { start: event, from, isNew: grip === null };

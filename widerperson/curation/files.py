@@ -1,7 +1,9 @@
 """Finding the photos that a user means, and the detections that are for each."""
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -14,6 +16,8 @@ from widerperson.files import StrPath
 log = logging.getLogger(__name__)
 
 THUMBNAILS = "groups_thumbnails"  # of `curate`'s page, which may lie among the photos
+EXPORT_INDEX = "sources.csv"  # in each export, which may too
+BAD_NAME = "its name is not valid UTF-8. Rename it."
 _OWN_FILES = ("manifest.json", "manifest.csv", "groups.html")
 
 
@@ -21,23 +25,35 @@ def files_in(folder: Path) -> list[str]:
     """Those at any depth, less hidden ones and our own, as sorted paths from the folder."""
     if not folder.is_dir():
         raise InputError(f"{folder}: expected a folder of photos.")
-    found = (file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir())
-    files = sorted(
-        file.as_posix()
-        for file in found
-        if not (names.is_clutter(file) or THUMBNAILS in file.parts or file.name in _OWN_FILES)
-    )
-    if not files:
+    found, seen = list[Path](), set[str]()
+    for place, folders, files in os.walk(folder, followlinks=True):
+        here = Path(place).relative_to(folder)
+        is_ours = here.name == THUMBNAILS or (EXPORT_INDEX in files and here.name != "")
+        if is_ours or names.is_clutter(here) or os.path.realpath(place) in seen:
+            folders.clear()
+            continue
+        seen.add(os.path.realpath(place))  # links can make a loop
+        folders.sort()
+        found += [here / name for name in files if name not in _OWN_FILES]
+    if not (listed := sorted(file.as_posix() for file in found if not names.is_clutter(file))):
         raise InputError(f"{folder}: holds no files.")
-    return files
+    return listed
+
+
+def is_text(name: str) -> bool:
+    """False for a file's name that is in an old encoding."""
+    return name == name.encode(errors="replace").decode()
+
+
+def held_out_of(export: Path) -> Path:
+    return export.with_name(f"{export.name}_held_out")
 
 
 def read_splits(dataset: Path, split: str | None = None) -> list[Annotations]:
     """Every split of a dataset's folder, or else the one that is named or that a file holds."""
-    splits: Sequence[str | None] = (not split and dataset.is_dir() and split_names(dataset)) or [
-        split
-    ]
-    return [read_annotations(dataset, name, prefer_new_annotations=True) for name in splits]
+    every = [] if split or dataset.is_file() else split_names(dataset)
+    read = partial(read_annotations, dataset, prefer_new_annotations=True)
+    return list(map(read, every)) or [read(split)]
 
 
 def detections_by_file(
