@@ -152,6 +152,7 @@ def test_a_slice_has_its_iso_from_a_table_or_its_original_or_its_jpeg(tmp_path):
     [
         "00000041.ARW,800\nb.dng,100",
         '\ufeffFile name;ISO\r\n"41";"800";\r\n\r\nB;100;\r\n',
+        "ISO,file,lens\n800,00000041,wide\n100,b,long\n",
         "SourceFile\tISO\nimages\\00000041.JPG\t800.0\nb\t100\n",
     ],
 )
@@ -181,6 +182,7 @@ def test_a_tagged_file_of_ones_own_is_not_taken_for_the_release(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("a;12.800", "in plain digits"),
         ("a,auto", "line 1: expected a frame's name"),
         ("a,800\nb,1,600", "line 2: expected"),
         ("a,800\na.ARW,100", "line 2: a.ARW already has another ISO"),

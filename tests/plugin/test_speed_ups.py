@@ -14,7 +14,7 @@ def test_a_fused_optimiser_takes_the_steps_of_the_plain_one(scenes, tmp_path, op
     options = QUICK | dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator"))
     options |= {"optim_wrapper.optimizer.type": optimizer, "train_cfg.max_iters": 1}
     saved = []
-    for name, own in (("fused", {}), ("plain", {"optim_wrapper.optimizer.fused": False})):
+    for name, own in (("fused", {}), ("plain", {"optim_wrapper.optimizer.foreach": False})):
         train(TINY, data_root=scenes, work_dir=tmp_path / name, options=options | own)
         saved.append(torch.load(tmp_path / name / "iter_1.pth", weights_only=True))
     flags = [bool(each["optimizer"]["param_groups"][0].get("fused")) for each in saved]

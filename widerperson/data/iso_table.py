@@ -2,7 +2,7 @@
 
 import csv
 import logging
-import math
+import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +12,7 @@ from widerperson.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
 
+_WHOLE = re.compile(r"([1-9]\d*)(\.00?)?")  # 12.800 may be 12,800
 Key = tuple[str, str]  # a folder's name, which may be empty, and a frame's
 
 
@@ -34,21 +35,27 @@ def listed_isos(table: Path, files: Sequence[Path]) -> list[float | None]:
 
 
 def read_iso_table(path: Path) -> dict[Key, float]:
-    """From a CSV of a name and an ISO on each line. The first may be a heading."""
+    """From a CSV of a name and an ISO on each line; or with a heading `ISO`, of any columns.
+
+    The name is then the first of the others.
+    """
     text = read_text(path)
     rows = csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count))
-    lines = [(at, row) for at, row in enumerate(rows, start=1) if "".join(row).strip()]
+    lines = [
+        (at, list(map(str.strip, row))) for at, row in enumerate(rows, 1) if "".join(row).strip()
+    ]
+    headings = [cell.lower() for cell in lines[0][1]] if lines else []
+    column, width = (headings.index("iso"), len(headings)) if "iso" in headings else (1, 2)
     table: dict[Key, float] = {}
-    for at, row in lines:
-        name, value, *rest = (cell.strip() for cell in [*row, ""])
-        if at == lines[0][0] and "iso" in value.lower():
-            continue
-        iso = float(value) if value.replace(".", "", 1).isdecimal() else math.nan
-        if not (name and iso > 0) or any(rest):
+    for at, row in lines[1:] if "iso" in headings else lines:
+        cells = row + [""] * width
+        name, whole = cells[0 if column else 1], _WHOLE.fullmatch(cells[column])
+        if not (name and whole) or any(cells[width:]):
             raise InputError(
-                f"{path}, line {at}: expected a frame's name and its ISO, as in 00000041.ARW,800; "
-                f"found {', '.join(row)[:80]}."
+                f"{path}, line {at}: expected a frame's name and its ISO in plain digits, as in "
+                f"00000041.ARW,12800; found {', '.join(row)[:80]}."
             )
+        iso = float(whole[1])
         if table.setdefault(_key(name), iso) != iso:
             raise InputError(f"{path}, line {at}: {name} already has another ISO.")
     if not table:
