@@ -30,6 +30,7 @@ from widerperson.experiments.configs import parse_options
 from widerperson.experiments.light.bench import Bench
 from widerperson.experiments.light.viewers import ModelViewer
 from widerperson.plugin.checkpoints import describe, write_checkpoint
+from widerperson.plugin.config import resize_to_input_size
 from widerperson.plugin.runner import PedestrianRunner
 
 Figures = dict[str, float]
@@ -131,6 +132,7 @@ def test(who: str, cfg: Config, steps: int) -> Figures:
 
 def sweep(who: str, cfg: Config, steps: int) -> Figures:
     """`steps` people at the paper's levels; then the detector alone on as many batches."""
+    resize_to_input_size(cfg)
     model, checkpoint = MODELS.build(cfg.model), Path(cfg.work_dir, "random.pth")
     model.init_weights()
     write_checkpoint(dict(meta=describe(cfg), state_dict=model.state_dict()), checkpoint)

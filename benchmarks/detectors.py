@@ -1,7 +1,8 @@
 """Training, testing and sweeping, beside stock mmdet and beside their own floors."""
 
 import os
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -34,120 +35,86 @@ def machine() -> dict[str, Any]:
 
 
 def cpu_training(settings: Settings) -> list[Row]:
-    config, steps = "custom/frcnn_r18_small", 1 if settings.tiny else 30
+    load, config = partial(_load, settings, "train", 60), "custom/frcnn_r18_small"
     with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
-        ours, stock = _run(
-            settings, "train", ["ours", "stock"], config, _load(settings, "train", 60), steps
-        )
-    target = 1.5 if machine()["cpu_has_bfloat16"] else 1
+        ours, stock = _run(settings, "train", ["ours", "stock"], config, load, 30, on_gpu=False)
+    work, target = "CPU training, small config", 1.5 if machine()["cpu_has_bfloat16"] else 1
     return [
-        Row(
-            "CPU training, small config",
-            "stock mmdet",
-            "s",
-            target,
-            ours["seconds"],
-            stock["seconds"],
-        )
+        Row(work, "stock mmdet", "s", target, ours["seconds"], stock["seconds"]),
+        Row(work, "our layers alone", "s", 1.25, ours["seconds"], ours["floor"], is_ceiling=True),
     ]
 
 
 def gpu_training(settings: Settings) -> list[Row]:
-    rows, steps = [], 1 if settings.tiny else 250
+    rows, load = [], partial(_load, settings, "train", 500)
     for name, config in FASTER_RCNN.items():
-        ours, stock, mixed = ({},) * 3
-        if _can_run(settings):
-            load = _load(settings, "train", 500)
-            ours, stock, mixed = _run(
-                settings, "train", ["ours", "stock", "stock-mixed"], config, load, steps
-            )
-        work, seconds = f"GPU training, {name}", ours.get("seconds")
-        hours = [
-            each and each * PAPER_ITERATIONS / 3600 for each in (seconds, stock.get("seconds"))
-        ]
+        runs = _run(settings, "train", ["ours", "stock", "stock-mixed"], config, load, 250)
+        work, (ours, stock, mixed) = f"GPU training, {name}", (run["seconds"] for run in runs)
+        hours = [each and each * PAPER_ITERATIONS / 3600 for each in (ours, stock)]
         rows += [
             Row(f"{work}: one paper run", "stock mmdet", "h", 2, hours[0], hours[1]),
-            Row(work, "stock mmdet, mixed", "s", 1.5, seconds, mixed.get("seconds")),
-            Row(work, "our layers alone", "s", 1.25, seconds, ours.get("floor"), is_ceiling=True),
+            Row(work, "stock mmdet, mixed", "s", 1.5, ours, mixed),
+            Row(work, "our layers alone", "s", 1.25, ours, runs[0]["floor"], is_ceiling=True),
         ]
     return rows
 
 
 def gpu_memory(settings: Settings) -> list[Row]:
-    """Both images of the batch are the fullest one."""
-    rows, fullest = [], max(records(settings.data, "train"), key=lambda each: len(each["boxes"]))
-    load = write_load([fullest] * 2, settings.scratch / "fullest")
+    rows = []
     for name, config in FASTER_RCNN.items():
-        [ours] = (
-            _run(settings, "train", ["ours"], config, load, 1 if settings.tiny else 5)
-            if _can_run(settings)
-            else [{}]
-        )
-        work = f"GPU memory, {name}, {len(fullest['boxes'])} boxes"
-        rows.append(
-            Row(work, "the limit", "GB", 1, ours.get("gigabytes"), MEMORY_GB, is_ceiling=True)
-        )
+        [ours] = _run(settings, "train", ["ours"], config, partial(_fullest, settings), 5)
+        work = f"GPU memory on the fullest image, {name}"
+        rows.append(Row(work, "the limit", "GB", 1, ours["gigabytes"], MEMORY_GB, is_ceiling=True))
     return rows
 
 
 def gpu_testing(settings: Settings) -> list[Row]:
-    rows = []
+    rows, load = [], partial(_load, settings, "val", 1000)
     for name, config in BASELINES.items():
-        ours, stock = ({},) * 2
-        if _can_run(settings):
-            ours, stock = _run(
-                settings, "test", ["ours", "stock"], config, _load(settings, "val", 1000), 0
-            )
-        rows.append(
-            Row(
-                f"GPU testing, {name}",
-                "stock mmdet",
-                "s",
-                2,
-                ours.get("seconds"),
-                stock.get("seconds"),
-            )
-        )
+        runs = _run(settings, "test", ["ours", "stock"], config, load, steps=0)
+        ours, stock = (run["seconds"] for run in runs)
+        rows.append(Row(f"GPU testing, {name}", "stock mmdet", "s", 2, ours, stock))
     return rows
 
 
 def gpu_sweep(settings: Settings) -> list[Row]:
     """AODRaw's detector, on generated mosaics of its slices' size."""
-    ours: dict[str, float] = {}
-    if _can_run(settings):
-        people, side = (1, 64) if settings.tiny else (30, 1280)
-        load = _mosaics(settings.scratch / "mosaics", people, side)
-        [ours] = _run(settings, "sweep", ["ours"], "aodraw/cascade_convnext_raw", load, people)
-    return [
-        Row(
-            "GPU sweep",
-            "the detector alone",
-            "s",
-            1.15,
-            ours.get("seconds"),
-            ours.get("floor"),
-            is_ceiling=True,
-        )
-    ]
-
-
-def _can_run(settings: Settings) -> bool:
-    return settings.tiny or bool(machine()["gpu"])
+    people, side = (1, 64) if settings.tiny else (30, 1280)
+    load = partial(_mosaics, settings.scratch / "mosaics", people, side)
+    [ours] = _run(settings, "sweep", ["ours"], "aodraw/cascade_convnext_raw", load, people)
+    seconds, floor = ours["seconds"], ours["floor"]
+    return [Row("GPU sweep", "the detector alone", "s", 1.15, seconds, floor, is_ceiling=True)]
 
 
 def _run(
-    settings: Settings, work: str, contenders: list[str], config: str, load: Path, steps: int
-) -> list[dict[str, float]]:
-    """Each contender's median figures."""
-    options = (*_TINY, *_FEW_ROIS * ("retina" not in config)) if settings.tiny else ()
-    commands = [
-        ["-m", "benchmarks.contenders", work, who, config, load, steps, *options]
-        for who in contenders
-    ]
+    settings: Settings,
+    work: str,
+    contenders: list[str],
+    config: str,
+    load: Callable[[], Path],
+    steps: int,
+    on_gpu: bool = True,
+) -> list[dict[str, float | None]]:
+    """Each contender's median figures. Those that cannot be measured here are None."""
+    unknown: dict[str, float | None] = dict.fromkeys(("seconds", "floor", "gigabytes"))
+    if on_gpu and not (machine()["gpu"] or settings.tiny):
+        return [unknown] * len(contenders)
+    task = [config, load(), steps]
+    if settings.tiny:
+        task[-1:] = [1, *_TINY, *(() if "retina" in config else _FEW_ROIS)]
+    commands = [["-m", "benchmarks.contenders", work, who, *task] for who in contenders]
     return [
-        {key: median(cost.reported[key] for cost in runs) for key in runs[0].reported}
+        unknown | {key: median(cost.reported[key] for cost in runs) for key in runs[0].reported}
         for runs in in_turns(commands, settings.repeats)
     ]
+
+
+@cache
+def _fullest(settings: Settings) -> Path:
+    """Twice, for a batch; and with every box a target, which is the worst case."""
+    record = max(records(settings.data, "train"), key=lambda each: len(each["boxes"]))
+    record["ignored"] = np.zeros(len(record["boxes"]), dtype=bool)
+    return write_load([record] * 2, settings.scratch / "fullest")
 
 
 @cache

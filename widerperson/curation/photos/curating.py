@@ -2,8 +2,7 @@
 
 import logging
 import os
-from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,10 +57,10 @@ def curate(
     found = None if detections is None else detections_by_file(detections, files)
     entries = _entries(root, files, max_distance, favoured=earlier)
     if found is not None:
-        people = Counter(
-            {files[at]: int((rows[:, 4] >= min_score).sum()) for at, rows in found.items()}
-        )
+        people = {files[at]: int((rows[:, 4] >= min_score).sum()) for at, rows in found.items()}
         entries = [_counted(entry, people, min_people) for entry in entries]
+        if unseen := [e.file for e in entries if e.status == SPARSE and e.file not in people]:
+            log.warning("%s: has nothing for %s, so they are sparse.", detections, some_of(unseen))
     new = [e.file for e in entries if e.status == KEPT and e.file not in earlier]
     drawn = drawn_splits(len(new), np.random.default_rng(seed))
     splits = earlier | dict(zip(new, drawn, strict=True))
@@ -137,11 +136,11 @@ def _earlier_splits(manifest: Path, root: Path, seed: int) -> dict[str, str]:
     return {entry.file: entry.split for entry in entries if entry.status == KEPT and entry.split}
 
 
-def _counted(entry: Entry, people: Counter[str], min_people: int) -> Entry:
+def _counted(entry: Entry, people: Mapping[str, int], min_people: int) -> Entry:
     """`detect` looks only at files with an image's suffix, so the others are not judged."""
     if entry.status != KEPT or not (entry.file in people or names.is_image_name(entry.file)):
         return entry
-    count = people[entry.file]
+    count = people.get(entry.file, 0)
     return replace(entry, people=count, status=SPARSE if count < min_people else KEPT)
 
 

@@ -72,16 +72,17 @@ class ModelViewer:
         self.device = next(detector.model.parameters()).device
         self.identity = _identity(detector)
         loader, *steps = (dict(s, type=s["type"].split(".")[-1]) for s in detector.steps)
-        self._takes_mosaic = loader["type"] == "LoadMosaic"
-        self.develops, self._as_floats = not self._takes_mosaic, loader.get("to_float32", False)
+        self.develops = loader["type"] != "LoadMosaic"
+        self._as_floats = loader.get("to_float32", False)
         is_photo = loader["type"] in _PHOTO_LOADERS and loader.get("color_type", "color") == "color"
-        if not (is_photo or self._takes_mosaic):
+        if self.develops and not is_photo:
             raise InputError(
                 f"{name}: its test pipeline starts with {loader['type']}, which we cannot stand in "
                 "for. Start it with LoadImageFromFile or LoadMosaic, or sweep a Python function."
             )
         self._resize = next((step for step in steps if step["type"] == "Resize"), None)
-        plain = ["AODRawInput"] * self._takes_mosaic + ["Resize"] * _is_plain(self._resize)
+        plain = [] if self.develops else ["AODRawInput"]
+        plain += ["Resize"] if _is_plain(self._resize) else []
         self._host = None
         if [step["type"] for step in steps] != [*plain, "PackDetInputs"]:
             with blamed_on(name), DefaultScope.overwrite_default_scope("mmdet"):
@@ -95,9 +96,7 @@ class ModelViewer:
         if self._host:
             with blamed_on(self.name):
                 return self._host(self._loaded(frame))
-        rgb = (
-            aodraw_input(frame.mosaic_dn) if self._takes_mosaic else rawlight.develop(frame).round()
-        )
+        rgb = rawlight.develop(frame).round() if self.develops else aodraw_input(frame.mosaic_dn)
         height, width = rgb.shape[:2]
         image, size_wh = rgb.permute(2, 0, 1), (width, height)
         if resize := self._resize:
@@ -108,7 +107,7 @@ class ModelViewer:
             image = torch.nn.functional.interpolate(image[None], size_wh[::-1], mode="bilinear")[0]
         factors = (size_wh[0] / width, size_wh[1] / height)
         shapes = dict(ori_shape=(height, width), img_shape=size_wh[::-1], scale_factor=factors)
-        bgr = (image if self._takes_mosaic else image.round()).flip(0)
+        bgr = (image.round() if self.develops else image).flip(0)
         return dict(inputs=bgr, data_samples=DetDataSample(metainfo=dict(img_id=0, **shapes)))
 
     def detect(self, batch: list[Any]) -> list[Floats]:
@@ -118,7 +117,7 @@ class ModelViewer:
         """What the pipeline's first step would give."""
         shape = tuple(frame.mosaic_dn.shape)
         results = dict(img_path=frame.source, img_id=0, img_shape=shape, ori_shape=shape)
-        if self._takes_mosaic:
+        if not self.develops:
             mosaic = frame.mosaic_dn.cpu().numpy()
             return results | dict(img=mosaic, frame=replace(frame, mosaic_dn=mosaic))
         bgr = rawlight.develop(frame).round().flip(-1)

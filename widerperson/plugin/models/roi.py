@@ -56,7 +56,8 @@ class ChunkedRoIHead(StandardRoIHead):
     """Holds the activations of `rois_at_once` RoIs at most, with the same result.
 
     ResNet-50's conv5 keeps several megabytes for each RoI, and dynamic sampling can give thousands.
-    In training, chunks after the first are computed again for the backward pass.
+    In training, all chunks but the last are computed again for the backward pass, which starts with
+    the last and so has freed it by then.
     """
 
     def __init__(self, rois_at_once: int, **settings: Any) -> None:
@@ -64,10 +65,10 @@ class ChunkedRoIHead(StandardRoIHead):
         self.rois_at_once = rois_at_once
 
     def _bbox_forward(self, x: tuple[Tensor], rois: Tensor) -> dict[str, Any]:
-        first, *rest = rois.split(self.rois_at_once)
-        outputs = [self._predict_chunk(x, first)]
-        for chunk in rest:
-            outputs.append(checkpoint(self._predict_chunk, x, chunk, use_reentrant=False))
+        ends = range(len(rois) - self.rois_at_once, 0, -self.rois_at_once)  # the last is a full one
+        *rest, last = rois.tensor_split(list(reversed(ends)))
+        outputs = [checkpoint(self._predict_chunk, x, each, use_reentrant=False) for each in rest]
+        outputs.append(self._predict_chunk(x, last))
         scores, offsets = (torch.cat(column) for column in zip(*outputs, strict=True))
         return dict(cls_score=scores, bbox_pred=offsets, bbox_feats=None)
 

@@ -37,16 +37,14 @@ def half_sentence(sweep: Sweep, mode: str) -> str:
     measure = sweep.measures[0]
     half, levels = sweep.curves[mode].half_levels_e[measure], sweep.curves[mode].levels
     what = f"the share found (100 - {measure} MR)" if sweep.rules else measure
-    darkest, *_, brightest = (
-        spell_electrons(i.electrons) for i in [levels[0], *levels] if i.scores
-    )
+    swept = [spell_electrons(level.electrons) for level in levels if level.scores]
+    darkest, brightest = swept[0], swept[-1]
     if half.lies == "nowhere":
         return f"With {mode} gain, nothing can halve: nobody is found even in their own light."
+    if half.lies == "under":
+        return f"With {mode} gain, {what} has not halved at {darkest} e."
     if half.value is None:
-        verdict = (
-            f"not halved at {darkest}" if half.lies == "under" else f"halved above {brightest}"
-        )
-        return f"With {mode} gain, {what} has {verdict} e."
+        return f"With {mode} gain, {what} has halved above {brightest} e."
     low = spell_electrons(half.low) if half.low else f"under {darkest}"
     high = spell_electrons(half.high) if half.high else f"over {brightest}"
     return (
