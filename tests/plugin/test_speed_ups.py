@@ -10,7 +10,6 @@ from widerperson.plugin import precision
 
 @pytest.mark.parametrize("optimizer", ["AdamW", "SGD"])
 def test_a_fused_optimiser_takes_the_steps_of_the_plain_one(scenes, tmp_path, optimizer):
-    """Its kernel sees memory and not shapes, and our convolutions are channels-last."""
     options = QUICK | dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator"))
     options |= {"optim_wrapper.optimizer.type": optimizer, "train_cfg.max_iters": 1}
     saved = []
@@ -20,6 +19,22 @@ def test_a_fused_optimiser_takes_the_steps_of_the_plain_one(scenes, tmp_path, op
     flags = [bool(each["optimizer"]["param_groups"][0].get("fused")) for each in saved]
     assert flags == [torch.__version__ >= "2.4", False]
     torch.testing.assert_close(*(each["state_dict"] for each in saved), atol=1e-6, rtol=0)
+
+
+def test_resuming_in_another_memory_layout_takes_the_same_steps(trained, scenes, tmp_path):
+    """As from a GPU's checkpoint on a CPU. A fused kernel sees memory, and not shapes."""
+    saved = torch.load(trained.folder / "iter_2.pth", weights_only=True)
+    for state in saved["optimizer"]["state"].values():
+        if state["exp_avg"].ndim == 4:
+            state["exp_avg"] = state["exp_avg"].contiguous(memory_format=torch.channels_last)
+    torch.save(saved, tmp_path / "turned.pth")
+    ends = []
+    for file in (trained.folder / "iter_2.pth", tmp_path / "turned.pth"):
+        run = train(
+            TINY, data_root=scenes, work_dir=tmp_path / file.stem, resume=file, options=QUICK
+        )
+        ends.append(torch.load(run.folder / "final.pth", weights_only=True)["state_dict"])
+    torch.testing.assert_close(*ends, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(("is_native", "dtype"), [(True, torch.bfloat16), (False, None)])

@@ -37,18 +37,29 @@ def fused(optimizer: Mapping[str, Any], device: str) -> dict[str, Any]:
     return {**optimizer, "fused": True} if suits else dict(optimizer)
 
 
+def match_layouts(optimizer: torch.optim.Optimizer) -> None:
+    """After resuming on another device or precision: a fused step sees memory, and not shapes."""
+    for weights, state in optimizer.state.items():
+        for name, value in state.items():
+            if isinstance(value, torch.Tensor) and value.ndim and value.shape == weights.shape:
+                state[name] = torch.empty_like(weights).copy_(value)
+
+
 def accelerate(model: nn.Module, precision: str) -> torch.dtype | None:
-    """Put a model that is on its device in channels-last, and its forward pass under autocast.
+    """Give a model that is on its device the faster memory layout, and put it under autocast.
 
     Returns `autocast_dtype`. The layers that give logits and box offsets opt out: see `float32.py`.
     """
     device = next(model.parameters()).device
     if device.type == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions keep only 10 bits
+    dtype = autocast_dtype(precision, device)
     convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
-    # Only with our heads: some of mmdet's view their maps in a way that needs channels first.
-    for conv in convolutions if any(isinstance(c, Float32Conv2d) for c in convolutions) else ():
-        conv.weight.data = conv.weight.data.to(memory_format=torch.channels_last)
-    if dtype := autocast_dtype(precision, device):
+    # Some of mmdet's own heads need channels first, in which a CPU also trains faster in float32.
+    has_our_head = any(isinstance(conv, Float32Conv2d) for conv in convolutions)
+    if has_our_head and (dtype or device.type != "cpu"):
+        for conv in convolutions:
+            conv.weight.data = conv.weight.data.to(memory_format=torch.channels_last)
+    if dtype:
         model.forward = torch.autocast(device.type, dtype)(model.forward)
     return dtype

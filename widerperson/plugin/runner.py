@@ -36,7 +36,7 @@ from widerperson.plugin.classes import require_classes
 from widerperson.plugin.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.hooks import ProgressHook, diverged
 from widerperson.plugin.metric import MissRateMetric
-from widerperson.plugin.precision import accelerate, fused
+from widerperson.plugin.precision import accelerate, fused, match_layouts
 from widerperson.plugin.processes import SameModelHook, batch_per_process, join
 from widerperson.plugin.upstream.resume import schedule_replayed
 
@@ -117,6 +117,8 @@ class PedestrianRunner(Runner):
         replay = isinstance(schedulers, list) and not any(each.by_epoch for each in schedulers)
         with schedule_replayed(self) if replay else nullcontext():
             super().resume(filename, resume_param_scheduler=not replay)
+        if optimizer := getattr(self.optim_wrapper, "optimizer", None):
+            match_layouts(optimizer)
 
     def build_logger(self, log_level: int | str = "INFO", **settings: Any) -> MMLogger:
         """Everything goes to the log file, and only errors to the console."""
