@@ -122,7 +122,11 @@ def test_the_plans_use_every_variant_and_no_two_configs_share_a_work_dir():
 
 @pytest.mark.parametrize("name", [*FASTER_RCNN, RETINANET])
 def test_the_loss_falls_from_imagenet_weights(name, reference, tmp_path):
-    """Images and samples are small here, so that it takes seconds."""
+    """Images and samples are small here, so that it takes seconds.
+
+    A two-stage detector's box loss then goes by how many positives are drawn, and not by learning.
+    So each of its stages' classification losses must fall, with no warm-up to slow that.
+    """
     options = {
         "train_cfg.max_iters": 8,
         "train_dataloader.batch_size": 2,
@@ -134,11 +138,13 @@ def test_the_loss_falls_from_imagenet_weights(name, reference, tmp_path):
     if name in FASTER_RCNN:
         options |= {"model.dynamic_sampling": False, "model.train_cfg.rcnn.sampler.num": 8}
         options["model.train_cfg.rpn_proposal.nms_pre"] = 1000
+        options["param_scheduler"] = None
     run = train(
         name, data_root=reference / "widerperson_sample", work_dir=tmp_path, options=options
     )
     [scalars] = tmp_path.glob("*/vis_data/scalars.json")
-    losses = [json.loads(line)["loss"] for line in scalars.read_text().splitlines()]
+    first, *_, last = map(json.loads, scalars.read_text().splitlines())
     shutil.rmtree(tmp_path)  # half a gigabyte
     assert run.result is None  # the sample has no val split
-    assert losses[-1] < losses[0]
+    for term in ("loss_rpn_cls", "loss_cls") if name in FASTER_RCNN else ("loss",):
+        assert last[term] < first[term]
