@@ -88,6 +88,11 @@ class Annotations:
     def states_visibility(self) -> bool:
         return bool((self.visibility != 1).any())
 
+    def is_ignored_in_any_class(self) -> Bools:
+        """The ignore regions and the crowds: no target, even where every class is detected."""
+        is_ignored = self.roles == Role.IGNORE
+        return is_ignored if self.is_crowd is None else is_ignored | self.is_crowd
+
     def of_rows(self, keep: Bools) -> "Annotations":
         """Only the boxes that `keep` marks. The lists of targets, which are by row, go."""
         columns = ("image_index", "boxes_xyxy", "class_ids", "roles", "visibility")
@@ -221,6 +226,10 @@ def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Callable[[int], str]) -> Fl
         boxes_xyxy = np.hstack([boxes_xywh[:, :2], boxes_xywh[:, :2] + boxes_xywh[:, 2:]])
     check_boxes(boxes_xyxy, place_of)
     return boxes_xyxy
+
+
+def areas_px2(boxes_xyxy: Floats) -> Floats:
+    return (boxes_xyxy[:, 2] - boxes_xyxy[:, 0]) * (boxes_xyxy[:, 3] - boxes_xyxy[:, 1])
 
 
 def boxes_xyxy_to_xywh(boxes_xyxy: Floats) -> Floats:

@@ -13,7 +13,7 @@ from rawlight.frame import RGGB
 from rawlight.jobs import Camera
 from widerperson.data import aodraw
 from widerperson.data.formats import existing, read_annotations
-from widerperson.data.model import Annotations, Bools, Floats, Ints, Role, boxes_xyxy_to_xywh
+from widerperson.data.model import Annotations, Bools, Floats, Ints, areas_px2, boxes_xyxy_to_xywh
 from widerperson.data.mosaics import check_mosaics, own_errors
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath, write_json
@@ -47,7 +47,7 @@ def boxes_in_window(boxes_xyxy: Floats, x: int, y: int, size_px: int) -> tuple[I
     As in the release, corners are clipped to the last site, `size_px - 1`.
     """
     moved = boxes_xyxy - [x, y, x, y]
-    inside, whole = (np.prod(b[:, 2:] - b[:, :2], axis=1) for b in (moved.clip(0, size_px), moved))
+    inside, whole = areas_px2(moved.clip(0, size_px)), areas_px2(moved)
     rows = np.flatnonzero(inside > 0)
     return rows, moved[rows].clip(0, size_px - 1), inside[rows] < MIN_INSIDE * whole[rows]
 
@@ -84,10 +84,12 @@ def slice_split(
             {aodraw.slice_name(mosaic.path.stem, size_px, x, y): (x, y) for x in xs for y in ys}
         )
 
-    content = _annotations(truth, windows, size_px, skip_empty)
-    listed = {image["file_name"] for image in content["images"]}
+    content = None
     if file.exists():
         listed = {image.file_name for image in read_annotations(file).images}
+    else:
+        content = _annotations(truth, windows, size_px, skip_empty)
+        listed = {image["file_name"] for image in content["images"]}
     if strangers := listed.difference(*windows):
         raise InputError(
             f"{file}: lists {min(strangers)}, which is no window of {truth.source.name}."
@@ -110,7 +112,7 @@ def slice_split(
                     replace(frame, mosaic_dn=sites, cfa=RGGB, packed_axis=0), folder / name
                 )
             written += len(wanted)
-    if not file.exists():
+    if content and not file.exists():
         write_json(file, content)
     return Slicing(file, len(listed), written)
 
@@ -123,8 +125,7 @@ def _require_bayer(frame: rawlight.Frame) -> None:
 def _annotations(
     truth: Annotations, windows: list[dict[str, tuple[int, int]]], size_px: int, skip_empty: bool
 ) -> dict[str, Any]:
-    is_crowd = truth.roles == Role.IGNORE
-    is_crowd = is_crowd if truth.is_crowd is None else is_crowd | truth.is_crowd
+    is_crowd = truth.is_ignored_in_any_class()
     images: list[dict[str, Any]] = []
     boxes: list[dict[str, Any]] = []
     for frame, own, frame_rows in zip(truth.images, windows, truth.rows_by_image(), strict=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widerperson.data.model import Annotations, Floats, Ints, Role
+from widerperson.data.model import Annotations, Floats, Ints
 from widerperson.evaluation.matching import DROPPED, FALSE_POSITIVE
 from widerperson.evaluation.overlap import covered_fraction, iou
 
@@ -82,8 +82,7 @@ def ap_by_class(truth: Annotations, found: Mapping[int, Mapping[int, Floats]]) -
     `found` has rows of `x1 y1 x2 y2 score` by class id, and then by the image's position. A crowd
     of one class is ignored for that class, and a box of a class not in `found` for all.
     """
-    is_crowd = truth.roles == Role.IGNORE
-    is_crowd = is_crowd if truth.is_crowd is None else is_crowd | truth.is_crowd
+    is_crowd = truth.is_ignored_in_any_class()
     is_region, by_image = is_crowd & ~np.isin(truth.class_ids, list(found)), truth.rows_by_image()
     boxes, scores = truth.boxes_xyxy, {}
     for number, tables in found.items():

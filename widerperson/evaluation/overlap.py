@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widerperson.data.model import Floats
+from widerperson.data.model import Floats, areas_px2
 
 _TINY = np.finfo(np.float64).tiny  # a whole that is 0 has a part that is 0
 
@@ -15,16 +15,12 @@ def heights_px(boxes: Floats) -> Floats:
 def iou(first: Floats, second: Floats) -> Floats:
     """Intersection over union, shape (n, m); 0 where neither box has an area."""
     shared = _intersections(first, second)
-    return _ratio(shared, _areas(first)[:, None] + _areas(second) - shared)
+    return _ratio(shared, areas_px2(first)[:, None] + areas_px2(second) - shared)
 
 
 def covered_fraction(first: Floats, second: Floats) -> Floats:
     """Intersection over the area of the first box, shape (n, m); 0 where that has no area."""
-    return _ratio(_intersections(first, second), _areas(first)[:, None])
-
-
-def _areas(boxes: Floats) -> Floats:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    return _ratio(_intersections(first, second), areas_px2(first)[:, None])
 
 
 def _intersections(first: Floats, second: Floats) -> Floats:

@@ -63,6 +63,9 @@ class Protocol:
         per_image = np.bincount(truth.image_index[is_target], minlength=len(truth.images))
         return TargetList(is_target, per_image)
 
+    def subsets_with_targets(self, truth: Annotations) -> list[str]:
+        return [subset.name for subset in self.subsets if self.targets(truth, subset).count]
+
     def scored(self, heights_px: Floats, subset: Subset) -> Bools:
         """Which detections of these heights the subset scores."""
         if (slack := self.height_slack) is None:

@@ -125,8 +125,7 @@ class PedestrianDataset(BaseDataset):
     def _roles(self, truth: Annotations) -> Ints:
         roles = truth.roles.copy()
         if self.all_classes:
-            is_crowd = False if truth.is_crowd is None else truth.is_crowd
-            roles = np.where((roles == Role.IGNORE) | is_crowd, Role.IGNORE, Role.PERSON)
+            roles = np.where(truth.is_ignored_in_any_class(), Role.IGNORE, Role.PERSON)
         if not self.ignore_regions:
             roles[roles == Role.IGNORE] = Role.BACKGROUND
         numbers = {name: number for number, name in truth.class_names.items()}

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from widerperson.analysis.light.balance import BalancedLevels
-from widerperson.analysis.light.selection import areas_px2
 from widerperson.analysis.light.study import Resampler, Scores, Shot, Study, as_dicts, estimates
-from widerperson.data.model import Floats, Ints, Role
+from widerperson.data.model import Floats, Ints, Role, areas_px2
 from widerperson.errors import InputError
 from widerperson.evaluation.coco_ap import MEASURES, AveragePrecision, Trial
 from widerperson.evaluation.matching import DROPPED

@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from widerperson.data.model import Annotations, Bools, Floats, Ints, Role
+from widerperson.data.model import Annotations, Bools, Floats, Ints, Role, areas_px2
 
 SHAPE_QUANTILES = (0.1, 0.9)
 _FORBIDDEN = 1e9  # far above any sum of real costs, so as few are used as can be
-
-
-def areas_px2(boxes_xyxy: Floats) -> Floats:
-    return (boxes_xyxy[:, 2:4] - boxes_xyxy[:, :2]).prod(axis=1)
 
 
 def has_usual_shape(boxes_xyxy: Floats) -> Bools:

@@ -188,7 +188,7 @@ def _scorer(
     if rules is None:
         people = LonePeople(study, np.array([each.row for each in subjects]), resample.groups)
         return MEASURES, lambda shots: resample(people.ap(shots))
-    scored = [each.name for each in rules.subsets if rules.targets(study.truth, each).count]
+    scored = rules.subsets_with_targets(study.truth)
 
     def miss_rates(shots: Sequence[Shot]) -> Floats:
         matches = match(study.truth, _joined(study, subjects, shots), rules)

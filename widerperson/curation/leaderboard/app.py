@@ -45,7 +45,7 @@ def leaderboard_app(
     split = split or ("test" if "test" in split_names(truth) else None)
     held_out = labelled_truth(truth, split, person_category)
     rules = choose_protocol(protocol, held_out)
-    if not (scored := [each.name for each in rules.subsets if rules.targets(held_out, each).count]):
+    if not (scored := rules.subsets_with_targets(held_out)):
         raise InputError(f"{held_out.source}: has no targets for the {rules.name} protocol.")
     ranked_by = rank_by or ("hard" if "hard" in scored else scored[0])
     if ranked_by not in scored:

@@ -94,7 +94,7 @@ def _people(bench: Bench, count: int) -> tuple[Survey, list[Subject]]:
 
 def _images(bench: Bench, rules: Protocol, limit: int | None) -> tuple[Survey, list[Subject]]:
     bench.keep_random(limit)
-    if not any(rules.targets(bench.truth, subset).count for subset in rules.subsets):
+    if not rules.subsets_with_targets(bench.truth):
         raise InputError(f"{bench.truth.source}: has no targets for the {rules.name} protocol.")
     survey = bench.survey(range(len(bench.truth.images)))
     return survey, [

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from widerperson.analysis.light.profile import Profile
-from widerperson.analysis.light.selection import areas_px2
 from widerperson.analysis.light.study import Estimate
 from widerperson.analysis.light.sweep import Sweep
 from widerperson.analysis.light.validation import REAL, Validation
+from widerperson.data.model import areas_px2
 from widerperson.evaluation.coco_ap import MEASURES
 from widerperson.report.light.tables import AXES, PAPER_MEASURES, heading, shown_measures
 from widerperson.report.page import Figure
