@@ -27,6 +27,7 @@ class Protocol:
     min_overlap: float = 0.5
     inclusive_corners: bool = False  # adds 1 px to every width and height
     uses_target_lists: bool = False  # the dataset's own lists, where present, replace the ranges
+    clips_boxes: bool = False  # cuts targets, ignored boxes and detections to their image
     max_detections_per_image: int | None = None
     # Only detections with min_height / slack <= height < max_height * slack are scored.
     height_slack: float | None = None
