@@ -1,14 +1,30 @@
-"""Writing files so that a kill or a second run loses nothing."""
+"""Writing files so that a kill loses nothing.
 
+Which files a command may replace is decided by `widerperson.data.outputs.Outputs`.
+"""
+
+import errno
 import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def blamed_on_file(path: Path) -> Iterator[None]:
+    """Name the file that a full disk stopped. A failed write names none."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            error.filename = str(path)
+        raise
 
 
 @contextmanager
@@ -19,10 +35,11 @@ def atomic(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{path.name}.partial")
     remove(temporary)
     try:
-        yield temporary
-        if temporary.is_file():
-            with temporary.open("r+b") as file:
-                os.fsync(file.fileno())
+        with blamed_on_file(path):
+            yield temporary
+            if temporary.is_file():
+                with temporary.open("r+b") as file:
+                    os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         remove(temporary)
@@ -42,12 +59,26 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: object, indent: int | None = None) -> None:
-    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+    write_text(path, json_text(value, indent))
+
+
+def json_text(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, allow_nan=False) + "\n"
 
 
 def unused_name(path: Path) -> Path:
     """`path`, or else the first of `path_2`, `path_3`, ... that does not exist."""
-    if not path.exists():
+    if not os.path.lexists(path):
         return path
     numbered = (path.with_name(f"{path.name}_{number}") for number in count(2))
-    return next(candidate for candidate in numbered if not candidate.exists())
+    return next(candidate for candidate in numbered if not os.path.lexists(candidate))
+
+
+def new_folder(path: Path) -> Path:
+    """Make the folder of an `unused_name`. Two commands that start together get different ones."""
+    while True:
+        folder = unused_name(path)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder

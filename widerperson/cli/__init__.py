@@ -71,8 +71,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except (WiderPersonError, OSError) as error:
             if os.environ.get("WIDERPERSON_TRACEBACK"):
                 raise
-            logging.getLogger(__name__).error("%s", str(error).strip())
+            logging.getLogger(__name__).error("%s", _message(error))
             sys.exit(1)
+
+
+def _message(error: Exception) -> str:
+    """The file first, as in our own errors.
+
+    >>> _message(OSError(28, "No space left on device", "out/result.json"))
+    'out/result.json: No space left on device.'
+    """
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename2 or error.filename}: {error.strerror}."
+    return str(error).strip()
 
 
 def _served(arguments: Sequence[str]) -> list[str]:
