@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rawlight.binomial import WORTH_IT_FROM, TabledBinomial, plain_binomial
 from rawlight.errors import InputError
@@ -36,6 +36,11 @@ def floats(values: ArrayLike | Array, like: Array) -> Array:
     torch = sys.modules["torch"]
     given = values if is_tensor(values) else np.array(values, dtype=np.float32)
     return torch.as_tensor(given, device=like.device).to(torch.float32)
+
+
+def on_host(array: Array) -> NDArray[Any]:
+    """As a NumPy array. For a tensor on a GPU that is a wait."""
+    return array.detach().cpu().numpy() if is_tensor(array) else np.asarray(array)
 
 
 def library(array: Array) -> Any:

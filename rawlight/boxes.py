@@ -1,15 +1,14 @@
 """The light in boxes on a mosaic. For boxes drawn on a picture, use its `Frame.upright()`."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rawlight.arrays import Array, floats
+from rawlight.arrays import Array, Level, floats, spread
 from rawlight.errors import InputError
-from rawlight.sensor import Sensor, to_electrons
+from rawlight.sensor import Sensor, clipping_dn, to_electrons
 
 _BAND_ROWS = 256  # converted at once, which bounds memory
 
@@ -21,30 +20,36 @@ def mean_electrons(
 
     With no boxes given, the one box is the whole mosaic. A box that holds no site gives NaN.
     """
-    return _means(mosaic_dn, sensor, boxes_xyxy, lambda band, row: to_electrons(band, sensor, row))
-
-
-def saturated_share(
-    mosaic_dn: Array, sensor: Sensor, boxes_xyxy: ArrayLike | None = None
-) -> NDArray[np.float64]:
-    """The fraction of each box's sites at the white level, whose electrons are lower bounds."""
     return _means(
         mosaic_dn,
-        sensor,
+        sensor.tile_columns,
         boxes_xyxy,
-        lambda band, _: floats(floats(band, band) >= sensor.white_dn, band),
+        lambda band, row: to_electrons(band, sensor, row),
     )
 
 
-def as_it_clips(mosaic_dn: NDArray[Any], sensor: Sensor, name: str) -> Sensor:
-    """With the white level that the mosaic shows: many cameras clip below the one they state."""
-    if (top := float(mosaic_dn.max())) > 1.5 * sensor.white_dn:
-        raise InputError(
-            f"{name}: reaches {top:,.0f} DN, far past the white level of {sensor.white_dn:,.0f}. "
-            "Were its numbers scaled up to 16 bits? Then so must the gain and the levels be."
-        )
-    is_early = (sensor.white_dn + np.max(sensor.black_dn)) / 2 < top < sensor.white_dn
-    return replace(sensor, white_dn=int(top)) if is_early and piles_up(mosaic_dn) else sensor
+def saturated_share(
+    mosaic_dn: Array,
+    sensor: Sensor,
+    boxes_xyxy: ArrayLike | None = None,
+    cfa: Sequence[str] | None = None,
+) -> NDArray[np.float64]:
+    """The fraction of each box's sites that are clipped, whose electrons are lower bounds.
+
+    A colour may clip under the white level: see `clipping_dn`, which `cfa` is for.
+    """
+    return share_from(mosaic_dn, clipping_dn(mosaic_dn, sensor, cfa), boxes_xyxy)
+
+
+def share_from(
+    mosaic_dn: Array, level_dn: Level, boxes_xyxy: ArrayLike | None = None
+) -> NDArray[np.float64]:
+    """The fraction of each box's sites that are at the level or above it."""
+
+    def reaches(band: Array, row: int) -> Array:
+        return floats(floats(band, band) >= spread(level_dn, band, row), band)
+
+    return _means(mosaic_dn, np.atleast_2d(np.asarray(level_dn)).shape[1], boxes_xyxy, reaches)
 
 
 def piles_up(mosaic_dn: NDArray[Any]) -> bool:
@@ -56,7 +61,7 @@ def piles_up(mosaic_dn: NDArray[Any]) -> bool:
 
 def _means(
     mosaic: Array,
-    sensor: Sensor,
+    tile_columns: int,
     boxes_xyxy: ArrayLike | None,
     value_of: Callable[[Array, int], Array],
 ) -> NDArray[np.float64]:
@@ -72,7 +77,7 @@ def _means(
         raise InputError("A box's corners are swapped. It looks like xywh; expected x1 y1 x2 y2.")
     means = []
     for x1, y1, x2, y2 in np.ceil(boxes - 0.5).clip(0, [width, height] * 2).astype(int).tolist():
-        left = x1 - x1 % sensor.tile_columns
+        left = x1 - x1 % tile_columns
         bands = (
             (mosaic[row : min(y2, row + _BAND_ROWS), left:x2], row)
             for row in range(y1, y2, _BAND_ROWS)

@@ -4,11 +4,21 @@ import math
 
 import numpy as np
 
-from rawlight.arrays import Array, Draws, constant, floats, is_tensor, library, sample, spread
+from rawlight.arrays import (
+    Array,
+    Draws,
+    Level,
+    constant,
+    floats,
+    is_tensor,
+    library,
+    sample,
+    spread,
+)
 from rawlight.colour import TYPICAL, Colour, decode_srgb, encode_srgb
 from rawlight.errors import InputError
 from rawlight.frame import RGGB, Frame, Pattern, by_filter, filters_of
-from rawlight.sensor import Sensor, analogue_read_variance_e2, to_dn
+from rawlight.sensor import Sensor, analogue_read_variance_e2, clipping_dn, to_dn
 
 SIMULATED = "simulated from sRGB"
 _MAX_EXPOSURE = 1e6
@@ -25,22 +35,25 @@ def develop(frame: Frame, exposure: float = 1) -> Array:
     if frame.black_dn is None or frame.white_dn is None:
         raise InputError(f"{frame.source}: states no levels. Give --black and --white, in DN.")
     levels = Sensor(1, 0, frame.black_dn, frame.white_dn)  # which checks them
-    if is_tensor(mosaic := frame.mosaic_dn):
-        return _develop_rows(frame, levels, exposure, mosaic)
+    mosaic = frame.mosaic_dn
+    clipping = levels.white_dn if frame.is_ours else clipping_dn(mosaic, levels, frame.cfa)
+    if is_tensor(mosaic):
+        return _develop_rows(frame, levels, clipping, exposure, mosaic)
     rgb = np.empty((*mosaic.shape, 3), dtype=np.float32)
     # In bands, which bounds memory. Each has a margin, and starts where the tiles do.
     margin = math.lcm(8, len(frame.cfa or " "), len(np.atleast_2d(np.asarray(levels.black_dn))))
     step = margin * math.ceil(_BAND_ROWS / margin)
     for start in range(0, mosaic.shape[-2], step):
         above = min(start, margin)
-        band = _develop_rows(
-            frame, levels, exposure, mosaic[..., start - above : start + step + margin, :]
-        )
+        rows = mosaic[..., start - above : start + step + margin, :]
+        band = _develop_rows(frame, levels, clipping, exposure, rows)
         rgb[..., start : start + step, :, :] = band[..., above : above + step, :, :]
     return rgb
 
 
-def _develop_rows(frame: Frame, levels: Sensor, exposure: float, rows_dn: Array) -> Array:
+def _develop_rows(
+    frame: Frame, levels: Sensor, clipping: Level, exposure: float, rows_dn: Array
+) -> Array:
     mosaic = floats(rows_dn, rows_dn)
     black = spread(levels.black_dn, mosaic)
     light = (mosaic - black) / (levels.white_dn - black)
@@ -51,6 +64,12 @@ def _develop_rows(frame: Frame, levels: Sensor, exposure: float, rows_dn: Array)
     # Clipped where the most sensitive colour saturates, or highlights would turn pink.
     balanced = (light / spread(neutral, mosaic)).clip(max=1)
     planes = demosaic(balanced, frame.cfa, colour.filters)
+    if clipping != levels.white_dn:
+        # A colour that clips early is only a lower bound, and is raised to the brightest beside
+        # it. Scaling the whole frame to that level instead would be an automatic exposure.
+        is_clipped = floats(mosaic >= spread(clipping, mosaic), mosaic)
+        brightest = library(planes).amax(planes, -1)[..., None]
+        planes = planes + demosaic(is_clipped, frame.cfa, colour.filters) * (brightest - planes)
     srgb_from_camera = constant(exposure * np.linalg.pinv(colour.camera_from_srgb).T, mosaic)
     return 255 * encode_srgb((planes @ srgb_from_camera).clip(0, 1))
 

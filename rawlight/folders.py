@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rawlight import io
 from rawlight.errors import InputError
-from rawlight.paths import check_free
+from rawlight.paths import check_output
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def destinations(source: Path, dest: Path, suffix: str | None, overwrite: bool) 
     first_input: dict[str, Path] = {}
     for file, output in outputs.items():
         io.check_suffix(output)
-        check_free(output, overwrite, file)
+        check_output(output, overwrite, file)
         if (twin := first_input.setdefault(str(output).lower(), file)) != file:
             raise InputError(f"{twin} and {file} would both become {output}. Rename one.")
     return outputs

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from rawlight import io
-from rawlight.boxes import as_it_clips, mean_electrons, saturated_share
+from rawlight.boxes import mean_electrons, saturated_share, share_from
 from rawlight.calibration.single import rough_read_noise_dn
 from rawlight.darkening import VARIANTS, darken
 from rawlight.errors import InputError
 from rawlight.frame import Frame, parse_pattern
 from rawlight.profile import Profile
 from rawlight.sensor import Sensor, check_factor, check_gain_mode
+
+ESTIMATED = "a rough estimate from this frame"
 
 
 @dataclass(frozen=True)
@@ -41,22 +43,32 @@ class Camera:
 
     def sensor_for(self, frame: Frame) -> tuple[Sensor, list[str]]:
         """The sensor, and why electrons from it are not to be trusted, if they are not."""
-        known = self._known_of(frame)
-        sensor = self.profile.sensor_for(frame, **{"read_noise_dn": 0, **known})
-        doubts = []
-        is_listed = not frame.is_ours and self.stated.get("gain_dn_per_e") is None
-        if is_listed and self.profile.quality != "measured":
-            doubts.append(f"the sensor's figures are {self.profile.quality}")
+        known, doubts = self._known_of(frame), self.doubts(frame)
         if "read_noise_dn" not in known:
-            gain = float(np.mean(sensor.gain_dn_per_e))
-            noise = rough_read_noise_dn(self.with_levels(frame), gain)
-            sensor = replace(sensor, read_noise_dn=noise or 0)
-            doubts.append(
-                f"the read noise, {noise:.2g} DN, is a rough estimate from this frame"
-                if noise
-                else "the read noise is unknown, so there is only shot noise; give --read-noise"
-            )
-        return sensor, doubts
+            blank = replace(frame, mosaic_dn=None)
+            gain = self.profile.sensor_for(blank, **known, read_noise_dn=0).gain_dn_per_e
+            if noise := rough_read_noise_dn(self.with_levels(frame), float(np.mean(gain))):
+                known["read_noise_dn"] = noise
+                doubts.append(f"the read noise, {noise:.2g} DN, is {ESTIMATED}")
+            else:
+                raise InputError(
+                    f"{frame.source}: its read noise is unknown, and it has too little that is "
+                    "dark and smooth to estimate it from. Give --read-noise DN, or --sensor."
+                )
+        return self.profile.sensor_for(frame, **known), doubts
+
+    def doubts(self, frame: Frame, changes_gain: bool = False) -> list[str]:
+        """The profile's quality, unless it is measured or none of its figures is used.
+
+        A change of gain also uses its highest gain and its table.
+        """
+        stated = {key for key, value in self.stated.items() if value is not None}
+        is_used = bool(self.profile.supplies(frame) - stated) or (
+            changes_gain and bool(self.profile.by_iso or "max_gain_dn_per_e" not in stated)
+        )
+        if is_used and self.profile.quality != "measured":
+            return [f"the sensor's figures are {self.profile.quality}"]
+        return []
 
     def _known_of(self, frame: Frame) -> dict[str, Any]:
         stated = {key: value for key, value in self.stated.items() if value is not None}
@@ -92,7 +104,8 @@ class Darkening:
     def apply(self, frame: Frame, camera: Camera) -> tuple[Frame, dict[str, Any]]:
         """The darker frame, and the figures that say what was done."""
         sensor, doubts = camera.sensor_for(frame)
-        clipping = as_it_clips(frame.mosaic_dn, sensor, frame.source)
+        if self.gain_mode == "adjusted" or self.target_iso:
+            doubts = list(dict.fromkeys([*camera.doubts(frame, changes_gain=True), *doubts]))
         [before] = mean_electrons(frame.mosaic_dn, sensor).tolist()
         if self.electrons and self.electrons > before:
             raise InputError(
@@ -114,14 +127,13 @@ class Darkening:
             factor=factor,
             electrons_before=before,
             electrons_after=float(mean_electrons(mosaic, target)[0]),
-            saturated_before=float(saturated_share(frame.mosaic_dn, clipping)[0]),
-            saturated_after=float(saturated_share(mosaic, target)[0]),
+            saturated_before=float(saturated_share(frame.mosaic_dn, sensor, cfa=frame.cfa)[0]),
+            saturated_after=float(share_from(mosaic, target.white_dn)[0]),
             at_zero_after=float(np.count_nonzero(mosaic == 0) / mosaic.size),
             gain_dn_per_e=float(np.mean(target.gain_dn_per_e)),
             read_noise_dn=float(np.mean(target.read_noise_dn)),
             history=list(darker.history),
             doubts=doubts,
-            keeps_sensor=target == sensor,
         )
 
     def _target(self, frame: Frame, camera: Camera, sensor: Sensor, factor: float) -> Sensor:

@@ -1,13 +1,19 @@
 """Reading and writing files so that nothing is lost."""
 
+import errno
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rawlight.errors import InputError
+from rawlight.errors import InputError, WriteError
 
 StrPath = str | os.PathLike[str]
+
+# Every file that a command writes has one of these in its metadata, near its start or its end.
+NOTE_KEY, MARK = "rawlight_format", "Written by rawlight."
+_END_BYTES = 2**16
 
 
 def check_exists(path: Path) -> None:
@@ -33,14 +39,48 @@ def check_free(path: Path, overwrite: bool, *inputs: Path) -> None:
         raise InputError(f"{path}: {what}.")
 
 
+def check_output(path: Path, overwrite: bool, *inputs: Path) -> None:
+    """`check_free`, for a command: even if asked, it replaces only what rawlight wrote."""
+    check_free(path, True, *inputs)
+    if path.exists() and not _is_ours(path):
+        raise InputError(
+            f"{path}: already exists, and rawlight did not write it, so it is never replaced. "
+            "Move it, or choose another name."
+        )
+    check_free(path, overwrite)
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_END_BYTES)
+        file.seek(max(0, path.stat().st_size - _END_BYTES))
+        ends = start + file.read()
+    return any(mark.encode() in ends for mark in (NOTE_KEY, MARK))
+
+
 @contextmanager
 def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
     """A temporary name, which becomes `path` if the block succeeds."""
     check_free(path, overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.getpid()}.{path.name}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())  # a network's disk may say only now that it is full
         temporary.replace(path)
+    except OSError as error:
+        raise WriteError(f"{path}: cannot be written ({_cause(error, path.parent)}).") from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _cause(error: OSError, folder: Path) -> str:
+    """NumPy says only how much of an array it wrote, and gives no error number."""
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT) or (
+        error.errno is None and shutil.disk_usage(folder).free < 2**20
+    )
+    return "the disk is full" if is_full else error.strerror or str(error)

@@ -14,8 +14,8 @@ import yaml
 from rawlight.colour import FILTERS
 from rawlight.errors import InputError
 from rawlight.frame import Frame, by_filter
-from rawlight.paths import StrPath, new_file, read_limited
-from rawlight.sensor import Sensor, as_level
+from rawlight.paths import MARK, StrPath, new_file, read_limited
+from rawlight.sensor import Sensor, as_level, check_levels
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,26 @@ _HOW_TO_GET = {
 }
 
 
+class _Loader(yaml.SafeLoader):
+    """Without two rules of YAML 1.1: that 0512 is octal, and that the last of equal keys wins."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if (name := str(key.value)) in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1}: {name} is there twice")
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+    def construct_number(self, node: yaml.ScalarNode) -> int | str:
+        """As its text, which `_number` reads as a decimal."""
+        return self.construct_yaml_int(node) if node.value.startswith("0x") else node.value
+
+
+for _kind in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_number)
+
+
 @dataclass(frozen=True)
 class Profile:
     settings: Settings = field(default_factory=dict)  # at any ISO
@@ -50,7 +70,7 @@ class Profile:
         if str(path) == "generic" and not file.is_file():
             file = Path(__file__).with_name("generic.yaml")
         try:
-            content = yaml.safe_load(read_limited(file, _MAX_BYTES))
+            content = yaml.load(read_limited(file, _MAX_BYTES), _Loader)
         except (yaml.YAMLError, RecursionError, ValueError) as error:
             raise InputError(f"{path}: not valid YAML ({' '.join(str(error).split())}).") from None
         extras = ("format_version", "name", "quality", "max_gain_dn_per_e", "by_iso")
@@ -61,13 +81,15 @@ class Profile:
             raise InputError(f"{path}: quality must be one of {', '.join(QUALITIES)}.")
         if not isinstance(table := content.get("by_iso", {}), dict):
             raise InputError(f"{path}: by_iso must map each ISO to its settings.")
+        by_iso: dict[float, Settings] = {}
+        for iso, row in table.items():
+            if (number := _number(iso, f"{path}, an ISO", positive=True)) in by_iso:
+                raise InputError(f"{path}: ISO {number:g} is there twice. Remove one.")
+            by_iso[number] = _settings(row, f"{path}, ISO {iso}")
         highest = content.get("max_gain_dn_per_e")
         return cls(
             _settings({key: content[key] for key in LEVELS if key in content}, str(path)),
-            {
-                _number(iso, f"{path}, an ISO", positive=True): _settings(row, f"{path}, ISO {iso}")
-                for iso, row in table.items()
-            },
+            by_iso,
             None if highest is None else _number(highest, f"{path}, max_gain_dn_per_e", True),
             quality,
             str(content.get("name", file.name)),
@@ -75,7 +97,8 @@ class Profile:
 
     def write(self, path: StrPath, overwrite: bool = False) -> None:
         with new_file(Path(path).expanduser(), overwrite) as temporary:
-            temporary.write_text(yaml.safe_dump(self.to_dict(), sort_keys=False), encoding="utf-8")
+            content = yaml.safe_dump(self.to_dict(), sort_keys=False)
+            temporary.write_text(f"# {MARK}\n{content}", encoding="utf-8")
 
     def to_dict(self) -> dict[str, Any]:
         table = {int(i) if i == int(i) else i: dict(row) for i, row in sorted(self.by_iso.items())}
@@ -89,18 +112,24 @@ class Profile:
         The file's black and white levels win. Its gain and read noise win only if rawlight wrote
         them, as it may have changed them; a maker's NoiseProfile gives way.
         """
-        own = {key: value for key in LEVELS if (value := getattr(frame, key)) is not None}
-        if frame.is_ours and len(own) == len(LEVELS):
-            return own
-        listed = {key: _tile(value, frame, self.name) for key, value in self.settings.items()}
-        listed |= self.at_iso(frame)
+        own, listed = _own(frame), self._listed_for(frame)
         whites = [each["white_dn"] for each in (own, listed) if "white_dn" in each]
         if whites and max(whites) > 1.5 * min(whites):
             log.warning(
                 "%s: its white level is %g, and that of %s %g. Is the gain for this camera?",
                 *(frame.source, own["white_dn"], self.name, listed["white_dn"]),
             )
-        return own | listed | {key: own[key] for key in ("black_dn", "white_dn") if key in own}
+        return own | {key: listed[key] for key in self.supplies(frame)}
+
+    def supplies(self, frame: Frame) -> set[str]:
+        """Those of `known_of(frame)` that come from this profile, and not from the file."""
+        return self._listed_for(frame).keys() - (_own(frame).keys() & {"black_dn", "white_dn"})
+
+    def _listed_for(self, frame: Frame) -> dict[str, Any]:
+        if frame.is_ours and len(_own(frame)) == len(LEVELS):
+            return {}
+        listed = {key: _tile(value, frame, self.name) for key, value in self.settings.items()}
+        return listed | self.at_iso(frame)
 
     def sensor_for(self, frame: Frame, **stated: float | None) -> Sensor:
         """`known_of(frame)`, under any of Sensor's settings that are `stated` and not None."""
@@ -117,7 +146,10 @@ class Profile:
         ]
         highest = self.max_gain_dn_per_e or (max(table)[0] if len(table) > 1 else None)
         settings.setdefault("max_gain_dn_per_e", highest)
-        return Sensor(**settings, read_noise_by_gain=tuple(table))
+        sensor = Sensor(**settings, read_noise_by_gain=tuple(table))
+        if frame.mosaic_dn is not None:
+            check_levels(frame.mosaic_dn, sensor, frame.source)
+        return sensor
 
     def at_iso(self, frame: Frame) -> dict[str, Any]:
         """The table's levels at the frame's ISO. Between two rows they are interpolated."""
@@ -140,6 +172,10 @@ class Profile:
             level = first + share * (second - first)
             levels[key] = round(float(level)) if key == "white_dn" else as_level(level)
         return levels
+
+
+def _own(frame: Frame) -> dict[str, Any]:
+    return {key: value for key in LEVELS if (value := getattr(frame, key)) is not None}
 
 
 def _tile(value: Any, frame: Frame, name: str) -> Any:
@@ -182,7 +218,7 @@ def _settings(content: Any, place: str) -> Settings:
 
 def _number(value: Any, place: str, positive: bool = False) -> float:
     try:
-        number = math.nan if isinstance(value, bool) else float(value)  # YAML reads 1e-3 as text
+        number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not 0 <= number < math.inf or (positive and not number):

@@ -1,17 +1,19 @@
 """The sensor model: a file's numbers are `DN = gain * electrons + black + read noise`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rawlight.arrays import Array, Level, floats, spread
+from rawlight.arrays import Array, Level, floats, on_host, spread
 from rawlight.errors import InputError
 
 MAX_WHITE_DN = 2**16 - 1
 GAIN_MODES = ("fixed", "adjusted", "paper")
 MIN_GAIN, MAX_GAIN = 1e-3, 1e6  # DN per electron; far outside any camera's
+_MIN_PILE = 16  # sites at one value; chance leaves fewer at the top of a histogram
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,47 @@ def check_factor(factor: float) -> None:
             f"The factor is {factor:g}; it must be above 0 and at most 1, as light can only be "
             f"taken away.{hint}"
         )
+
+
+def check_levels(mosaic_dn: Array, sensor: Sensor, name: str) -> None:
+    """Refuse a mosaic that cannot have been recorded between the sensor's black and white."""
+    mosaic = on_host(mosaic_dn)
+    if (top := float(mosaic.max())) > 1.5 * sensor.white_dn:
+        raise InputError(
+            f"{name}: reaches {top:,.0f} DN, far past the white level of {sensor.white_dn:,.0f}. "
+            "Were its numbers scaled up to 16 bits? Then so must the gain and the levels be."
+        )
+    black, noise = float(np.min(sensor.black_dn)), float(np.max(sensor.read_noise_dn))
+    some = mosaic[..., ::7, :]
+    # Sites at 0 may be dead, or padding. Both margins allow for a read noise that is understated.
+    far_under = np.mean((some > 0) & (some < min(black / 2, black - 6 * noise)))
+    if far_under > 0.01 or some.mean() < black - max(noise, black / 20, 1):
+        raise InputError(
+            f"{name}: lies further under the black level of {black:g} DN than read noise can "
+            "take it. Was the black level already subtracted? Give the camera's original file, "
+            "or else --black 0."
+        )
+
+
+def clipping_dn(mosaic_dn: Array, sensor: Sensor, cfa: Sequence[str] | None = None) -> Level:
+    """Where each site of the colour tile saturates: at white, or where its values pile up.
+
+    Many cameras clip under the white level that they state, and some at another level for each
+    colour. With no `cfa`, the tile is taken to be 2x2.
+    """
+    mosaic, half = on_host(mosaic_dn), (sensor.white_dn + np.max(sensor.black_dn)) / 2
+    down, across = (len(cfa), len(cfa[0])) if cfa else (2, 2)
+    levels = np.full((down, across), float(sensor.white_dn))
+    for row, column in np.ndindex(down, across):
+        sites = mosaic[..., row::down, column::across]
+        counts = np.bincount(sites[sites > half].clip(max=sensor.white_dn).astype(np.int64))
+        for value in np.flatnonzero(counts[: int(sensor.white_dn)] >= _MIN_PILE)[-1:]:
+            under = counts[int(0.98 * value) : value].max(initial=0)  # values may be sparse
+            # Noise thins out towards the top, and only clipping ends in a step. A few hot sites
+            # may lie above it.
+            if counts[value] >= max(2 * under + _MIN_PILE, 10 * counts[value + 1 :].sum()):
+                levels[row, column] = value
+    return as_level(levels)
 
 
 def to_electrons(mosaic_dn: Array, sensor: Sensor, first_row: int = 0) -> Array:

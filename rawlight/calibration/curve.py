@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rawlight.errors import InputError
 from rawlight.frame import Frame, filters_of
-from rawlight.paths import StrPath, new_file
+from rawlight.paths import MARK, StrPath, new_file
 from rawlight.profile import Profile
 
 Floats = NDArray[np.float64]
@@ -28,6 +28,7 @@ class Curve:
     signals_dn: Floats = field(default_factory=lambda: np.zeros(0), repr=False)
     variances_dn2: Floats = field(default_factory=lambda: np.zeros(0), repr=False)
     used: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool), repr=False)
+    is_rough: bool = False  # its frames broke what photon transfer assumes
 
     def settings(self) -> dict[str, Any]:
         """As a sensor file has them."""
@@ -93,7 +94,9 @@ class Calibration:
         axes.grid(color="0.9")
         axes.legend(fontsize=8)
         with new_file(file, overwrite) as temporary:
-            figure.savefig(temporary, format=file.suffix[1:].lower(), dpi=200)
+            figure.savefig(
+                temporary, format=file.suffix[1:].lower(), dpi=200, metadata={"Creator": MARK}
+            )
 
 
 def check_plot_suffix(path: Path) -> None:

@@ -56,7 +56,8 @@ def from_pairs(frames: Iterable[Frame], darks: Iterable[Frame]) -> Calibration:
         raise InputError(
             f"Give a pair of dark frames{at}, with the lens covered: --dark A --dark B."
         )
-    return Calibration({iso: _fit(lit[iso], dark[iso]) for iso in lit}, "measured")
+    curves = {iso: _fit(lit[iso], dark[iso]) for iso in lit}
+    return Calibration(curves, "rough" if any(c.is_rough for c in curves.values()) else "measured")
 
 
 def _points(frames: Iterable[Frame]) -> dict[float | None, list[_Point]]:
@@ -114,7 +115,7 @@ def _fit(lit: list[_Point], dark: list[_Point]) -> Curve:
                 f"{point.names}: are no pair, as their means are {point.means_dn[0]:.1f} and "
                 f"{point.means_dn[1]:.1f} DN. Give the two frames of each exposure together."
             )
-    if max(point.share_at_zero for point in dark) > _MAX_AT_ZERO:
+    if is_rough := max(point.share_at_zero for point in dark) > _MAX_AT_ZERO:
         log.warning("The dark frames are cut off at 0 DN, so the read noise comes out too low.")
 
     signals = np.array([point.mean_dn - black[point.filter] for point in lit])
@@ -140,9 +141,10 @@ def _fit(lit: list[_Point], dark: list[_Point]) -> Curve:
         )
     gain = float(signals[used] @ excess[used] / (signals[used] @ signals[used]))
     if (worst := np.abs(variances / (gain * signals + dark_variance) - 1)[used].max()) > 0.2:
+        is_rough = True
         log.warning(
             "A pair lies %.0f%% off the fitted line, so the gain is doubtful. Did the scene or the "
             "light change within a pair? See --plot.",
             100 * worst,
         )
-    return Curve(gain, dark_variance**0.5, black, white_dn, signals, variances, used)
+    return Curve(gain, dark_variance**0.5, black, white_dn, signals, variances, used, is_rough)

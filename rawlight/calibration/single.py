@@ -17,6 +17,7 @@ from rawlight.arrays import spread
 from rawlight.calibration.curve import Calibration, Curve, Floats, of_one_camera, planes
 from rawlight.errors import InputError
 from rawlight.frame import Frame, mean_by_filter
+from rawlight.sensor import Sensor, check_levels, clipping_dn
 
 _SIDE, _BINS, _SMOOTHEST = 8, 16, 0.1
 _MIN_BLOCKS_PER_BIN = 100
@@ -82,9 +83,12 @@ def noise_points(frame: Frame) -> Floats:
         raise InputError(f"{frame.source}: states no levels. Give --black and --white, in DN.")
     corner = np.zeros((len(frame.cfa), len(frame.cfa[0])) if frame.cfa else (1, 1))
     black = corner + spread(frame.black_dn, corner)
+    levels = Sensor(1, 0, frame.black_dn, frame.white_dn)
+    check_levels(frame.mosaic_dn, levels, frame.source)
+    white = int(np.min(clipping_dn(frame.mosaic_dn, levels, frame.cfa)))
     blocks = np.concatenate(
         [
-            _blocks(frame.mosaic_dn[where], float(black[where][0, 0]), frame.white_dn)
+            _blocks(frame.mosaic_dn[where], float(black[where][0, 0]), white)
             for _, where in planes(frame)
         ]
     )

@@ -15,7 +15,7 @@ from rawlight.cli.output import show, track
 from rawlight.errors import InputError
 from rawlight.folders import frames_in
 from rawlight.frame import Frame
-from rawlight.paths import check_free
+from rawlight.paths import check_output
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def calibrate(
     if darks and (method != Method.pairs or black is not None):
         raise InputError("--dark is for --method pairs, which measures the black level itself.")
     for output in filter(None, (out, plot)):
-        check_free(output, overwrite, *lit, *darks)
+        check_output(output, overwrite, *lit, *darks)
     if plot:
         check_plot_suffix(plot)
     camera = options.camera(None, None, cfa, black_dn=black, white_dn=white)

@@ -6,24 +6,23 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import PIL.Image
 import typer
 from typer import Argument, Option
 
 from rawlight import developing, folders, io, jobs
-from rawlight.boxes import mean_electrons, saturated_share
+from rawlight.boxes import mean_electrons, share_from
 from rawlight.cli import options
 from rawlight.cli.output import show, track
 from rawlight.darkening import VARIANTS
-from rawlight.errors import InputError
+from rawlight.errors import InputError, WriteError
 from rawlight.frame import Frame, parse_pattern
-from rawlight.io.pictures import read_photo
-from rawlight.paths import check_free, new_file
+from rawlight.io.pictures import read_photo, write_photo
+from rawlight.paths import check_output, new_file
 
 log = logging.getLogger(__name__)
 
 Source = Annotated[Path, Argument(metavar="IN", help="Camera RAW, 16-bit PNG or TIFF, or .npy.")]
-_PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _NOTICEABLE = 0.001  # of the sites
 
 
@@ -80,10 +79,6 @@ def darken(
         frame = camera.read(file)
         darker, figures = darkening.apply(frame.upright() if upright else frame, camera)
         io.write(darker, outputs[file], overwrite)
-        if not figures.pop("keeps_sensor") and outputs[file].suffix.lower() == ".npy":
-            log.warning(
-                "%s: a .npy cannot record its new gain and levels. Note them.", outputs[file]
-            )
         _warn(file, figures)
         return dict(file=str(outputs[file])) | figures
 
@@ -97,6 +92,9 @@ def darken(
         except (InputError, OSError) as error:  # one bad file must not cost the rest of a long job
             log.error("%s", error)
             failed.append(dict(file=str(file), error=str(error)))
+            if isinstance(error, WriteError):  # the rest would fail likewise
+                log.error("Stopped with %d of the %d files written.", len(done), len(outputs))
+                break
     show(
         dict(files=done, failed=failed) if as_json else dict(written=len(done), failed=len(failed)),
         as_json,
@@ -128,14 +126,13 @@ def develop(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a frame as an upright sRGB picture, with no automatic exposure or denoising."""
-    if dest.suffix.lower() not in _PICTURE_FORMATS:
+    if dest.suffix.lower() not in _PICTURE_SUFFIXES:
         raise InputError(f"{dest}: a picture's name must end in .png or .jpg.")
-    check_free(dest, overwrite, source)
+    check_output(dest, overwrite, source)
     camera = options.camera(sensor, iso, cfa, black_dn=black, white_dn=white)
     rgb = developing.develop(camera.with_levels(camera.read(source).upright()), exposure)
     with new_file(dest, overwrite) as temporary:
-        picture = PIL.Image.fromarray(rgb.round().astype(np.uint8))
-        picture.save(temporary, _PICTURE_FORMATS[dest.suffix.lower()], quality=95, subsampling=0)
+        write_photo(rgb.round().astype(np.uint8), temporary)
 
 
 def unprocess(
@@ -160,23 +157,23 @@ def unprocess(
     if exposure is not None and electrons is not None:
         raise InputError("Give --exposure or --electrons, not both.")
     io.check_suffix(dest)
-    check_free(dest, overwrite, source)
+    check_output(dest, overwrite, source)
     rgb, pattern = read_photo(source), parse_pattern(cfa)
     stated = dict(gain_dn_per_e=gain, read_noise_dn=read_noise, black_dn=black, white_dn=white)
-    profile = options.camera(sensor, iso, None).profile
-    model = profile.sensor_for(Frame(None, pattern, iso=iso, source="The sensor"), **stated)
+    camera = options.camera(sensor, iso, None, **stated)
+    blank = Frame(None, pattern, iso=iso, source="The sensor")
+    model = camera.profile.sensor_for(blank, **stated)
     if electrons is not None:
         exposure = developing.exposure_for(rgb, model, electrons, pattern)
     exposure = 1 if exposure is None else exposure
     frame = developing.unprocess(rgb, model, seed=seed, exposure=exposure, cfa=pattern)
-    doubts = [f"the sensor's figures are {profile.quality}"] * (profile.quality != "measured")
-    frame = replace(frame, iso=iso, history=(*frame.history, *doubts))
+    frame = replace(frame, iso=iso, history=(*frame.history, *camera.doubts(blank)))
     io.write(frame, dest, overwrite)
     figures = dict(
         file=str(dest),
         exposure=exposure,
         electrons=float(mean_electrons(frame.mosaic_dn, model)[0]),
-        saturated=float(saturated_share(frame.mosaic_dn, model)[0]),
+        saturated=float(share_from(frame.mosaic_dn, model.white_dn)[0]),
         history=frame.history,
     )
     show(figures, as_json)

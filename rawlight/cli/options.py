@@ -26,7 +26,7 @@ Cfa = Annotated[
     Option(metavar="RGGB", help="The pattern of a PNG, TIFF or array.", rich_help_panel=_PANEL),
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed and input give the same noise.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs, but never an input.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what rawlight wrote before.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

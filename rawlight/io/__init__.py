@@ -35,7 +35,7 @@ def read(path: StrPath) -> Frame:
 
 
 def write(frame: Frame, path: StrPath, overwrite: bool = False) -> None:
-    """As DNG, PNG, TIFF or `.npy`. All but the last keep the pattern and the levels."""
+    """As DNG, PNG, TIFF or `.npy`. Each keeps the pattern and the levels; see `write_npy`."""
     file = Path(path).expanduser()
     check_suffix(file)
     check_free(file, overwrite, Path(frame.source))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import rawpy
+import tifffile
 from numpy.typing import NDArray
 
 from rawlight.colour import Colour
@@ -18,17 +19,26 @@ from rawlight.io.tags import Code, Tags, read_tags
 from rawlight.sensor import as_level
 
 _PERIODS = (1, 2, 4, 6, 8, 16)  # of the patterns that LibRaw knows
+_DNG_COMPRESSIONS = (1, 7, 34892)  # that LibRaw reads whole numbers from: none, and both JPEGs
+_COMPRESSION_NAMES = {8: "Deflate", 9: "VC-5", 52546: "JPEG XL"}  # as the DNG standard has them
+_FLOAT = 3  # a SampleFormat
+_IS_DEMOSAICED = (
+    "has every colour at each pixel, as a linear DNG does, so its noise is no longer the sensor's. "
+    "Give the camera's original file, or a DNG of its mosaic."
+)
 
 
 def read_camera(path: Path) -> Frame:
     tags = read_tags(path)
     if tags.end_of_data > path.stat().st_size:  # LibRaw would fill in the rest for some formats
         raise InputError(f"{path}: is cut short. Copy it from the camera again.")
+    if is_dng := Code.DNG_VERSION in tags and tags.is_raw:
+        _check_dng(path, tags)
     try:
         with rawpy.imread(str(path)) as raw:
             check_size((raw.sizes.raw_height, raw.sizes.raw_width), path)
             margins = (raw.sizes.top_margin, raw.sizes.left_margin)
-            dng = Dng(path, tags, margins) if Code.DNG_VERSION in tags and tags.is_raw else None
+            dng = Dng(path, tags, margins) if is_dng else None
             frame = _with_names(_frame(raw, dng, path), tags)
         return dng.completed(frame) if dng else frame
     except rawpy.LibRawFileUnsupportedError:
@@ -43,6 +53,23 @@ def read_camera(path: Path) -> Frame:
         ) from None
 
 
+def _check_dng(path: Path, tags: Tags) -> None:
+    """By its tags, since LibRaw fails on some of these as it does on a damaged file."""
+    if tags.numbers(Code.SAMPLES_PER_PIXEL, 1)[0] > 2:  # some mosaics have two exposures
+        raise InputError(f"{path}: {_IS_DEMOSAICED}")
+    if _FLOAT in tags.numbers(Code.SAMPLE_FORMAT):
+        raise InputError(
+            f"{path}: holds floating-point numbers, as a merged or denoised frame does, and not "
+            "the sensor's own. Give one of the camera's original files."
+        )
+    if (code := int(tags.numbers(Code.COMPRESSION, 1)[0])) not in _DNG_COMPRESSIONS:
+        names = {each.value: each.name for each in tifffile.COMPRESSION} | _COMPRESSION_NAMES
+        raise InputError(
+            f"{path}: is compressed with {names.get(code, f'method {code}')}, which LibRaw cannot "
+            "read. Save it as a DNG that is uncompressed, or compressed with lossless JPEG."
+        )
+
+
 def _with_names(frame: Frame, tags: Tags) -> Frame:
     """LibRaw misses an ISO in the first directory, and rawpy gives no camera."""
     exif = tags.value(Code.EXIF)
@@ -54,10 +81,7 @@ def _with_names(frame: Frame, tags: Tags) -> Frame:
 
 def _frame(raw: Any, dng: Dng | None, path: Path) -> Frame:
     if raw.raw_type != rawpy.RawType.Flat:
-        raise InputError(
-            f"{path}: has every colour at each pixel, as a linear DNG does, so its noise is no "
-            "longer the sensor's. Give the camera's original file, or a DNG of its mosaic."
-        )
+        raise InputError(f"{path}: {_IS_DEMOSAICED}")
     sizes, mosaic = raw.sizes, raw.raw_image_visible.copy()
     flip = (bool(sizes.flip & 2), bool(sizes.flip & 1), bool(sizes.flip & 4))
     frame = Frame(

@@ -13,8 +13,6 @@ from rawlight.io.notes import as_described
 from rawlight.io.tags import COLOUR_CODES, Code, Tags
 from rawlight.sensor import as_level
 
-_FLOAT = 3  # a SampleFormat
-
 
 @dataclass(frozen=True)
 class Dng:
@@ -36,11 +34,6 @@ class Dng:
         return {channel: FILTERS[code] for channel, code in pairs}
 
     def completed(self, frame: Frame) -> Frame:
-        if _FLOAT in self.tags.numbers(Code.SAMPLE_FORMAT):
-            raise InputError(
-                f"{self.path}: holds floating-point numbers, as a merged or denoised frame does, "
-                "and not the sensor's own. Give one of the camera's original files."
-            )
         frame = self._with_noise(self._with_black(self._with_crop(frame)))
         if Code.COLOR_MATRIX in self.tags:
             own = (self.tags.by_code[code] for code in COLOUR_CODES if code in self.tags)

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rawlight.arrays import is_tensor
+from rawlight.arrays import on_host
 from rawlight.colour import Colour
 from rawlight.errors import InputError
 from rawlight.frame import TURNS, Frame
+from rawlight.paths import NOTE_KEY
 from rawlight.sensor import MAX_WHITE_DN, as_level
 
 FORMAT_VERSION = 1
 MAX_SITES = 400_000_000
-_KEY = "rawlight_format"
 _LEVELS = ("black_dn", "gain_dn_per_e", "read_noise_dn")
 
 
 def describe(frame: Frame) -> str:
     keys = (*_LEVELS, "cfa", "white_dn", "iso", "orientation", "crop_xywh", "camera", "history")
-    note = {_KEY: FORMAT_VERSION} | {key: getattr(frame, key) for key in keys}
+    note = {NOTE_KEY: FORMAT_VERSION} | {key: getattr(frame, key) for key in keys}
     if colour := frame.colour:
         note["colour"] = [colour.filters, colour.camera_from_xyz.tolist(), colour.neutral.tolist()]
     return json.dumps(note, default=lambda value: value.tolist())  # NumPy's numbers
@@ -30,11 +30,11 @@ def describe(frame: Frame) -> str:
 
 def as_described(frame: Frame, description: object, place: object) -> Frame:
     """`frame` with what its file's description says. One that is not ours says nothing."""
-    if not isinstance(description, str) or not description.startswith(f'{{"{_KEY}"'):
+    if not isinstance(description, str) or not description.startswith(f'{{"{NOTE_KEY}"'):
         return frame
     try:
         note = json.loads(description)
-        if note[_KEY] > FORMAT_VERSION:
+        if note[NOTE_KEY] > FORMAT_VERSION:
             raise InputError(f"{place}: has a later format. Upgrade rawlight to read it.")
         TURNS[note["orientation"]]
         fields: dict[str, Any] = {
@@ -55,7 +55,7 @@ def check_size(shape: tuple[int, ...], place: object) -> None:
 
 
 def as_uint16(frame: Frame) -> NDArray[np.uint16]:
-    mosaic = frame.mosaic_dn.cpu().numpy() if is_tensor(frame.mosaic_dn) else frame.mosaic_dn
+    mosaic = on_host(frame.mosaic_dn)
     if mosaic.ndim != 2 or not (mosaic.min() >= 0 and mosaic.max() <= MAX_WHITE_DN):
         raise InputError(f"{frame.source}: only one mosaic of 0 to 65,535 DN can be written.")
     if mosaic.dtype.kind == "f":

@@ -8,10 +8,11 @@ from numpy.typing import DTypeLike
 from rawlight.arrays import Array
 from rawlight.errors import InputError
 from rawlight.frame import RGGB, Frame
-from rawlight.io.notes import as_uint16, check_size
+from rawlight.io.notes import as_described, as_uint16, check_size, describe
 from rawlight.sensor import MAX_WHITE_DN
 
 PLANE_SITES = ((0, 0), (0, 1), (1, 1), (1, 0))  # R, G, B, G of an RGGB mosaic, as AODRaw has them
+_MAX_NOTE_BYTES = 2**16
 
 
 def read_npy(path: Path) -> Frame:
@@ -34,13 +35,20 @@ def read_npy(path: Path) -> Frame:
             "(DN): not normalised, and with the black level left in."
         )
     dtype = np.float32 if is_float else np.uint16
-    if not packed:
-        return Frame(np.array(stored, dtype=dtype))
-    return Frame(unpack(np.moveaxis(stored, packed[0], 0), dtype), RGGB, packed_axis=packed[0])
+    if packed:
+        frame = Frame(unpack(np.moveaxis(stored, packed[0], 0), dtype), RGGB, packed_axis=packed[0])
+    else:
+        frame = Frame(np.array(stored, dtype=dtype))
+    with path.open("rb") as file:
+        file.seek(stored.offset + stored.nbytes)
+        return as_described(frame, file.read(_MAX_NOTE_BYTES).decode(errors="replace"), path)
 
 
 def write_npy(frame: Frame, path: Path) -> None:
-    """In the layout, and the kind of number, that the frame was read with."""
+    """In the layout, and the kind of number, that the frame was read with.
+
+    A frame that rawlight made has its description after the array, where NumPy does not look.
+    """
     is_float = isinstance(frame.mosaic_dn, np.ndarray) and frame.mosaic_dn.dtype.kind == "f"
     values = frame.mosaic_dn if is_float else as_uint16(frame)
     if frame.packed_axis is not None:
@@ -50,6 +58,8 @@ def write_npy(frame: Frame, path: Path) -> None:
         values = np.stack(planes, frame.packed_axis)
     with path.open("wb") as file:
         np.save(file, np.ascontiguousarray(values))
+        if frame.is_ours:
+            file.write(describe(frame).encode())
 
 
 def unpack(planes: Array, dtype: DTypeLike) -> Array:

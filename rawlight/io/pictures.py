@@ -14,7 +14,7 @@ from rawlight.errors import InputError
 from rawlight.frame import TURNS, Frame
 from rawlight.io.notes import as_described, as_uint16, check_size, describe
 from rawlight.io.tags import Code
-from rawlight.paths import check_exists
+from rawlight.paths import MARK, check_exists
 
 IS_A_PHOTO = (
     "is a developed picture, which has lost the sensor's numbers. Give the camera's RAW file, or "
@@ -51,6 +51,12 @@ def write_png(frame: Frame, path: Path) -> None:
 
 def write_tiff(frame: Frame, path: Path) -> None:
     PIL.Image.fromarray(as_uint16(frame)).save(path, "TIFF", description=describe(frame))
+
+
+def write_photo(rgb: NDArray[np.uint8], path: Path) -> None:
+    """As a PNG or a JPEG, by the suffix."""
+    (text := PngInfo()).add_text("Software", MARK)
+    PIL.Image.fromarray(rgb).save(path, pnginfo=text, comment=MARK, quality=95, subsampling=0)
 
 
 def read_photo(path: Path) -> NDArray[np.uint8]:

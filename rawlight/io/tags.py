@@ -19,10 +19,12 @@ CFA, LINEAR_RAW = 32803, 34892  # values of PhotometricInterpretation
 
 
 class Code(IntEnum):
+    COMPRESSION = 259
     DESCRIPTION = 270
     MAKE = 271
     MODEL = 272
     ORIENTATION = 274
+    SAMPLES_PER_PIXEL = 277
     SAMPLE_FORMAT = 339
     CFA_REPEAT = 33421
     CFA_PATTERN = 33422

@@ -148,6 +148,11 @@ class TestSingleImages:
         assert json.loads(done.out)["read_noise_dn"] == pytest.approx(3, rel=0.05)
         assert "rough estimate" in done.err
 
+    def test_a_frame_less_its_black_level_is_refused(self):
+        frame = Frame(self.scene(0).clip(min=512) - 512, black_dn=512, white_dn=16383)
+        with pytest.raises(InputError, match="already subtracted"):
+            from_images([frame])
+
     def test_one_brightness_is_not_enough(self):
         frame = replace(pairs(300)[0], black_dn=512, white_dn=16383)
         with pytest.raises(InputError, match="too few smooth areas"):
@@ -173,6 +178,13 @@ class TestSensorFiles:
             with pytest.raises(InputError, match=message):
                 profile.sensor_for(Frame(None, iso=iso))
 
+    def test_numbers_are_decimal_and_rows_may_share_settings(self, tmp_path):
+        text = "black_dn: 0512\nwhite_dn: 0x3fff\nby_iso:\n"
+        text += "  0100: &low {gain_dn_per_e: 1, read_noise_dn: 010}\n"
+        text += "  0200: {<<: *low, gain_dn_per_e: 2}"
+        sensor = Profile.read(write(tmp_path / "s.yaml", text)).sensor_for(Frame(None, iso=200))
+        assert replace(sensor, read_noise_by_gain=()) == Sensor(2, 10, 512, 16383, 2)
+
     def test_who_wins(self):
         generic, frame = Profile.read("generic"), Frame(None, None, 100, 4000, 9, 9)
         assert generic.sensor_for(frame) == Sensor(0.4, 1.4, 100, 4000, 25.6)
@@ -187,6 +199,10 @@ class TestSensorFiles:
             ("black_dn: {red: 1}", "has no setting 'red'"),
             ("by_iso: {100: 3}", "ISO 100: expected lines"),
             ("format_version: 2", "Upgrade"),
+            ("by_iso:\n  100: {black_dn: 1}\n  100: {black_dn: 2}", "line 3: 100 is there twice"),
+            ("by_iso: {100: {black_dn: 1}, 1e2: {black_dn: 2}}", "ISO 100 is there twice"),
+            ("black_dn: {G: 1, G: 2}", "G is there twice"),
+            ("black_dn: 8:32", "expected a number, found '8:32'"),
             ("a: [", "not valid YAML"),
             ("!!python/object/apply:os.getcwd []", "not valid YAML"),
             ("", "expected lines"),

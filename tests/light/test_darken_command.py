@@ -1,9 +1,11 @@
+import errno
 import json
 
 import numpy as np
 import pytest
 
 import rawlight
+from rawlight import io
 from tests.builders import photo, write
 from tests.light.cameras import dng, expose, png
 
@@ -83,9 +85,84 @@ def test_clipping_under_the_stated_white_counts_and_the_files_iso_wins(cli, mosa
     assert rawlight.read(tmp_path / "b.dng").iso == 800
 
 
-def test_a_read_noise_that_cannot_be_estimated_is_said_to_be_lacking(cli, mosaic, tmp_path):
+def test_a_read_noise_that_cannot_be_estimated_is_refused(cli, mosaic, tmp_path):
     source = dng(tmp_path / "a.dng", mosaic[:30, :30], noise=(1e-4, -1e-9))
-    assert "only shot noise" in cli("darken", source, tmp_path / "b.dng", "--factor", 0.1).err
+    done = cli("darken", source, tmp_path / "b.dng", "--factor", 0.1)
+    assert (done.code, "Give --read-noise" in done.err) == (1, True)
+    assert not (tmp_path / "b.dng").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "is_labelled"),
+    [
+        (STATED[:2], True),
+        (STATED[:4], False),  # the levels are the file's, so nothing of generic's is left
+        ((*STATED[:4], "--gain-mode", "adjusted"), True),  # but for its highest gain
+    ],
+)
+def test_a_result_is_illustrative_while_it_uses_any_such_figure(
+    cli, mosaic, tmp_path, options, is_labelled
+):
+    source = dng(tmp_path / "a.dng", mosaic, white=4095)
+    done = cli("darken", source, tmp_path / "b.dng", "--factor", 0.1, "--sensor=generic", *options)
+    history = " ".join(rawlight.read(tmp_path / "b.dng").history)
+    assert ("illustrative" in done.err, "illustrative" in history) == (is_labelled, is_labelled)
+
+
+@pytest.mark.parametrize("brightest_e", [0, 50, 2000])
+def test_a_frame_whose_black_level_is_already_subtracted_is_refused(cli, tmp_path, brightest_e):
+    frame = expose(np.tile(np.linspace(0, brightest_e, 120), (100, 1)), np.random.default_rng(0))
+    command = ("darken", tmp_path / "a.png", tmp_path / "b.png", "--factor", 0.1, *STATED)
+    png(tmp_path / "a.png", frame.clip(min=512) - 512)
+    assert "already subtracted" in cli(*command).err
+    png(tmp_path / "a.png", frame)
+    assert cli(*command).code == 0
+
+
+def test_an_array_keeps_its_new_gain_and_still_loads_in_numpy(cli, mosaic, tmp_path):
+    source, dark = dng(tmp_path / "a.dng", mosaic), tmp_path / "b.npy"
+    cli("darken", source, dark, "--factor", 0.1, "--gain-mode", "paper", *STATED)
+    assert rawlight.read(dark).gain_dn_per_e == 20
+    for mode in (None, "r"):
+        assert np.array_equal(np.load(dark, mode), rawlight.read(dark).mosaic_dn)
+
+
+def test_a_full_disk_names_the_file_and_stops_a_folder(cli, mosaic, tmp_path, monkeypatch):
+    def fail(frame, path):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setitem(io.WRITERS, ".png", fail)
+    for name in "ab":
+        png(tmp_path / "in" / f"{name}.png", mosaic)
+    done = cli("darken", tmp_path / "in", tmp_path / "out", "--factor", 0.1, *STATED)
+    assert f"{tmp_path / 'out' / 'a.png'}: cannot be written (the disk is full)" in done.err
+    assert (done.code, "b.png" in done.err, list((tmp_path / "out").iterdir())) == (1, False, [])
+
+
+@pytest.mark.parametrize(
+    ("command", "suffixes"),
+    [
+        (("darken", "a.dng", "--factor", 0.1), ("dng", "png", "tif", "npy")),
+        (("develop", "a.dng"), ("png", "JPG")),
+        (("unprocess", "a.jpg", "--sensor", "generic"), ("dng",)),
+        (("calibrate", "a.dng", "--method", "profile", "--out"), ("yaml",)),
+        (("calibrate", "a.dng", "--method", "profile", "--plot"), ("png", "pdf", "svg")),
+    ],
+)
+def test_a_command_replaces_only_what_rawlight_wrote(
+    cli, mosaic, tmp_path, monkeypatch, command, suffixes
+):
+    monkeypatch.chdir(tmp_path)
+    original = dng(tmp_path / "a.dng", mosaic, noise=(1e-4, 4e-8)).read_bytes()
+    photo(tmp_path / "a.jpg")
+    for suffix in suffixes:
+        assert cli(*command, f"ours.{suffix}").code == 0
+        assert "--overwrite" in cli(*command, f"ours.{suffix}").err
+        assert cli(*command, f"ours.{suffix}", "--overwrite").code == 0
+        theirs = write(tmp_path / f"theirs.{suffix}", original)
+        assert "did not write it" in cli(*command, theirs, "--overwrite").err
+        assert theirs.read_bytes() == original
 
 
 @pytest.mark.parametrize(

@@ -247,3 +247,22 @@ def test_what_is_no_mosaic_says_what_to_do(tmp_path, name, make, message):
     make(tmp_path / name)
     with pytest.raises(InputError, match=message):
         rawlight.read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("samples", "compression", "message"),
+    [
+        (3, 1, "every colour at each pixel"),
+        (3, 52546, "every colour at each pixel"),
+        (1, 52546, "compressed with JPEG XL"),
+        (1, 8, "compressed with Deflate"),
+        (1, 5, "compressed with LZW"),
+        (1, 60_000, "compressed with method 60000"),
+    ],
+)
+def test_a_dng_that_cannot_be_read_is_not_called_cut_short(tmp_path, samples, compression, message):
+    with tifffile.TiffFile(dng(tmp_path / "a.dng", np.ones(SHAPE, "u2")), mode="r+b") as file:
+        for code, value in {259: compression, 277: samples}.items():
+            file.pages.first.tags[code].overwrite(value)
+    with pytest.raises(InputError, match=message):
+        rawlight.read(tmp_path / "a.dng")

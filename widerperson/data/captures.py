@@ -11,11 +11,11 @@ import numpy as np
 import rawlight
 from rawlight import VARIANTS, Frame, Profile, Sensor
 from rawlight.arrays import spread
-from rawlight.boxes import as_it_clips
+from rawlight.boxes import share_from
 from rawlight.colour import TYPICAL
 from rawlight.developing import SIMULATED, expected_electrons, expose
 from rawlight.frame import RGGB
-from rawlight.jobs import Camera
+from rawlight.jobs import ESTIMATED, Camera
 from rawlight.profile import QUALITIES
 from widerperson.data.images import Pixels, check_size, read_rgb
 from widerperson.data.model import Annotations, Bools, Floats, Ints, Role
@@ -39,8 +39,8 @@ class Capture:
     @classmethod
     def of_frame(cls, frame: Frame, camera: Camera) -> "Capture":
         sensor = camera.profile.sensor_for(frame, **camera.stated)
-        frame = replace(frame, black_dn=sensor.black_dn, white_dn=sensor.white_dn)
-        return cls(frame, sensor, False, *_provenance(frame, camera))
+        levelled = replace(frame, black_dn=sensor.black_dn, white_dn=sensor.white_dn)
+        return cls(levelled, sensor, False, *_provenance(frame, camera))
 
     @classmethod
     def of_photo(cls, rgb: Pixels, camera: Camera, name: object) -> "Capture":
@@ -62,9 +62,10 @@ class Capture:
 
     def saturated(self, boxes_xyxy: Floats | None = None) -> Floats:
         """The share of each box's sites whose electrons are only lower bounds."""
-        mosaic = self.frame.mosaic_dn.round() if self.is_photo else self.frame.mosaic_dn
-        clipping = as_it_clips(mosaic, self.sensor, self.frame.source)
-        return rawlight.saturated_share(mosaic, clipping, boxes_xyxy)
+        mosaic = self.frame.mosaic_dn
+        if self.is_photo:  # with no noise, any flat area would look clipped
+            return share_from(mosaic.round(), self.sensor.white_dn, boxes_xyxy)
+        return rawlight.saturated_share(mosaic, self.sensor, boxes_xyxy, self.frame.cfa)
 
     def checksum(self) -> int:
         """Of all that decides what is recorded and developed."""
@@ -134,15 +135,20 @@ class Captures:
 
 def _provenance(frame: Frame, camera: Camera) -> tuple[str, tuple[str, ...]]:
     """Whose gain the frame is read by, and the caveats. One that rawlight wrote has its own."""
-    said, name = " ".join(frame.history), "from the files"
-    quality = next((word for word in QUALITIES if f"figures are {word}" in said), "measured")
+    name = "from the files"
     if camera.stated.get("gain_dn_per_e") is not None:
-        name, quality = "as stated", "measured"
+        name = "as stated"
     elif camera.profile != Profile() and not frame.is_ours:
-        name, quality = camera.profile.name, camera.profile.quality
+        name = camera.profile.name
+    said = " ".join([*frame.history, *camera.doubts(frame)])
     caveats = ["Simulated from sRGB."] if SIMULATED in said else []
-    if quality != "measured":
-        caveats.append(f"The sensor's figures are {quality}, and so are the electrons.")
+    caveats += [
+        f"The sensor's figures are {quality}, and so are the electrons."
+        for quality in QUALITIES
+        if f"figures are {quality}" in said
+    ]
+    if ESTIMATED in said:
+        caveats.append("The read noise is a rough estimate.")
     return name, tuple(caveats)
 
 
