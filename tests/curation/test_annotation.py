@@ -5,7 +5,9 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
+import PIL.Image
 import pytest
+from PIL import ImageCms
 
 from tests.builders import QUICK, TINY, as_options, box, coco, photo, release, write
 from widerperson import InputError, read_annotations
@@ -164,6 +166,36 @@ def test_an_existing_dataset_comes_back_as_it_was_and_trains(cli, scenes, databa
         "No image is accepted"
         in cli("annotate", "export", tmp_path / "b", "--database", database, "--only-accepted").err
     )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "progressive", "MPO", "turned", "PNG"])
+def test_an_export_has_no_metadata_and_a_jpeg_keeps_its_pixels(database, tmp_path, kind):
+    (exif := PIL.Image.Exif())[0x013B] = "secret artist"
+    exif[0x8825], exif[0x0112] = {18: "secret place"}, 3 if kind == "turned" else 1
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    settings = dict(exif=exif, comment="secret", xmp=b"<secret/>", icc_profile=profile)
+    settings |= {
+        "progressive": dict(progressive=True),
+        "MPO": dict(format="MPO", save_all=True, append_images=[PIL.Image.new("RGB", (8, 8))]),
+        "PNG": dict(format="PNG"),
+    }.get(kind, {})
+    source = photo(tmp_path / "photos" / "a.jpg", **settings)
+    write(source, source.read_bytes() + b"a secret video")
+    Person(annotation_app(source.parent, database), "a").post("finish", 1)
+    exported = export(Store(database), tmp_path / "out").folder / "Images" / "a.jpg"
+    assert b"secret" not in exported.read_bytes()
+    with PIL.Image.open(source) as before, PIL.Image.open(exported) as after:
+        assert (after.format, dict(after.getexif())) == ("JPEG", {})
+        if kind not in ("turned", "PNG"):
+            assert (after.tobytes(), after.info["icc_profile"]) == (before.tobytes(), profile)
+
+
+def test_a_photo_whose_accents_change_their_form_keeps_its_boxes(database, tmp_path):
+    file = photo(tmp_path / "photos" / "caf\u00e9.jpg")
+    Person(annotation_app(file.parent, database), "a").draw("x", OLD)
+    file.rename(file.with_name("cafe\u0301.jpg"))
+    person = Person(annotation_app(file.parent, database), "a")
+    assert (len(Store(database).listing()), person.state()["boxes"]) == (1, [["x", list(OLD)]])
 
 
 def test_the_test_annotations_are_exported_apart(database, tmp_path):

@@ -7,6 +7,7 @@ import PIL.Image
 import pytest
 
 from rawlight import Profile
+from rawlight.jobs import Camera
 from tests.builders import box, coco, photo, write
 from tests.light.cameras import dng, png
 from widerperson import InputError, read_annotations
@@ -47,7 +48,7 @@ def release(root, boxes=(), size_wh=(64, 40), orientation=1, iso=800, mosaic=Non
 
 
 def sliced(root, **settings):
-    made = slice_split(root, **dict(size_px=32, overlap_px=8) | settings)
+    made = slice_split(root, **dict(size_px=32, overlap_px=8, skip_empty=False) | settings)
     return json.loads(made.annotations.read_text())
 
 
@@ -61,7 +62,7 @@ def test_the_windows_of_a_frame_of_6000_by_4000():
 def test_a_full_size_frame_gives_the_releases_names_shapes_and_records(tmp_path):
     frame = np.full((4004, 6008), 600, dtype=np.uint16)
     root = release(tmp_path, [box(4800, 2800, 50, 99, category_id=0)], (6000, 4000), mosaic=frame)
-    made = slice_split(root, skip_empty=True)
+    made = slice_split(root)
     content = json.loads(
         (root / "annotations" / "test_annotations_slice_1280_300.json").read_text()
     )
@@ -96,6 +97,33 @@ def test_a_frame_is_turned_by_its_jpegs_exif_and_a_portrait_one_is_tagged(tmp_pa
     frame = Captures(truth, BY_ISO)[0].frame
     assert np.array_equal(frame.mosaic_dn, np.rot90(numbered(44, 72)[2:-2, 4:-4], -1)[:32, :32])
     assert frame.cfa_name == "GRBG"  # as it truly lies, whatever the planes are called
+
+
+@pytest.mark.parametrize("jpeg_wh", [(40, 64), (64, 40)])
+@pytest.mark.parametrize(("raw_says", "quarters"), [(1, 1), (8, 1), (6, -1)])
+def test_a_portrait_frame_whose_jpeg_has_no_orientation_is_turned_as_exif_8(
+    tmp_path, jpeg_wh, raw_says, quarters
+):
+    root, mosaic = release(tmp_path, size_wh=(40, 64)), numbered(44, 72)
+    dng(root / "images" / "00000041.ARW", mosaic, iso=800, orientation=raw_says)
+    PIL.Image.new("RGB", jpeg_wh).save(root / "images" / "00000041.JPG")
+    sliced(root)
+    frame = Captures(read_annotations(root), BY_ISO)[0].frame
+    assert np.array_equal(frame.mosaic_dn, np.rot90(mosaic[2:-2, 4:-4], quarters)[:32, :32])
+    assert frame.cfa_name == ("GBRG" if quarters == 1 else "GRBG")
+
+
+def test_windows_with_only_crowds_are_skipped_and_corners_are_truncated(tmp_path):
+    boxes = [box(15.7, 1.9, 10.2, 5.5, category_id=0), box(58, 34, 5, 5, category_id=0, iscrowd=1)]
+    made = slice_split(release(tmp_path, boxes), size_px=32, overlap_px=8)
+    content = json.loads(made.annotations.read_text())
+    assert [(i["x_start"], i["y_start"]) for i in content["images"]] == [(0, 0)]
+    assert [each["bbox"] for each in content["annotations"]] == [[15, 1, 10, 6]]
+
+
+def test_slicing_replaces_no_file(tmp_path):
+    theirs = write(tmp_path / "images_slice_raw" / "00000041__32__0___0.npy", "mine")
+    assert (len(sliced(release(tmp_path))["images"]), theirs.read_text()) == (6, "mine")
 
 
 def test_a_box_under_two_fifths_inside_is_a_crowd_and_corners_stop_at_the_last_site(tmp_path):
@@ -229,6 +257,24 @@ def test_a_deep_grey_png_is_a_mosaic_and_a_colour_one_a_photo(tmp_path):
     assert Captures(truth, "generic").are_photos
     png(tmp_path / "a.png", np.full((8, 8), 296, dtype=np.uint16))
     assert Captures(truth, "generic")[0].electrons() == pytest.approx(100)
+
+
+def test_a_study_is_illustrative_while_it_uses_any_such_figure(tmp_path):
+    truth = read_annotations(coco(tmp_path / "val.json", [], size_wh=(64, 48)))
+    dng(tmp_path / "photo1.dng", np.full((48, 64), 712, dtype=np.uint16), white=4095)
+
+    def caveats(**stated):
+        return Captures(truth, Camera(Profile.read("generic"), stated))[0].caveats
+
+    assert "illustrative" in caveats(gain_dn_per_e=0.5)[0]
+    assert caveats(gain_dn_per_e=0.5, read_noise_dn=2) == ()
+
+
+def test_a_study_refuses_a_frame_less_its_black_level(tmp_path):
+    truth = read_annotations(coco(tmp_path / "val.json", [], size_wh=(64, 48)))
+    dng(tmp_path / "photo1.dng", np.full((48, 64), 300, dtype=np.uint16), iso=800)
+    with pytest.raises(InputError, match="already subtracted"), own_errors():
+        Captures(truth, BY_ISO)[0]
 
 
 def test_no_sensor_is_assumed_for_a_photo(tmp_path):

@@ -1,5 +1,7 @@
 import struct
+import unicodedata
 
+import cv2
 import numpy as np
 import PIL.Image
 import pytest
@@ -8,7 +10,8 @@ import tifffile
 from tests.builders import coco, photo, release, write
 from widerperson import InputError, read_annotations
 from widerperson.data import limits
-from widerperson.data.images import check_images, checked_size_wh, read_rgb
+from widerperson.data.images import check_images, checked_size_wh, is_photo, read_rgb, read_shrunk
+from widerperson.data.names import locate
 
 # How the stored pixels must be turned for each EXIF orientation.
 UPRIGHT = {
@@ -29,7 +32,7 @@ def exif(orientation):
     return tags
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
 @pytest.mark.parametrize("orientation", UPRIGHT)
 def test_pixels_and_size_follow_the_exif_orientation(tmp_path, orientation, suffix):
     upright = UPRIGHT[orientation](read_rgb(photo(tmp_path / f"plain.{suffix}")))
@@ -84,3 +87,96 @@ def test_a_grey_tiff_on_its_side_is_turned_and_not_scrambled(tmp_path):
     grey = np.arange(24, dtype=np.uint8).reshape(4, 6)
     tifffile.imwrite(tmp_path / "a.tif", grey, extratags=[(274, "H", 1, 6, True)])
     assert read_rgb(tmp_path / "a.tif")[..., 0].tolist() == np.rot90(grey, -1).tolist()
+
+
+RAMP = np.arange(256).reshape(8, 32)
+
+
+@pytest.mark.parametrize("is_colour", [False, True])
+@pytest.mark.parametrize(
+    ("suffix", "dtype", "scale"),
+    [
+        *(("png", "u2", scale) for scale in (1, 4, 16, 64, 257)),
+        *(("tif", "u2", scale) for scale in (16, 257)),
+        *(("tif", "f4", scale) for scale in (1 / 255, 1, 16, 257)),
+        *(("tif", "i4", scale) for scale in (1, 16, 257)),
+        ("tif", "f8", 1 / 255),
+        ("tif", "u4", 2**24),
+    ],
+)
+def test_deep_pictures_are_as_bright_as_their_eight_bit_copies(
+    tmp_path, suffix, dtype, scale, is_colour
+):
+    wanted = np.dstack([RAMP, RAMP // 2, RAMP // 4] if is_colour else [RAMP] * 3)
+    values = (scale * (wanted if is_colour else RAMP)).astype(dtype)
+    if (file := tmp_path / f"deep.{suffix}").suffix == ".png":
+        cv2.imwrite(str(file), values[..., ::-1] if is_colour else values)
+    else:
+        tifffile.imwrite(file, values, photometric="rgb" if is_colour else "minisblack")
+    np.testing.assert_array_equal(read_rgb(file), wanted)
+    np.testing.assert_array_equal(read_shrunk(file, 8)[0], wanted)
+    assert checked_size_wh(file) == (32, 8)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_a_deep_colour_tiff_is_turned_once(tmp_path, dtype, orientation):
+    wanted, tags = np.dstack([RAMP] * 3), [(274, "H", 1, orientation, True)]
+    file = tmp_path / "a.tif"
+    tifffile.imwrite(file, (16 * wanted).astype(dtype), photometric="rgb", extratags=tags)
+    np.testing.assert_array_equal(read_rgb(file), UPRIGHT[orientation](wanted))
+    assert checked_size_wh(file) == read_rgb(file).shape[1::-1]
+
+
+def test_fractions_may_have_highlights_and_holes_but_no_unknown_black(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[0.2, 0.4, np.nan, 7]], "f4"))
+    assert read_rgb(tmp_path / "a.tif")[0, :, 0].tolist() == [51, 102, 0, 255]
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[-1, -0.5, 0.5, 1]], "f4"))
+    with pytest.raises(InputError, match=r"a\.tif.*negative"):
+        read_rgb(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(
+    ("settings", "zeros"),
+    [
+        ({}, slice(-3000, None)),
+        ({}, slice(-100, None)),
+        ({}, slice(-3000, -2)),
+        ({}, slice(2048, 2560)),
+        (dict(optimize=True), slice(-3000, None)),
+        (dict(progressive=True), slice(-3000, None)),
+    ],
+)
+def test_a_jpeg_that_is_partly_zeros_is_damaged(tmp_path, settings, zeros):
+    noise = np.random.default_rng(0).integers(256, size=(96, 96, 3), dtype=np.uint8)
+    PIL.Image.fromarray(noise).save(file := tmp_path / "a.jpg", quality=90, **settings)
+    content = np.fromfile(file, np.uint8)
+    content[zeros] = 0
+    content.tofile(file)
+    for read in (checked_size_wh, read_rgb):
+        with pytest.raises(InputError, match=r"a\.jpg: cannot be read"):
+            read(file)
+
+
+def test_zeros_that_are_padding_or_a_flat_area_are_no_damage(tmp_path):
+    content, wanted = (file := photo(tmp_path / "a.jpg")).read_bytes(), read_rgb(file)
+    for padded in (content + bytes(999), content[:-2] + bytes(999) + content[-2:]):
+        np.testing.assert_array_equal(read_rgb(write(file, padded)), wanted)
+    (flat := PIL.Image.new("RGB", (800, 800), "white")).paste("red", (700, 700, 800, 800))
+    flat.save(file, optimize=True)
+    assert (bytes(512) in file.read_bytes(), checked_size_wh(file)) == (True, (800, 800))
+
+
+def test_avif_is_a_photo_by_its_name_or_its_content(tmp_path):
+    assert is_photo(file := photo(tmp_path / "a.avif"))
+    assert is_photo(file.rename(tmp_path / "download"))
+
+
+@pytest.mark.parametrize(("listed", "stored"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_in_either_form_name_the_same_image(tmp_path, listed, stored):
+    name, on_disk = (unicodedata.normalize(form, "Zürich/café.jpg") for form in (listed, stored))
+    photo(tmp_path / on_disk)
+    images = [dict(id=1, file_name=name), dict(id=2, file_name="Bern/café.jpg")]
+    photo(tmp_path / images[1]["file_name"])
+    truth = read_annotations(write(tmp_path / "val.json", dict(images=images, annotations=[])))
+    assert (check_images(truth), locate([on_disk], truth, "")) == ([(64, 48)] * 2, [0])

@@ -69,6 +69,6 @@ def _key(name: str) -> Key:
     >>> _key("images/00000041.ARW"), _key("images_slice_raw/00000041__1280__0___980.npy")
     (('images', '41'), ('images', '41'))
     """
-    path = PurePosixPath(name.replace("\\", "/").lower())
+    path = PurePosixPath(names.composed(name).replace("\\", "/").lower())
     folder = aodraw.FRAMES if path.parent.name == aodraw.SLICES else path.parent.name
     return folder, names.unpadded(aodraw.frame_stem(path.name))

@@ -34,6 +34,7 @@ class Mosaic:
     is_slice: bool = False
     original: Path | None = None  # the frame that a slice was cut from
     iso: float | None = None  # from a side table
+    is_portrait: bool = False  # as its frame is annotated
 
     def read(self, camera: Camera) -> Frame:
         """Upright, and of the annotated size."""
@@ -46,24 +47,40 @@ class Mosaic:
             raise self._misfit(frame)
         elif self.original:
             stated = _stated_by(replace(self, path=self.original, is_slice=False, size_wh=None))
+            if frame.is_ours:  # darkened, perhaps at another gain
+                stated = replace(frame, cfa=stated.cfa, colour=stated.colour)
             frame = replace(stated, mosaic_dn=frame.mosaic_dn, source=frame.source)
         iso = self.iso or frame.iso or (exif_of(self.jpeg)[1] if self.jpeg else None)
         return replace(frame, iso=iso or camera.iso)
 
     def _fitted(self, frame: Frame) -> Frame:
-        size_wh = self.size_wh
+        size_wh, shown_wh = self.size_wh, None
         if self.jpeg:
-            frame = replace(frame, orientation=exif_of(self.jpeg)[0], crop_xywh=None)
-            size_wh = size_wh or stated_size_wh(self.jpeg)
+            orientation, shown_wh = self._as_jpeg_shows(frame, self.jpeg)
+            frame = replace(frame, orientation=orientation, crop_xywh=None)
+            size_wh = size_wh or shown_wh
         own = frame.upright()
         if size_wh is None or own.mosaic_dn.shape[::-1] == size_wh:
             return own
         whole = replace(frame, crop_xywh=None).upright() if frame.crop_xywh else own
         narrower, wider = sorted(np.divide(size_wh, whole.mosaic_dn.shape[::-1]))
         is_trimmed = _MIN_SHARES[0] <= narrower and _MIN_SHARES[1] <= wider
-        if wider > 1 or not (is_trimmed or (self.jpeg and stated_size_wh(self.jpeg) == size_wh)):
+        if wider > 1 or not (is_trimmed or shown_wh == size_wh):
             raise self._misfit(own)
         return whole.upright(size_wh)
+
+    def _as_jpeg_shows(self, frame: Frame, jpeg: Path) -> tuple[int, tuple[int, int]]:
+        """The frame's orientation, and its upright size.
+
+        Some portrait JPEGs state no orientation. AODRaw's slicer takes that for EXIF 8, and so do
+        we, unless the RAW file says which side is up.
+        """
+        orientation, (width, height) = exif_of(jpeg)[0], stated_size_wh(jpeg)
+        rows, columns = frame.mosaic_dn.shape
+        if orientation == 1 and columns > rows and (self.is_portrait or height > width):
+            turn = frame.orientation if frame.orientation > 4 else 8
+            return turn, (min(width, height), max(width, height))
+        return orientation, (width, height)
 
     def _misfit(self, frame: Frame) -> InputError:
         (height, width), size_wh = frame.mosaic_dn.shape, self.size_wh or ()
@@ -87,7 +104,7 @@ def find_mosaics(truth: Annotations, iso_table: Path | None = None) -> list[Mosa
     listing, is_released = cache(_files_by_stem), aodraw.is_aodraw(truth)
 
     def beside(path: Path, suffixes: tuple[str, ...]) -> Path | None:
-        files = listing(path.parent).get(path.stem.lower(), [])
+        files = listing(path.parent).get(names.composed(path.stem).lower(), [])
         return min((f for f in files if f.suffix.lower() in suffixes), default=None)
 
     def described(image: Image, path: Path, iso: float | None) -> Mosaic:
@@ -96,9 +113,10 @@ def find_mosaics(truth: Annotations, iso_table: Path | None = None) -> list[Mosa
         frame = truth.root / aodraw.FRAMES / f"{aodraw.frame_stem(path.name)}.JPG"
         is_slice = image.folder == aodraw.SLICES
         original = beside(frame, RAW_SUFFIXES) if is_slice else None
-        return Mosaic(path, image.size_wh, beside(frame, (".jpg",)), is_slice, original, iso)
+        jpeg, is_portrait = beside(frame, (".jpg",)), aodraw.PORTRAIT in image.tags
+        return Mosaic(path, image.size_wh, jpeg, is_slice, original, iso, is_portrait)
 
-    named = list(map(truth.image_path, truth.images))
+    named = [names.on_disk(truth.image_path(image)) for image in truth.images]
     found = [path if _is_mosaic(path) else beside(path, RAW_SUFFIXES) for path in named]
     lacking = [path for path, mosaic in zip(named, found, strict=True) if not mosaic]
     if len(lacking) == len(named) and names.is_image_name(named[0].name) and not is_released:
@@ -149,5 +167,5 @@ def _is_mosaic(path: Path) -> bool:
 def _files_by_stem(folder: Path) -> dict[str, list[Path]]:
     files: dict[str, list[Path]] = {}
     for file in folder.iterdir() if folder.is_dir() else ():
-        files.setdefault(file.stem.lower(), []).append(file)
+        files.setdefault(names.composed(file.stem).lower(), []).append(file)
     return files

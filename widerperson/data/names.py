@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, count
@@ -22,6 +23,7 @@ IMAGE_SUFFIXES = (
     ".tif",
     ".tiff",
     ".webp",
+    ".avif",
     ".ppm",
     ".pgm",
 )
@@ -29,6 +31,20 @@ IMAGE_SUFFIXES = (
 
 def is_image_name(name: ImageId) -> bool:
     return str(name).lower().endswith(IMAGE_SUFFIXES)
+
+
+def composed(name: str) -> str:
+    """With each accented letter as one character. A Mac stores it as a letter and an accent."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def on_disk(path: Path) -> Path:
+    """`path`, with each part's accents in the form that the disk has."""
+    if str(path).isascii() or os.path.lexists(path):
+        return path
+    folder = on_disk(path.parent) if path.parent != path else path
+    spelled = (path.name, composed(path.name), unicodedata.normalize("NFD", path.name))
+    return next(filter(os.path.lexists, (folder / name for name in spelled)), folder / path.name)
 
 
 def is_clutter(relative_path: PurePath) -> bool:
@@ -52,7 +68,7 @@ def key(name: ImageId) -> str:
 
 
 def unpadded(name: ImageId) -> str:
-    text = str(name)
+    text = composed(str(name))
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
@@ -168,11 +184,15 @@ def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[in
 def _same_folder(first: ImageId, second: str) -> bool:
     """False for `train/a.jpg` and `val/a.jpg`. A name with no folder may be in any."""
     folders = {PurePosixPath(str(name).replace("\\", "/")).parent.name for name in (first, second)}
-    return len({folder.lower() for folder in folders if folder}) < 2
+    return len({composed(folder).lower() for folder in folders if folder}) < 2
 
 
 def look_up(names: Sequence[ImageId], known: Sequence[ImageId]) -> list[int]:
     """Positions in `known`; -1 for a name that is there never or twice."""
+    names, known = (
+        [composed(name) if isinstance(name, str) else name for name in each]
+        for each in (names, known)
+    )
     times = Counter(known)
     position = {name: at for at, name in enumerate(known) if times[name] == 1}
     return [position.get(name, -1) for name in names]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +44,12 @@ def window_starts(length_px: int, size_px: int, overlap_px: int) -> list[int]:
 def boxes_in_window(boxes_xyxy: Floats, x: int, y: int, size_px: int) -> tuple[Ints, Floats, Bools]:
     """The rows that reach into a window, their boxes in it, and which are mostly outside.
 
-    As in the release, corners are clipped to the last site, `size_px - 1`.
+    As in the release, corners are clipped to the last site, `size_px - 1`, and truncated.
     """
     moved = boxes_xyxy - [x, y, x, y]
     inside, whole = areas_px2(moved.clip(0, size_px)), areas_px2(moved)
     rows = np.flatnonzero(inside > 0)
-    return rows, moved[rows].clip(0, size_px - 1), inside[rows] < MIN_INSIDE * whole[rows]
+    return rows, np.trunc(moved[rows].clip(0, size_px - 1)), inside[rows] < MIN_INSIDE * whole[rows]
 
 
 @own_errors()
@@ -59,11 +59,12 @@ def slice_split(
     *,
     size_px: int = aodraw.SLICE_PX,
     overlap_px: int = aodraw.OVERLAP_PX,
-    skip_empty: bool = False,
+    skip_empty: bool = True,
 ) -> Slicing:
     """Write a split's slices and their annotations beside its frames. Nothing is replaced.
 
     Where the slices' annotations exist, as the release's do, only those that they list are cut.
+    Otherwise `skip_empty` leaves out, as the release does, the windows with no box but crowds.
     """
     if size_px % 2 or overlap_px % 2 or not 0 <= overlap_px < size_px:
         raise InputError("The size and the overlap must be even, and the overlap the smaller.")
@@ -90,6 +91,8 @@ def slice_split(
     else:
         content = _annotations(truth, windows, size_px, skip_empty)
         listed = {image["file_name"] for image in content["images"]}
+        if not listed:
+            raise InputError(f"{truth.source}: no window has a box that is not a crowd region.")
     if strangers := listed.difference(*windows):
         raise InputError(
             f"{file}: lists {min(strangers)}, which is no window of {truth.source.name}."
@@ -98,7 +101,7 @@ def slice_split(
     if unlisted := [
         m.path.name for m, own in zip(mosaics, windows, strict=True) if listed.isdisjoint(own)
     ]:
-        log.warning("%s: lists no slice of %s.", file, some_of(unlisted))
+        log.info("%s: lists no slice of %s.", file, some_of(unlisted))
     folder, written = truth.root / aodraw.SLICES, 0
     for mosaic, own in track(zip(mosaics, windows, strict=True), "Slicing", len(mosaics)):
         if wanted := [name for name in own if name in listed and not (folder / name).exists()]:
@@ -108,9 +111,7 @@ def slice_split(
                 x, y = own[name]
                 sites = frame.mosaic_dn[y : y + size_px, x : x + size_px].astype(np.float32)
                 # The planes go by site, whatever the colours, so a turned frame is packed as RGGB.
-                rawlight.write(
-                    replace(frame, mosaic_dn=sites, cfa=RGGB, packed_axis=0), folder / name
-                )
+                rawlight.write(rawlight.Frame(sites, RGGB, packed_axis=0), folder / name)
             written += len(wanted)
     if content and not file.exists():
         write_json(file, content)
@@ -131,9 +132,9 @@ def _annotations(
     for frame, own, frame_rows in zip(truth.images, windows, truth.rows_by_image(), strict=True):
         for name, (x, y) in own.items():
             kept, inside, is_cut = boxes_in_window(truth.boxes_xyxy[frame_rows], x, y, size_px)
-            if skip_empty and not len(kept):
-                continue
             rows = frame_rows[kept]
+            if skip_empty and (is_cut | is_crowd[rows]).all():
+                continue
             listed = _boxes(inside, truth.class_ids[rows], is_cut | is_crowd[rows])
             boxes += [
                 dict(id=at, image_id=len(images), **b) for at, b in enumerate(listed, len(boxes))

@@ -1,6 +1,5 @@
 """The database as a dataset in WiderPerson's layout."""
 
-import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ import PIL.Image
 
 from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of
 from widerperson.curation.files import EXPORT_INDEX, held_out_of
-from widerperson.data import release
-from widerperson.data.images import Pixels, image_exists, is_plain_jpeg, read_rgb, stated_size_wh
+from widerperson.data import jpeg, release
+from widerperson.data.images import Pixels, image_exists, plain_jpeg, read_rgb, stated_size_wh
 from widerperson.data.model import Floats, Image
 from widerperson.errors import InputError
 from widerperson.files import StrPath, atomic, write_text
@@ -92,10 +91,13 @@ def _require_unchanged(root: Path, image: Mapping[str, Any]) -> None:
 
 
 def _write_photo(root: Path, image: Mapping[str, Any], dest: Path) -> None:
-    """A turned one is written upright, as many tools take no notice of EXIF."""
+    """With no metadata, which can say where and by whom it was taken.
+
+    A JPEG keeps its coded pixels, unless it is turned: then it is written upright.
+    """
     _require_unchanged(root, image)
-    if is_plain_jpeg(source := root / image["file"]):
-        shutil.copyfile(source, dest)
+    if content := plain_jpeg(source := root / image["file"]):
+        dest.write_bytes(jpeg.without_metadata(content))
     else:
         PIL.Image.fromarray(read_rgb(source)).save(dest, quality=97, subsampling=0)
 

@@ -5,9 +5,10 @@ import logging
 import os
 import secrets
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
@@ -31,6 +32,7 @@ def import_source(store: Store, source: Source, blank: bool = False) -> None:
     """Add the photos that are new, with their boxes unless `blank`, and follow up the others."""
     with store.transaction() as db:
         known = {row["file"]: dict(row) for row in db.execute("SELECT * FROM images")}
+    source = _spelled_as(source, known)
     _require_same_photos(store, source.root, list(known.values()))
     if blank and any(row["came_annotated"] for row in known.values()):
         raise InputError(f"{store.path}: already has a dataset's boxes. Give another --database.")
@@ -54,6 +56,17 @@ def import_source(store: Store, source: Source, blank: bool = False) -> None:
                 _add(db, source.root, item, _free_name(item.file, taken), size_wh, blank)
         if not db.execute("SELECT 1 FROM images WHERE NOT is_dropped").fetchone():
             raise InputError(f"{source.root}: has none of the photos of {store.path}.")
+
+
+def _spelled_as(source: Source, known: Iterable[str]) -> Source:
+    """A copy to or from a Mac can change the form of a name's accents. It is the same photo."""
+    before = {names.composed(file): file for file in known}
+
+    def spelled(file: str) -> str:
+        return before.get(names.composed(file), file)
+
+    items = [replace(item, file=spelled(item.file)) for item in source.items]
+    return Source(source.root, items, source.dropped and set(map(spelled, source.dropped)))
 
 
 def _follow(db: sqlite3.Connection, source: Source, known: Sequence[Row]) -> None:
