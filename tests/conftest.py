@@ -56,7 +56,7 @@ def aodraw(tmp_path_factory):
             dict(id=number, name=f"thing {number}") for number in range(3, 63)
         ]
         write(file, content)
-        slice_split(root, split, size_px=384, overlap_px=0)
+        slice_split(root, split, size_px=384, overlap_px=0, skip_empty=False)
     return root
 
 

@@ -224,8 +224,8 @@ def slice_frames(
     size: Annotated[int, Option(help="A window's side, in px.")] = SLICE_PX,
     overlap: Annotated[int, Option(help="In px.")] = OVERLAP_PX,
     skip_empty: Annotated[
-        bool, Option("--skip-empty", help="Leave out windows with no box.")
-    ] = False,
+        bool, Option("--skip-empty/--keep-empty", help="Windows with no box, or only crowds.")
+    ] = True,
 ) -> None:
     """Cut AODRaw's full RAW frames into its slices. Slices that exist are kept."""
     from widerperson.data.slicing import slice_split

@@ -66,8 +66,10 @@ def is_zero_filled(content: bytes) -> bool:
         return False
     else:
         first = content.find(_SECTOR, scans[0].start, scans[0].end)
-    # Padding lies after the last block, so the picture is the same without it.
-    return first > 0 and _checksum(content[: first + len(_FEW) // 2] + _END) != _checksum(content)
+    # Padding lies after the last block, so the picture is the same with other bytes in its place.
+    # The first zero may be the one that follows each coded 0xFF.
+    altered = content[: first + 1] + b"\xaa" * len(_SECTOR) + _END
+    return first > 0 and _checksum(altered) != _checksum(content)
 
 
 def _codes_flat(content: bytes, tables: Segment) -> bool:
