@@ -14,16 +14,18 @@ import torch
 from mmdet.registry import DATASETS, MODELS
 from mmengine.config import Config
 from mmengine.registry import init_default_scope
+from mmengine.structures import InstanceData
 
 import rawlight
 from rawlight.frame import RGGB
-from tests.builders import TINY, as_options, python
+from tests.builders import TINY, as_options, box, coco, python
 from tests.studies.posts import WHITE_E, write_posts
 from widerperson import InputError, read_annotations
 from widerperson.data.captures import Captures
 from widerperson.experiments import Detector, load_config
+from widerperson.experiments import test as run_test
 from widerperson.experiments.light.viewers import ModelViewer
-from widerperson.plugin.classes import person_label
+from widerperson.plugin.classes import labels_of, person_label
 from widerperson.plugin.low_light import aodraw_input
 from widerperson.plugin.models.convnext import ConvNeXtPyramid
 
@@ -174,6 +176,46 @@ def test_which_label_is_people(meta, settings, label):
             person_label(meta, config, "model")
     else:
         assert person_label(meta, config, "model") == label
+
+
+LAST = ["laptop", "mirror", "bed", "toilet", "wine_glass", "clock", "airplane"]
+
+
+@pytest.mark.parametrize("extra", [[], ["cans"]])
+@pytest.mark.parametrize("is_named", [True, False])
+def test_the_authors_labels_are_read_whether_or_not_the_data_has_cans(tmp_path, extra, is_named):
+    theirs = ("person", *LAST, "ignore")
+    names = [*theirs[:3], *extra, *theirs[3:]]
+    truth = read_annotations(coco(tmp_path / "a.json", [], categories=names))
+    meta = dict(dataset_meta=dict(classes=theirs)) if is_named else {}
+    config = Config(dict(model=dict(head=dict(num_classes=9))))
+    assert labels_of(meta, config, truth, "") == dict(classes=theirs, person_label=0)
+
+
+def test_labels_are_scored_by_name_and_not_by_order(tmp_path, monkeypatch, caplog):
+    names, learnt = ["person", "cans", "wine_glass"], ("Wine glass", "ignore", "person", "bus")
+    boxes = [box(20 * number, 0, 15, 40, category_id=number + 1) for number in range(3)]
+    coco(tmp_path / "val.json", boxes, categories=names, size_wh=(64, 48))
+    options = {
+        "model.roi_head.bbox_head.num_classes": 4,
+        "test_dataloader.dataset.all_classes": True,
+    }
+    cfg = load_config(TINY, options | {"test_dataloader.num_workers": 0})
+    init_default_scope("mmdet")
+    model = MODELS.build(cfg.model)
+    content = dict(meta=dict(dataset_meta=dict(classes=learnt)), state_dict=model.state_dict())
+    torch.save(content, tmp_path / "theirs.pth")
+
+    def predict(self, inputs, samples):
+        corners = torch.tensor([[x, 0, x + 15, 40.0] for x in (40, 20, 0, 20)])
+        found = InstanceData(bboxes=corners, scores=torch.ones(4), labels=torch.arange(4))
+        return self.add_pred_to_datasample(samples, [found])
+
+    monkeypatch.setattr(type(model), "predict", predict)
+    places = dict(data_root=tmp_path, work_dir=tmp_path / "run")
+    result = run_test(cfg, tmp_path / "theirs.pth", **places).result
+    assert result.coco_ap_percent == pytest.approx(dict(person=100, wine_glass=100))
+    assert "no label for cans" in caplog.text
 
 
 def test_low_light_spreads_people_evenly_over_the_levels_that_the_dataset_lacks(tmp_path):

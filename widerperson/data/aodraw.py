@@ -4,7 +4,7 @@ The splits `train` and `test` are the frames, and `train_slices` and `test_slice
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +17,7 @@ FRAMES, SLICES = "images", "images_slice_raw"
 SLICE_PX, OVERLAP_PX = 1280, 300
 IGNORE = "ignore"  # the category that is a crowd region for every class
 PORTRAIT = "portrait"  # a tag of our own, on an upright frame taller than wide, and on its slices
+_LAST_LABELS = ("laptop", "mirror", "bed", "toilet", "wine_glass", "clock", "airplane")
 _FILE = re.compile(r"(?P<split>[a-z]+)_annotations(?P<sliced>_slice_\d+_\d+)?\.json", re.I)
 
 
@@ -68,6 +69,15 @@ def placed(truth: Annotations) -> Annotations:
         images=tuple(images),
         roles=np.where(np.isin(truth.class_ids, regions), Role.IGNORE, truth.roles),
     )
+
+
+def authors_labels(categories: Sequence[str]) -> list[str] | None:
+    """The classes of the authors' checkpoints, or None if the categories are not AODRaw's.
+
+    They have `ignore` last, and lack `cans`, which some copies of the annotations have.
+    """
+    names = [name for name in categories if name not in ("cans", IGNORE)]
+    return [*names, IGNORE] if tuple(names[-len(_LAST_LABELS) :]) == _LAST_LABELS else None
 
 
 def slice_name(frame_stem: str, size_px: int, x: int, y: int) -> str:

@@ -14,7 +14,7 @@ from widerperson.data.model import Floats, Ints
 from widerperson.errors import InputError
 from widerperson.evaluation import Result, evaluate
 from widerperson.evaluation.coco_ap import ap_by_class
-from widerperson.plugin.classes import learnt_classes
+from widerperson.plugin.classes import categories_named, learnt_classes
 
 
 def detection_rows(predicted: Mapping[str, Any], label: int | None = None) -> Floats:
@@ -74,9 +74,11 @@ class MissRateMetric(BaseMetric):
 
     def _ap_by_class(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:
         position = {image.id: at for at, image in enumerate(self.truth.images)}
-        numbers = learnt_classes(self.truth)
-        found: dict[int, dict[int, Floats]] = {number: {} for number in numbers}
+        numbers = categories_named(self.dataset_meta["classes"], self.truth)
+        found: dict[int, dict[int, Floats]] = {number: {} for number in learnt_classes(self.truth)}
         for name, rows, labels in results:
             for label in np.unique(labels):
-                found[numbers[label]][position[name]] = rows[labels == label]
-        return ap_by_class(self.truth, found)
+                if (number := numbers[label]) is not None:
+                    found[number][position[name]] = rows[labels == label]
+        known = {self.truth.class_names[number] for number in numbers if number is not None}
+        return {name: ap for name, ap in ap_by_class(self.truth, found).items() if name in known}

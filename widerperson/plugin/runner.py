@@ -7,7 +7,7 @@ import copy
 import logging
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from mmengine.device import get_device
 from mmengine.dist import is_main_process, master_only
 from mmengine.logging import MMLogger
 from mmengine.registry import RUNNERS
-from mmengine.runner import Runner
+from mmengine.runner import BaseLoop, Runner
 from torch import nn
 
 from widerperson.data.formats import split_names
@@ -32,7 +32,7 @@ from widerperson.plugin.checkpoints import (
     require_same_model,
     write_checkpoint,
 )
-from widerperson.plugin.classes import require_classes
+from widerperson.plugin.classes import labels_of, require_classes
 from widerperson.plugin.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.hooks import ProgressHook, diverged
 from widerperson.plugin.metric import MissRateMetric
@@ -51,6 +51,7 @@ class PedestrianRunner(Runner):
     optim_wrapper: Any
 
     _overwrite = False
+    _loaded_meta: Mapping[str, Any] = {}
     _first_iter: int | None = None  # where this process began to train; None when testing
 
     @classmethod
@@ -109,7 +110,7 @@ class PedestrianRunner(Runner):
     def test(self) -> dict[str, Any]:
         with self._reporting():
             with blamed_on(self.cfg.filename):
-                self._check_classes(self.test_loop)
+                _ = self.test_loop  # building it checks the data
             return super().test()
 
     def resume(self, filename: str, **settings: Any) -> None:
@@ -155,7 +156,7 @@ class PedestrianRunner(Runner):
         load_weights(self.detector, checkpoint["state_dict"], filename, strict=not fine_tuning)
         if not fine_tuning:
             require_same_model(checkpoint["meta"], self.cfg, filename)
-        self._has_loaded = True
+        self._has_loaded, self._loaded_meta = True, checkpoint["meta"]
         return checkpoint
 
     @master_only
@@ -190,6 +191,7 @@ class PedestrianRunner(Runner):
     def load_or_resume(self) -> None:
         """The last thing before the first step, so the data and the weights have proved good."""
         super().load_or_resume()
+        self._name_labels()
         if self._first_iter is None:
             return
         self._first_iter = self.iter
@@ -206,6 +208,18 @@ class PedestrianRunner(Runner):
     def _check_classes(self, loop: Any) -> None:
         if getattr(dataset := loop.dataloader.dataset, "all_classes", False):
             require_classes(self.cfg, dataset.metainfo["classes"])
+
+    def _name_labels(self) -> None:
+        """The model's labels need not be in the order of the scored split's categories."""
+        meta, source = self._loaded_meta, self._load_from or "The model"
+        if self._first_iter is not None:
+            learnt = getattr(self.train_dataloader.dataset, "metainfo", None)
+            meta, source = dict(dataset_meta=learnt), "The training split"
+        for loop in (self._val_loop, self._test_loop):
+            metric = miss_rate_metric(loop) if isinstance(loop, BaseLoop) else None
+            if metric and getattr(loop.dataloader.dataset, "all_classes", False):
+                labels = labels_of(meta, self.cfg, metric.truth, source)
+                metric.dataset_meta = metric.dataset_meta | labels
 
     def _write_config(self) -> None:
         """Less any resuming and the launcher, which a new run from this file must not inherit."""
