@@ -41,7 +41,7 @@ def test_a_tags_case_is_nothing_and_a_strange_tag_is_pointed_out(tmp_path, caplo
     [
         ('{"ID": "b", ', "line 2, column 13: not valid JSON"),
         ("[]", "line 2: expected an object"),
-        ('{"ID": "b", "dtboxes": []}', "line 2, gtboxes: expected a list"),
+        ('{"ID": "b", "dtboxes": []}', "line 2: holds detections"),
         (line("b", dict(tag="person")), r'line 2, gtboxes\[0\]: "fbox" must be four'),
         (line("b", PERSON | dict(extra=3)), '"extra" must be an object'),
         (line("a"), "several images have the id a"),

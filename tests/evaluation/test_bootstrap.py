@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from tests.builders import in_memory, random_boxes
-from widerperson import Comparison, Detections, InputError, compare, evaluate
+from tests.evaluation.test_properties import sized
+from widerperson import Comparison, InputError, compare, evaluate
 from widerperson.data.model import TargetList
 from widerperson.evaluation import PROTOCOLS, Result, SubsetResult
 from widerperson.evaluation.bootstrap import ResampledMissRate
@@ -26,7 +27,7 @@ def crowds(rng, images, false_per_image=3):
 
 
 def detections(found):
-    return Detections.from_images(dict(enumerate(found)))
+    return sized(dict(enumerate(found)))
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -53,3 +53,9 @@ def test_caltech(reference, expected, caltech):
     assert (result["protocol"], result["images"], result["missing_images"]) == ("caltech", 4024, 0)
     del result["subsets"]["small"]  # which the official code does not have
     assert_official(result["subsets"], expected["caltech"]["ACF++"])
+
+
+def test_crowdhuman(reference, expected):
+    folder = reference / "crowdhuman_format"
+    result = evaluate(folder, folder / "detections.json")
+    assert_official(result.to_dict()["subsets"], expected["crowdhuman"]["detections.json"])

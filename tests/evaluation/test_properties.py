@@ -1,5 +1,7 @@
 """What holds for every protocol, on seeded random crowds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -28,8 +30,13 @@ def scored(boxes_by_image, rng):
     return {at: np.column_stack([b, rng.random(len(b))]) for at, b in enumerate(boxes_by_image)}
 
 
+def sized(found):
+    """With the sizes that CrowdHuman's rules need."""
+    return replace(Detections.from_images(found), sizes_wh=dict.fromkeys(found, (2000, 2000)))
+
+
 def subsets(truth, found, protocol):
-    result = evaluate(truth, Detections.from_images(found), protocol=protocol)
+    result = evaluate(truth, sized(found), protocol=protocol)
     return [subset for subset in result.subsets.values() if subset.targets]
 
 
@@ -58,7 +65,7 @@ def test_a_detection_on_a_lone_ignored_box_is_not_a_false_positive(people, rng, 
 def test_no_target_is_found_twice_or_from_another_image(people, rng, protocol):
     truth = in_memory(people)
     doubled = scored([np.vstack([boxes, boxes + 1]) for boxes in people], rng)
-    matches = evaluate(truth, Detections.from_images(doubled), protocol=protocol).matches
+    matches = evaluate(truth, sized(doubled), protocol=protocol).matches
     for name, found in matches.found.items():
         rows = found[found >= 0]
         assert len(set(rows)) == len(rows)

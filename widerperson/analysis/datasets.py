@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from widerperson.data import Annotations, Role, citypersons, read_annotations, release
-from widerperson.data.images import image_exists, stated_size_wh
-from widerperson.data.model import Bools, Floats, Format, Image, Ints
+from widerperson.data.model import Bools, Floats, Format, Ints
+from widerperson.data.sizes import known_sizes_wh
 from widerperson.evaluation.overlap import heights_px, iou
 from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT
 from widerperson.evaluation.result import VERSIONS
@@ -107,7 +106,7 @@ def statistics(
     is_person, is_region = _counted(truth)
     boxes = DEFAULT_BY_FORMAT[truth.format].continuous(truth.boxes_xyxy)
     by_image = [boxes[rows[is_person[rows]]] for rows in truth.rows_by_image()]
-    sizes_wh = _sizes_wh(truth) if truth.labelled else {}
+    sizes_wh = known_sizes_wh(truth, range(len(truth.images))) if truth.labelled else {}
     return Statistics(
         format=truth.format,
         labelled=truth.labelled,
@@ -165,18 +164,6 @@ def _unique_persons(truth: Annotations, is_person: Bools) -> int | None:
     if truth.track_ids is not None:
         return len(np.unique(truth.track_ids[is_person]))
     return None if truth.format == "caltech-text" else int(is_person.sum())
-
-
-def _sizes_wh(truth: Annotations) -> dict[int, tuple[int, int]]:
-    """By position, for the images whose size is known."""
-
-    def size(image: Image) -> tuple[int, int] | None:
-        if image.size_wh and min(image.size_wh) > 0:
-            return image.size_wh
-        return stated_size_wh(path) if image_exists(path := truth.image_path(image)) else None
-
-    with ThreadPoolExecutor() as pool:
-        return {at: found for at, found in enumerate(pool.map(size, truth.images)) if found}
 
 
 def _locations(by_image: list[Floats], sizes_wh: Mapping[int, tuple[int, int]]) -> Floats | None:

@@ -83,7 +83,7 @@ def diagnose(result: Result, subset: str | None = None) -> Diagnosis:
     found_at = np.full(len(truth.roles), _NEVER)
     found_at[found[found >= 0]] = np.flatnonzero(found >= 0)
     nearest, overlap = error_kinds.nearest_boxes(matches, name)
-    false_kinds = error_kinds.false_positive_kinds(found, overlap, rules.min_overlap)
+    false_kinds = error_kinds.false_positive_kinds(found, overlap, rules.least_overlap)
     is_missed = targets.is_target & (found_at >= accepted)
     owners = np.where(found >= 0, found, nearest)[:accepted]
     miss_kinds = error_kinds.miss_kinds(matches, is_missed, owners)

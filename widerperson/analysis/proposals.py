@@ -107,6 +107,7 @@ def proposal_recall(
         choose_protocol(protocol, truth, subsets),
         match=match_free_target,
         min_overlap=min_iou,
+        must_exceed_overlap=False,
         max_detections_per_image=None,
         height_slack=None,
     )

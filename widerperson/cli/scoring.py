@@ -14,7 +14,7 @@ from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
 from widerperson.report import detector_tables as tables
 from widerperson.report.table import Table
 
-_FORMATS = "COCO results, or a folder or zip in WiderPerson's or Caltech's format."
+_FORMATS = "COCO results, dtboxes, or a folder or zip in WiderPerson's or Caltech's format."
 Errors = Annotated[
     bool, Option("--errors", help="Also print the kinds of error, and MR by height and density.")
 ]

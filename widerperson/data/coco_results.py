@@ -1,45 +1,36 @@
 """COCO results: a JSON list of detections."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from widerperson.data import names
+from widerperson.data.categories import Candidates
 from widerperson.data.coco import RENUMBERED
 from widerperson.data.model import Annotations, Detections, ImageId, boxes_xyxy_to_xywh
-from widerperson.data.records import read_json, records
-from widerperson.errors import InputError, some_of
+from widerperson.data.records import Record
 from widerperson.files import write_json
 
-log = logging.getLogger(__name__)
+Spellings = tuple[ImageId, str | None, ImageId | None]  # image_id, file_name and source_id
 
 
 def read_coco_results(
-    path: Path, truth: Annotations | None = None, category_id: int | None = None
+    boxes: Iterable[Record], path: Path, truth: Annotations | None, category_id: int | None
 ) -> Detections:
-    """The people in a results file.
+    """The people among a results file's rows.
 
     Of several categories, the people are `category_id`, or else the person category of a COCO
     `truth` that defines all of them. The others are counted and left out.
     """
-    content = read_json(path)
-    if isinstance(content, dict) and "annotations" in content:
-        content = content["annotations"]
-    boxes = records(content, str(path))
-    categories = [box.integer("category_id") for box in boxes]
-    person = _person_category(set(categories), truth, category_id, path)
-
-    # `convert` numbers images for COCO's tools, and keeps the dataset's own ids beside that.
-    named = (not truth or truth.format in RENUMBERED) and all(b.has("source_id") for b in boxes)
-    id_key = "source_id" if named else "image_id"
-    found: dict[ImageId, list[list[float]]] = {}
-    for box, category in zip(boxes, categories, strict=True):
-        rows = found.setdefault(box.image_id(id_key), [])
-        if category == person:
-            x, y, width, height = box.box_xywh("bbox")
-            rows.append([x, y, x + width, y + height, box.number("score")])
-    if others := sum(category != person for category in categories):
-        log.warning("%s: left out %d detections that are not category %s.", path, others, person)
-    return Detections.from_images(found, source=str(path))
+    found = Candidates(path)
+    for box in boxes:
+        category = box.integer("category_id")
+        spellings = (
+            box.image_id("image_id"),
+            box.text("file_name") if box.has("file_name") else None,
+            box.image_id("source_id") if box.has("source_id") else None,
+        )
+        found.add(found.image(spellings), category, box.box_xywh("bbox"), box.number("score"))
+    return found.people(_image_ids(list(found.images), truth), truth, category_id)
 
 
 def write_coco_results(
@@ -58,25 +49,21 @@ def write_coco_results(
     write_json(path, results)
 
 
-def _person_category(
-    present: set[int], truth: Annotations | None, wanted: int | None, path: Path
-) -> int | None:
-    listed = some_of(sorted(present), shown=10)
-    if wanted is not None:
-        if present and wanted not in present:
-            raise InputError(f"{path}: has no category {wanted}, only {listed}.")
-        return wanted
-    if not present:
-        return None
-    if truth and truth.format in ("coco", "citypersons") and present <= set(truth.class_names):
-        if truth.person_class in present:
-            return truth.person_class
-        raise InputError(
-            f"{path}: has category {listed}, but people are category {truth.person_class} in "
-            f"{truth.source}. If the detector numbers them otherwise, give --category-id."
-        )
-    if len(present) > 1:
-        raise InputError(
-            f"{path}: has several categories ({listed}). Say which is people with --category-id."
-        )
-    return next(iter(present))
+def _image_ids(images: Sequence[Spellings], truth: Annotations | None) -> Sequence[ImageId]:
+    """The spelling that joins these images to the truth's."""
+    ids = [image_id for image_id, _, _ in images]
+    files = [file for _, file, _ in images if file is not None]
+    source_ids = [source_id for _, _, source_id in images if source_id is not None]
+    # `convert` numbers images for COCO's tools, and keeps the dataset's own ids beside that.
+    if len(source_ids) == len(ids) and (not truth or truth.format in RENUMBERED):
+        return source_ids
+    if len(files) < len(ids):
+        return ids
+    # Ultralytics makes a file's stem its id, so `10.jpg` is 10 whatever the annotations call it.
+    id_and_file = {(names.key(a), names.key(b)) for a, b in zip(ids, files, strict=True)}
+    if not truth:
+        return files if all(image_id == file for image_id, file in id_and_file) else ids
+    if all(image.file_name == str(image.id) for image in truth.images):  # it names no files
+        return ids
+    known = {(names.key(image.id), names.key(image.file_name)) for image in truth.images}
+    return ids if id_and_file <= known else files

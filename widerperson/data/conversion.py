@@ -12,10 +12,17 @@ from widerperson.data.caltech.layout import Video
 from widerperson.data.caltech.results import write_caltech_results
 from widerperson.data.coco import RENUMBERED, coco_ids, write_coco
 from widerperson.data.coco_results import write_coco_results
-from widerperson.data.formats import existing, read_annotations, read_detections, split_names
+from widerperson.data.dtboxes import write_dtboxes
+from widerperson.data.formats import (
+    JSON_SUFFIXES,
+    existing,
+    read_annotations,
+    read_detections,
+    split_names,
+)
 from widerperson.data.images import image_exists
 from widerperson.data.model import Annotations, Detections, ImageId, Role
-from widerperson.data.records import read_json
+from widerperson.data.records import read_records
 from widerperson.data.release import is_release, write_release
 from widerperson.data.submission import write_submission
 from widerperson.errors import InputError
@@ -24,8 +31,8 @@ from widerperson.progress import track
 
 log = logging.getLogger(__name__)
 
-FORMATS = ("coco", "widerperson", "citypersons", "caltech", "frames")
-_JSON_FORMATS = ("coco", "citypersons")
+FORMATS = ("coco", "widerperson", "citypersons", "caltech", "crowdhuman", "frames")
+_JSON_FORMATS = ("coco", "citypersons", "crowdhuman")
 
 
 def convert(
@@ -72,14 +79,21 @@ def write_detections(
     detections: Detections, dest: Path, to: str, truth: Annotations | None = None
 ) -> None:
     """With `truth`, images are named as it names them, and those with no detections get a file."""
+    if to == "crowdhuman":
+        if not truth:
+            raise InputError(
+                f"{detections.source}: CrowdHuman's format lists every image with its size. Give "
+                "the dataset with --truth."
+            )
+        write_dtboxes(detections, dest, truth)
+        return
     as_json = to in _JSON_FORMATS
     if truth:
         ids = coco_ids(truth) if as_json else [names.stem(i.file_name) for i in truth.images]
         positions = names.locate(detections.image_ids, truth, detections.source)
-        image_index = detections.index_into(positions)
-        detections = replace(detections, image_ids=tuple(ids), image_index=image_index)
+        detections = detections.placed(ids, positions)
     else:
-        detections = replace(detections, image_ids=tuple(_respelled(detections, to)))
+        detections = detections.placed(_respelled(detections, to), range(len(detections.image_ids)))
 
     if to == "citypersons" and not all(isinstance(name, int) for name in detections.image_ids):
         raise InputError(
@@ -109,10 +123,10 @@ def _is_dataset(source: Path, split: str | None) -> bool:
         splits = split_names(source)  # a stray args.json among detections looks like a split
         usual = {split, "train", "val", "test"}.intersection(splits)
         return bool(usual or (splits and (is_release(source) or not text_names(source))))
-    if source.suffix.lower() != ".json":
+    if source.suffix.lower() not in JSON_SUFFIXES:
         return source.suffix.lower() != ".zip"
-    match read_json(source):
-        case list() | {"annotations": [{"score": _}, *_]}:
+    match next((first.fields for first in read_records(source)), None):
+        case None | {"bbox": _} | {"dtboxes": _} | {"annotations": [{"score": _}, *_]}:
             return False
     return True
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from widerperson.data import limits, names
+from widerperson.data import names
 from widerperson.data.model import (
     Annotations,
     Image,
@@ -13,8 +13,7 @@ from widerperson.data.model import (
     boxes_xywh_to_xyxy,
     check_fullest_image,
 )
-from widerperson.data.records import Record, parse_json, records
-from widerperson.data.text import read_text
+from widerperson.data.records import Record, read_records, records
 from widerperson.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
@@ -27,17 +26,19 @@ def read_crowdhuman(path: Path) -> Annotations:
     images: list[Image] = []
     boxes: list[Record] = []
     image_index: list[int] = []
-    for number, text in enumerate(read_text(path, limits.MAX_JSON_BYTES).splitlines(), start=1):
-        if not text.strip():
-            continue
-        place = f"{path}, line {number}"
-        if not isinstance(content := parse_json(text, path, number), dict):
-            raise InputError(f'{place}: expected an object with "ID" and "gtboxes".')
-        image_id = names.stem(Record(content, place).image_id("ID"))
-        listed = records(content.get("gtboxes"), f"{place}, gtboxes")
+    unlabelled: list[Record] = []
+    for line in read_records(path):
+        if line.has("dtboxes") and not line.has("gtboxes"):
+            raise InputError(f"{line.place}: holds detections. The truth comes first.")
+        image_id = names.stem(line.image_id("ID"))
+        listed = records(line.fields.get("gtboxes", []), f"{line.place}, gtboxes")
+        if not line.has("gtboxes"):
+            unlabelled.append(line)
         boxes += listed
         image_index += [len(images)] * len(listed)
         images.append(Image(image_id, f"{image_id}.jpg", folder="Images"))
+    if unlabelled and boxes:  # in a held-out split, no line has them
+        raise unlabelled[0].error("gtboxes", "a list")
     names.check_distinct([image.id for image in images], path)
     check_fullest_image(np.array(image_index, dtype=np.int64), images, path)
 

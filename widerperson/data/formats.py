@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import chain, islice
 from pathlib import Path
 
 from widerperson.data import aodraw, names
@@ -13,8 +14,10 @@ from widerperson.data.citypersons import read_citypersons
 from widerperson.data.coco import read_coco
 from widerperson.data.coco_results import read_coco_results
 from widerperson.data.crowdhuman import read_crowdhuman
+from widerperson.data.dtboxes import read_dtboxes
 from widerperson.data.images import image_exists
 from widerperson.data.model import Annotations, Detections
+from widerperson.data.records import read_records, records
 from widerperson.data.release import is_release, read_release
 from widerperson.data.submission import read_submission
 from widerperson.errors import InputError, some_of
@@ -22,6 +25,7 @@ from widerperson.files import StrPath
 
 log = logging.getLogger(__name__)
 
+JSON_SUFFIXES = (".json", ".jsonl", ".odgt", ".human")  # the last two are CrowdDet's
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz")
 
 
@@ -45,7 +49,7 @@ def read_annotations(
 def read_detections(
     path: StrPath, truth: Annotations | None = None, category_id: int | None = None
 ) -> Detections:
-    """Read COCO results, or a folder or zip in WiderPerson's or Caltech's format.
+    """Read COCO results, `dtboxes`, or a folder or zip in WiderPerson's or Caltech's format.
 
     `truth` says which category is people, unless `category_id` does, and which frames are scored.
     """
@@ -54,11 +58,11 @@ def read_detections(
         if is_caltech_results(source):
             return read_caltech_results(source, truth)
         return read_submission(source)
-    if source.suffix.lower() == ".json":
-        return read_coco_results(source, truth, category_id)
+    if source.suffix.lower() in JSON_SUFFIXES:
+        return _read_json_detections(source, truth, category_id)
     raise InputError(
-        f"{source}: expected COCO results .json, or a folder or .zip of ID.txt or setNN/VNNN.txt "
-        "files."
+        f"{source}: expected a .json of COCO results or of CrowdHuman's dtboxes, or a folder or "
+        ".zip of ID.txt or setNN/VNNN.txt files."
     )
 
 
@@ -107,6 +111,18 @@ def _read(
     if split and split not in source.stem and split != aodraw.split_of(source):
         raise InputError(f"{source}: is one split. To read {split!r}, give the dataset's folder.")
     return _read_file(source, person_category)
+
+
+def _read_json_detections(
+    file: Path, truth: Annotations | None, category_id: int | None
+) -> Detections:
+    items = read_records(file)
+    first = list(islice(items, 1))
+    if first and "ID" in first[0].fields and not first[0].has("bbox"):
+        return read_dtboxes(chain(first, items), file, truth, category_id)
+    if first and first[0].has("annotations"):
+        first = records(first[0].fields["annotations"], str(file))
+    return read_coco_results(chain(first, items), file, truth, category_id)
 
 
 def _warn_of_conversion(folder: Path, split: str, read: Path | str) -> None:

@@ -22,6 +22,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 ImageId = int | str
+Size = tuple[int, int]  # width and height, in pixels
 Format = Literal["widerperson", "coco", "citypersons", "caltech", "caltech-text", "crowdhuman"]
 
 
@@ -137,20 +138,44 @@ class Detections:
     boxes_xyxy: Floats  # (boxes, 4)
     scores: Floats  # (boxes,)
     source: str = "detections"  # for messages
+    sizes_wh: Mapping[ImageId, Size] = field(default_factory=dict)  # where the file states them
 
     @classmethod
     def from_images(
         cls, found: Mapping[ImageId, ArrayLike], source: str = "detections"
     ) -> "Detections":
         """From each image's rows of `x1 y1 x2 y2 score`, shape (n, 5); n may be 0."""
-        places = [f"{source}, image {name}" for name in found]
-        tables = list(map(_as_table, found.values(), places))
-        table, index = np.concatenate([np.empty((0, 5)), *tables]), index_of_tables(tables)
-        check_detections(
-            table,
-            lambda row: f"{places[index[row]]}, row {row - index.searchsorted(index[row]) + 1}",
+        tables = [_as_table(rows, f"{source}, image {name}") for name, rows in found.items()]
+        table = np.concatenate([np.empty((0, 5)), *tables])
+        return cls.from_table(tuple(found), index_of_tables(tables), table, source)
+
+    @classmethod
+    def from_table(
+        cls, image_ids: tuple[ImageId, ...], image_index: Ints, table: Floats, source: str
+    ) -> "Detections":
+        """From rows of `x1 y1 x2 y2 score` for all images, which are checked."""
+        found = cls(image_ids, image_index, table[:, :4], table[:, 4], source)
+        if len(counts := np.bincount(image_index)):
+            place = f"{source}, image {image_ids[counts.argmax()]}"
+            check_count(int(counts.max()), limits.MAX_DETECTIONS_PER_IMAGE, place)
+        check_detections(table, lambda row: f"{source}, {found.place_of(row)}")
+        return found
+
+    def place_of(self, row: int) -> str:
+        """Such as `image 000041, row 3`, which counts that image's detections from 1."""
+        at = self.image_index[row]
+        earlier = np.count_nonzero(self.image_index[:row] == at)
+        return f"image {self.image_ids[at]}, row {earlier + 1}"
+
+    def placed(self, image_ids: Sequence[ImageId], positions: Sequence[int]) -> "Detections":
+        """Among other `image_ids`, given the position in them of each of its own."""
+        new_id = {old: image_ids[at] for old, at in zip(self.image_ids, positions, strict=True)}
+        return replace(
+            self,
+            image_ids=tuple(image_ids),
+            image_index=self.index_into(positions),
+            sizes_wh={new_id[old]: size for old, size in self.sizes_wh.items()},
         )
-        return cls(tuple(found), index, table[:, :4], table[:, 4], source)
 
     def index_into(self, positions: Sequence[int]) -> Ints:
         """`image_index` for another list of images, given each of `image_ids`' position in it."""
@@ -172,7 +197,6 @@ def _as_table(rows: ArrayLike, place: str) -> Floats:
         return np.empty((0, 5))
     if table.ndim != 2 or table.shape[1] != 5:
         raise InputError(f"{place}: expected rows of x1 y1 x2 y2 score, found shape {table.shape}.")
-    check_count(len(table), limits.MAX_DETECTIONS_PER_IMAGE, place)
     return table
 
 

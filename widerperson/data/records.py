@@ -2,27 +2,83 @@
 
 import json
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from widerperson.data import limits
 from widerperson.data.model import ImageId
-from widerperson.data.text import read_text
+from widerperson.data.text import check_size, read_text
 from widerperson.errors import InputError
+
+_SPACE = re.compile(r"\s*")
+_AFTER_ITEM = re.compile(r"\s*([,\]]?)\s*")
 
 
 def read_json(path: Path) -> Any:
-    return parse_json(read_text(path, limits.MAX_JSON_BYTES), path)
-
-
-def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
-    try:
+    text = read_text(path, limits.MAX_JSON_BYTES)
+    with _valid_json(path):
         return json.loads(text)
+
+
+def read_records(path: Path) -> Iterator["Record"]:
+    """The objects of a file that is one list of them, or has one after another.
+
+    They are parsed one at a time. All at once, they would take ten times the file's size.
+    """
+    text = read_text(path, limits.MAX_JSON_LIST_BYTES)
+    is_list = text.startswith("[", _skip_space(text, 0))
+    if not is_list:  # it may be one large object
+        check_size(path.stat().st_size, limits.MAX_JSON_BYTES, path)
+    with _valid_json(path):
+        for value, place in (_list_items if is_list else _lines)(text):
+            yield _record(value, f"{path}{place}")
+
+
+def _list_items(text: str) -> Iterator[tuple[Any, str]]:
+    decode, count = json.JSONDecoder().raw_decode, 0
+    at = _skip_space(text, text.index("[") + 1)
+    if is_closed := text.startswith("]", at):
+        at = _skip_space(text, at + 1)
+    while not is_closed:
+        value, at = decode(text, at)
+        after = _AFTER_ITEM.match(text, at)
+        assert after
+        if not after[1]:
+            raise json.JSONDecodeError("Expecting ',' delimiter", text, after.end())
+        yield value, f"[{count}]"
+        at, count, is_closed = after.end(), count + 1, after[1] == "]"
+    if at < len(text):
+        raise json.JSONDecodeError("Extra data after the list", text, at)
+
+
+def _lines(text: str) -> Iterator[tuple[Any, str]]:
+    decode, line, previous = json.JSONDecoder().raw_decode, 1, 0
+    at = _skip_space(text, 0)
+    while True:  # at least once, so that an empty file is an error
+        line, previous = line + text.count("\n", previous, at), at
+        value, at = decode(text, at)
+        yield value, f", line {line}"
+        if (at := _skip_space(text, at)) == len(text):
+            return
+
+
+def _skip_space(text: str, at: int) -> int:
+    space = _SPACE.match(text, at)
+    assert space
+    return space.end()
+
+
+@contextmanager
+def _valid_json(path: Path) -> Iterator[None]:
+    try:
+        yield
     except json.JSONDecodeError as error:
-        line = first_line - 1 + error.lineno
         raise InputError(
-            f"{path}, line {line}, column {error.colno}: not valid JSON ({error.msg})."
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
         ) from None
     except (RecursionError, ValueError) as error:
         raise InputError(f"{path}: not valid JSON ({error}).") from None
@@ -95,10 +151,13 @@ def records(value: Any, place: str) -> list[Record]:
     """The objects of the JSON list `value`."""
     if not isinstance(value, list):
         raise InputError(f"{place}: expected a list, found {json.dumps(value)[:80]}.")
-    for at, item in enumerate(value):
-        if not isinstance(item, dict):
-            raise InputError(f"{place}[{at}]: expected an object, found {json.dumps(item)[:80]}.")
-    return [Record(item, f"{place}[{at}]") for at, item in enumerate(value)]
+    return [_record(item, f"{place}[{at}]") for at, item in enumerate(value)]
+
+
+def _record(value: Any, place: str) -> Record:
+    if not isinstance(value, dict):
+        raise InputError(f"{place}: expected an object, found {json.dumps(value)[:80]}.")
+    return Record(value, place)
 
 
 def _to_float(value: Any) -> float:

@@ -4,6 +4,7 @@ An image drawn twice counts twice, so a resample only reweights the ranked outco
 """
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class ResampledMissRate:
         self._image_index, self._cuts = matches.image_index, np.append(0, matches.cuts)
         self._targets_per_image = matches.targets[subset].per_image
         self._references = np.array(matches.rules.reference_fppi)
+        self._side: Literal["left", "right"] = "left" if matches.rules.reads_ahead else "right"
 
     def __call__(self, draws: Ints) -> Floats:
         """MR as a fraction for each row of `draws`; NaN for one that holds no target."""
@@ -53,5 +55,7 @@ class ResampledMissRate:
         while True:
             fppi = draws[:, self._image_index[self._false_ranks[:count]]].cumsum(axis=1) / images
             if count >= len(self._false_ranks) or (fppi[:, -1] > self._references[-1]).all():
-                return np.array([np.searchsorted(row, self._references, "right") for row in fppi])
+                return np.array(
+                    [np.searchsorted(row, self._references, self._side) for row in fppi]
+                )
             count *= 4

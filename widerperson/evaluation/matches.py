@@ -3,13 +3,14 @@ one slow step, so it happens once.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from widerperson.data import Annotations, Detections, Role
 from widerperson.data.model import Floats, Ints, TargetList, group_rows
 from widerperson.data.names import id_ranks, locate
+from widerperson.data.sizes import detected_sizes_wh
 from widerperson.evaluation.curves import Curve
 from widerperson.evaluation.matching import DROPPED, Scene
 from widerperson.evaluation.overlap import heights_px
@@ -18,12 +19,15 @@ from widerperson.evaluation.protocols import Protocol
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """Columns have a row for each detection, from the best score down."""
+    """Columns have a row for each detection, from the best score down.
+
+    Where the rules clip boxes to the image, the truth's and the detections' are clipped here.
+    """
 
     truth: Annotations
     rules: Protocol
     image_index: Ints  # into `truth.images`
-    boxes_xyxy: Floats  # as they were given
+    boxes_xyxy: Floats  # with the corners that they were given
     scores: Floats
     cuts: Ints  # how many detections each point of a curve accepts
     targets: Mapping[str, TargetList]  # by subset
@@ -34,7 +38,8 @@ class Matches:
     def curve(self, subset: str, found: Ints | None = None) -> Curve:
         """The subset's curve, or what it would be with other outcomes."""
         outcomes = self.found[subset] if found is None else found
-        return Curve.of(outcomes, self.cuts, self.targets[subset].count, len(self.truth.images))
+        targets, images = self.targets[subset].count, len(self.truth.images)
+        return Curve.of(outcomes, self.cuts, targets, images, self.rules.reads_ahead)
 
     def by_image(self) -> Iterator[tuple[Ints, Ints]]:
         """Each image's detections, and its rows of `truth` that are not background."""
@@ -44,11 +49,18 @@ class Matches:
 def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matches:
     positions = locate(detections.image_ids, truth, detections.source)
     image_index = detections.index_into(positions)
-    # Equal scores go by image id and then by file order, as in the official tools.
-    ranking = np.lexsort((id_ranks(truth)[image_index], -detections.scores))
+    # Equal scores go by image and then by file order, as in the official tools.
+    turns = image_index if rules.ties_go_to_first else id_ranks(truth)[image_index]
+    ranking = np.lexsort((turns, -detections.scores))
     image_index, boxes_xyxy = image_index[ranking], detections.boxes_xyxy[ranking]
 
     targets = {subset.name: rules.targets(truth, subset) for subset in rules.subsets}
+    if rules.clips_boxes:
+        known = detected_sizes_wh(truth, detections)
+        # An image of unknown size has no detections, so its people are missed wherever they end.
+        sizes_wh = np.array([known.get(at, (np.inf, np.inf)) for at in range(len(truth.images))])
+        truth = replace(truth, boxes_xyxy=_clipped(truth.boxes_xyxy, sizes_wh[truth.image_index]))
+        boxes_xyxy = _clipped(boxes_xyxy, sizes_wh[image_index])
     is_target = np.stack([listed.is_target for listed in targets.values()])
     as_targets, as_ignored = rules.shaped(truth.boxes_xyxy), rules.continuous(truth.boxes_xyxy)
     shaped = rules.shaped(boxes_xyxy)
@@ -65,7 +77,8 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
             is_target[:, rows],
             as_targets[rows],
             as_ignored[rows],
-            rules.min_overlap,
+            rules.least_overlap,
+            rules.ties_go_to_first,
         )
         outcomes = rules.match(scene)
         outcomes[outcomes >= 0] = rows[outcomes[outcomes >= 0]]
@@ -82,6 +95,11 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
         missing_images=len(truth.images) - len(set(positions)),
         over_cap=over_cap,
     )
+
+
+def _clipped(boxes_xyxy: Floats, sizes_wh: Floats) -> Floats:
+    """As in CrowdHuman's evaluator, a box starts at the image's last pixel at the latest."""
+    return boxes_xyxy.clip(0, np.hstack([sizes_wh - 1, sizes_wh]))
 
 
 def _by_image(truth: Annotations, image_index: Ints) -> Iterator[tuple[Ints, Ints]]:

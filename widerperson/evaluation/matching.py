@@ -26,6 +26,7 @@ class Scene:
     as_targets: Floats  # (m, 4), each box's shape in a subset where it is a target
     as_ignored: Floats  # (m, 4), and where it is not; only Caltech has the two differ
     min_overlap: float  # reaching it is enough
+    first_on_a_tie: bool = False  # for `match_free_target`
 
 
 def match_best_box(scene: Scene) -> Ints:
@@ -48,10 +49,11 @@ def match_best_box(scene: Scene) -> Ints:
 def match_free_target(scene: Scene) -> Ints:
     """CityPersons' rule: a detection takes the free target of highest IoU, the last on a tie.
 
-    Failing that, it is dropped if one ignored box covers half of it.
+    Failing that, it is dropped if one ignored box covers half of it. CrowdHuman's rule is the
+    same, with the first on a tie.
     """
     found = np.where(scene.counts, FALSE_POSITIVE, DROPPED)
-    free = scene.is_target.copy()
+    free, step = scene.is_target.copy(), 1 if scene.first_on_a_tie else -1
     for block in _blocks(len(scene.detections)):
         overlaps = iou(scene.detections[block], scene.as_targets)
         close = overlaps >= scene.min_overlap
@@ -60,9 +62,9 @@ def match_free_target(scene: Scene) -> Ints:
             rows[covered[:, ~scene.is_target[subset]].any(axis=1)] = DROPPED
             hopeful = scene.counts[subset, block] & (close & free[subset]).any(axis=1)
             for at in np.flatnonzero(hopeful):
-                last_first = np.flatnonzero(close[at] & free[subset])[::-1]
-                if len(last_first):
-                    rows[at] = last_first[overlaps[at, last_first].argmax()]
+                choices = np.flatnonzero(close[at] & free[subset])[::step]
+                if len(choices):
+                    rows[at] = choices[overlaps[at, choices].argmax()]
                     free[subset, rows[at]] = False
     return found
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, nextafter
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Protocol:
     cut: Callable[[Floats], Ints]
     reference_fppi: tuple[float, ...]
     min_overlap: float = 0.5
+    must_exceed_overlap: bool = False  # otherwise reaching `min_overlap` is enough
+    ties_go_to_first: bool = False  # of the images as listed, and of targets that overlap equally
+    reads_ahead: bool = False  # takes the first point at or past each reference FPPI
+    average_precision: Callable[[curves.Curve], float] = curves.Curve.average_precision
+    has_jaccard_index: bool = False
     inclusive_corners: bool = False  # adds 1 px to every width and height
     uses_target_lists: bool = False  # the dataset's own lists, where present, replace the ranges
     clips_boxes: bool = False  # cuts targets, ignored boxes and detections to their image
@@ -34,6 +39,11 @@ class Protocol:
     aspect: float | None = None  # width over height, forced on targets and detections
     bounds_xyxy: tuple[float, float, float, float] | None = None  # a target lies within these
     excludes_max_height_in: tuple[Format, ...] = ()  # where a subset's greatest height is too tall
+
+    @property
+    def least_overlap(self) -> float:
+        """The smallest IoU, or share under an ignored box, that counts."""
+        return nextafter(self.min_overlap, 1) if self.must_exceed_overlap else self.min_overlap
 
     def continuous(self, boxes_xyxy: Floats) -> Floats:
         return boxes_xyxy + np.array([0, 0, 1, 1]) * self.inclusive_corners
@@ -117,6 +127,20 @@ CALTECH = replace(
     excludes_max_height_in=("caltech",),
 )
 
+CROWDHUMAN = Protocol(
+    name="crowdhuman",
+    subsets=(Subset("all", min_height_px=0),),
+    match=matching.match_free_target,
+    cut=curves.cut_at_each_detection,
+    reference_fppi=CITYPERSONS.reference_fppi,
+    must_exceed_overlap=True,
+    ties_go_to_first=True,
+    reads_ahead=True,
+    average_precision=curves.Curve.trapezoid_precision,
+    has_jaccard_index=True,
+    clips_boxes=True,
+)
+
 # Some papers score the new annotations with people at the border as targets.
 CALTECH_NO_BORDER = replace(CALTECH, name="caltech-no-border", bounds_xyxy=None)
 # IterDet and its followers drop the height filter, and match as CityPersons does.
@@ -131,13 +155,20 @@ WIDERPERSON_ALL = replace(
 
 PROTOCOLS = {
     protocol.name: protocol
-    for protocol in (WIDERPERSON, CITYPERSONS, CALTECH, WIDERPERSON_ALL, CALTECH_NO_BORDER)
+    for protocol in (
+        WIDERPERSON,
+        CITYPERSONS,
+        CALTECH,
+        CROWDHUMAN,
+        WIDERPERSON_ALL,
+        CALTECH_NO_BORDER,
+    )
 }
 DEFAULT_BY_FORMAT: dict[Format, Protocol] = {
     "widerperson": WIDERPERSON,
     "coco": CITYPERSONS,
     "citypersons": CITYPERSONS,
-    "crowdhuman": CITYPERSONS,
+    "crowdhuman": CROWDHUMAN,
     "caltech": CALTECH,
     "caltech-text": CALTECH,
 }

@@ -23,6 +23,7 @@ class SubsetResult:
     recall_percent: float | None = None
     miss_rates: list[float] | None = None  # at the protocol's reference FPPI values
     curve: Curve | None = field(default=None, repr=False, compare=False)
+    ji_percent: float | None = None  # the Jaccard index, under the protocols that have one
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints and `result.json` holds."""
-        subsets = {name: _without(subset, "curve") for name, subset in self.subsets.items()}
+        hidden = ["curve"] if self.matches.rules.has_jaccard_index else ["curve", "ji_percent"]
+        subsets = {name: _without(subset, *hidden) for name, subset in self.subsets.items()}
         absent = ["coco_ap_percent"] * (self.coco_ap_percent is None)
         return VERSIONS | _without(self, "matches", *absent) | {"subsets": subsets}
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from widerperson.data import Annotations, Detections, read_annotations, read_detections
 from widerperson.errors import InputError
 from widerperson.evaluation.curves import log_average
+from widerperson.evaluation.jaccard import jaccard_index
 from widerperson.evaluation.matches import Matches, match
 from widerperson.evaluation.protocols import Protocol, choose_protocol
 from widerperson.evaluation.result import Result, SubsetResult
@@ -65,12 +66,14 @@ def _summarise(matches: Matches, subset: Subset) -> SubsetResult:
     if curve.targets == 0:
         return SubsetResult(targets=0, definition=subset.describe())
     miss_rates = curve.miss_rates(matches.rules.reference_fppi)
+    has_index = matches.rules.has_jaccard_index
     return SubsetResult(
         targets=curve.targets,
         definition=subset.describe(),
         mr_percent=100 * log_average(miss_rates),
-        ap_percent=100 * curve.average_precision(),
+        ap_percent=100 * matches.rules.average_precision(curve),
         recall_percent=100 * float(curve.recall.max(initial=0)),
         miss_rates=miss_rates.tolist(),
         curve=curve,
+        ji_percent=100 * jaccard_index(matches, subset.name) if has_index else None,
     )

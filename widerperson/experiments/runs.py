@@ -10,6 +10,7 @@ from mmengine.config import Config
 from widerperson.data import Annotations, Detections
 from widerperson.data.caltech.results import write_caltech_results
 from widerperson.data.coco_results import write_coco_results
+from widerperson.data.dtboxes import write_dtboxes
 from widerperson.data.submission import write_submission
 from widerperson.errors import InputError
 from widerperson.evaluation import Result
@@ -115,6 +116,8 @@ def _write_detections(detections: Detections, truth: Annotations, folder: Path) 
         write_submission(detections, file := folder / "submission.zip")
     elif truth.format.startswith("caltech"):
         write_caltech_results(detections, file := folder / "submission.zip")
+    elif truth.format == "crowdhuman":
+        write_dtboxes(detections, file := folder / "detections.json", truth)
     else:
         write_coco_results(detections, file := folder / "detections.json", truth.person_class)
     return file

@@ -68,8 +68,8 @@ class MissRateMetric(BaseMetric):
         return figures | {
             f"{name}/{key}": getattr(subset, key)
             for name, subset in self.result.subsets.items()
-            for key in ("mr_percent", "ap_percent", "recall_percent")
-            if subset.targets
+            for key in ("mr_percent", "ap_percent", "recall_percent", "ji_percent")
+            if getattr(subset, key) is not None
         }
 
     def _ap_by_class(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:

@@ -72,7 +72,7 @@ def curves_figure(
 def _steps(curve: Curve) -> tuple[Floats, Floats]:
     """The curve's corners within the plot. It runs on to 1 FPPI, as MR takes it to."""
     counts = np.unique(np.append(curve.fppi, [_FPPI_SHOWN[0], 1]).clip(*_FPPI_SHOWN))
-    return counts, curve.miss_rates(counts.tolist())
+    return counts, curve.lowest_miss_rates(counts.tolist())
 
 
 @styled()

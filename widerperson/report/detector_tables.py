@@ -15,17 +15,22 @@ def result_table(result: Result) -> Table:
         f"{result.protocol} protocol, {result.images:,} images, {result.detections:,} detections, "
         f"truth {result.truth_sha256[:8]}"
     )
+    others = _other_rates(result)
     rows: list[list[Cell]] = [
-        [name, subset.targets, subset.mr_percent, subset.ap_percent, subset.recall_percent]
+        [name, subset.targets, subset.mr_percent, *(getattr(subset, key) for key in others)]
         for name, subset in result.subsets.items()
     ]
     bold = frozenset((row, 2) for row in range(len(rows)))
     note = ""
     if by_class := result.coco_ap_percent:
         note = f"COCO's mAP over {len(by_class)} classes: {result.coco_map_percent:.2f}%."
-    return Table(
-        "scores", title, ["subset", "targets", "MR %", "AP %", "recall %"], rows, note, bold
-    )
+    return Table("scores", title, ["subset", "targets", "MR %", *others.values()], rows, note, bold)
+
+
+def _other_rates(result: Result) -> dict[str, str]:
+    """The heading of each of a subset's figures that follow MR."""
+    rates = {"ap_percent": "AP %", "recall_percent": "recall %"}
+    return rates | {"ji_percent": "JI %"} if result.matches.rules.has_jaccard_index else rates
 
 
 def miss_rate_table(comparison: Comparison) -> Table:
@@ -47,17 +52,18 @@ def miss_rate_table(comparison: Comparison) -> Table:
 
 def interval_table(comparison: Comparison) -> Table:
     shared = comparison.any_result
+    others = _other_rates(shared)
     rows: list[list[Cell]] = []
     for subset in shared.subsets:
         for name, result in comparison.results.items():
             own = result.subsets[subset]
             interval = comparison.intervals_percent[name].get(subset, (None, None))
-            rates = [own.mr_percent, *interval, own.ap_percent, own.recall_percent]
+            rates = [own.mr_percent, *interval, *(getattr(own, key) for key in others)]
             rows.append([subset, name, own.targets, *rates])
     return Table(
         "scores",
         f"{shared.protocol} protocol, {shared.images:,} images, truth {shared.truth_sha256[:8]}",
-        ["subset", "detector", "targets", "MR %", "low", "high", "AP %", "recall %"],
+        ["subset", "detector", "targets", "MR %", "low", "high", *others.values()],
         rows,
         f"Low to high is MR's 95% interval over {comparison.resamples:,} resamples of the images.",
         frozenset((row, 3) for row in range(len(rows))),

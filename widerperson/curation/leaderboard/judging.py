@@ -29,7 +29,7 @@ def judge(upload: bytes, truth: Annotations, rules: Protocol) -> dict[str, Any]:
             raise InputError(text.replace(str(truth.source), "the test split")) from None
     content: dict[str, Any] = result.to_dict() | {"warnings": list(result.warnings())}
     for name, subset in result.subsets.items():
-        curve = subset.curve.miss_rates(CURVE_FPPI).tolist() if subset.curve else None
+        curve = subset.curve.lowest_miss_rates(CURVE_FPPI).tolist() if subset.curve else None
         content["subsets"][name]["curve"] = curve
     return content
 

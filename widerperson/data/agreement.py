@@ -1,0 +1,31 @@
+"""Whether detections lie on the annotated people, roughly and on a sample of the images.
+
+This tells one reading of a file from another. It is no part of any score.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from widerperson.data.model import Annotations, Bools, Floats, Ints, Role, group_rows
+
+_IMAGES, _DETECTIONS, _PEOPLE = 200, 300, 300  # the most that are looked at; boxes in each image
+_TOLERANCE = 0.25  # of a person's width or height, for each edge
+
+
+def sample(truth: Annotations, image_index: Ints, scores: Floats) -> Iterator[tuple[Ints, Floats]]:
+    """For images from all over the split: the best detections' rows, and the people's boxes."""
+    is_person = truth.roles == Role.PERSON
+    peopled = np.unique(truth.image_index[is_person])
+    chosen = np.intersect1d(peopled, image_index)
+    found, annotated = group_rows(image_index, len(truth.images)), truth.rows_by_image()
+    for at in chosen[:: 1 + len(chosen) // _IMAGES]:
+        best = found[at][np.argsort(-scores[found[at]], kind="stable")[:_DETECTIONS]]
+        yield best, truth.boxes_xyxy[annotated[at][is_person[annotated[at]]][:_PEOPLE]]
+
+
+def lies_on(boxes_xyxy: Floats, people_xyxy: Floats) -> Bools:
+    """Shape (n, m). The boxes are (n, 4), or (n, m, 4) for another box against each person."""
+    boxes = boxes_xyxy if boxes_xyxy.ndim == 3 else boxes_xyxy[:, None]
+    slack = _TOLERANCE * np.tile(people_xyxy[:, 2:] - people_xyxy[:, :2], 2)
+    return np.asarray((np.abs(boxes - people_xyxy) <= slack).all(axis=2))
