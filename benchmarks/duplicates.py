@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.measuring import Row, Settings, in_turns, middle
 from widerperson.curation.photos.grouping import groups_of
-from widerperson.curation.photos.hashing import COARSE_BITS, FINE_BITS
+from widerperson.curation.photos.hashing import COARSE_BITS, FINE_BITS, HASH_BYTES, ORIENTATIONS
 
 PHOTOS, COPIES, OF_ONE_VIDEO = 50_000, 15_000, 3000
 
@@ -27,7 +27,8 @@ if __name__ == "__main__":
     originals = np.append(rng.integers(PHOTOS // 2, PHOTOS, COPIES), [PHOTOS - 1] * OF_ONE_VIDEO)
     changed = rng.integers(20, size=(len(originals), shape[1]), dtype=np.uint8) == 0
     bits[: len(originals)] = bits[originals] ^ changed
-    hashes = [row.tobytes() for row in np.packbits(rng.permutation(bits), axis=1)]
+    upright = np.packbits(rng.permutation(bits), axis=1)
+    hashes = [row.tobytes() + rng.bytes((ORIENTATIONS - 1) * HASH_BYTES) for row in upright]
     started = time.perf_counter()
     groups = groups_of(hashes)
     seconds = time.perf_counter() - started

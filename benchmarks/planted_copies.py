@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import PIL.Image
-from PIL import ImageEnhance
+from PIL import ImageEnhance, ImageOps
 
 from widerperson.curation.photos import curate
 
@@ -23,9 +23,11 @@ if __name__ == "__main__":
         picture.reduce(2).save(own / "half.jpg")
         picture.save(own / "rough.jpg", quality=30)
         ImageEnhance.Brightness(picture).enhance(1.1).save(own / "bright.jpg")
+        ImageOps.mirror(picture).save(own / "mirrored.jpg")
+        picture.rotate(90, expand=True).save(own / "turned.jpg")
     manifest = curate(photos, folder)
     group_of = {Path(entry.file).with_suffix(""): entry.group for entry in manifest.entries}
-    for kind in ("half", "rough", "bright"):
+    for kind in ("half", "rough", "bright", "mirrored", "turned"):
         groups = [
             (g, group_of[f.with_name("original")]) for f, g in group_of.items() if f.name == kind
         ]

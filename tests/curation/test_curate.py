@@ -194,11 +194,13 @@ def test_a_chain_of_near_hashes_is_one_group_and_both_hashes_must_agree():
 def test_blocks_give_the_groups_that_comparing_every_pair_gives(seed, monkeypatch):
     monkeypatch.setattr(grouping, "_BLOCK", 16)
     rng = np.random.default_rng(seed)
-    rows = rng.integers(2, size=(25, 320))[rng.integers(25, size=90)] ^ (
-        rng.random((90, 320)) < 0.1
-    )
-    differ = rows[:, None] != rows
-    joined = (differ[..., :64].sum(axis=2) <= 12) & (differ[..., 64:].sum(axis=2) <= 48)
+    # Turning a photo reorders the hashes of its orientations.
+    turns = rng.integers(8, size=(90, 1)) ^ np.arange(8)
+    rows = rng.integers(2, size=(25, 8, 320))[rng.integers(25, size=(90, 1)), turns]
+    rows ^= rng.random((90, 1, 320)) < 0.1
+    differ = rows[:, None, :1] != rows
+    near = (differ[..., :64].sum(axis=3) <= 12) & (differ[..., 64:].sum(axis=3) <= 48)
+    joined = near.any(axis=2)
     for _ in range(7):
         joined = joined @ joined
     wanted = {tuple(np.flatnonzero(row)) for row in joined if row.sum() > 1}

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from widerperson.cli.detectors import Overwrite
 from widerperson.cli.options import AsJson, PersonCategory, ProtocolName, Truth
 from widerperson.cli.output import print_json, print_tables, save_report
 from widerperson.errors import InputError
@@ -44,13 +43,19 @@ def curate(
     min_people: Annotated[
         int | None, Option(min=0, help="Detections that a photo must have. Default: 10.")
     ] = None,
-    min_score: Annotated[float, Option(help="Of a detection that counts.")] = 0.5,
-    max_distance: Annotated[int, Option(help="Bits, of 256, by which two copies may differ.")] = 48,
-    seed: Annotated[int, Option(help="Of the split.")] = 0,
+    min_score: Annotated[
+        float | None, Option(help="Of a detection that counts. Default: 0.5.")
+    ] = None,
+    max_distance: Annotated[
+        int | None, Option(help="Bits, of 256, by which two copies may differ. Default: 48.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Of the split. Default: 0.")] = None,
     across_splits: Annotated[
         bool, Option("--across-splits", help="PHOTOS is a dataset: list what its splits share.")
     ] = False,
-    overwrite: Overwrite = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Update the manifest, keeping splits, edits and settings.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find copies among photos, drop the sparse, and split the rest. No photo is moved."""
@@ -67,7 +72,7 @@ def curate(
             photos,
             out,
             detections=detections,
-            min_people=curating.MIN_PEOPLE if min_people is None else min_people,
+            min_people=min_people,
             min_score=min_score,
             max_distance=max_distance,
             seed=seed,

@@ -1,14 +1,14 @@
 """A page on which to look over what was taken for copies."""
 
 import hashlib
+import io
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from widerperson.curation.files import THUMBNAILS
-from widerperson.curation.photos.manifest import UNREADABLE, Entry, Manifest
+from widerperson.curation.photos.manifest import Entry, Manifest
 from widerperson.data.images import read_shrunk
-from widerperson.files import atomic, write_text
+from widerperson.data.outputs import Outputs
 from widerperson.progress import track
 from widerperson.report.page import Page
 
@@ -16,20 +16,25 @@ PAGE = "groups.html"
 SHOWN_OF_A_GROUP, _SIDE_PX = 12, 220
 
 
-def write_groups_page(manifest: Manifest, folder: Path) -> None:
+def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
     """The least alike come first, among the groups and within each."""
     groups = [[best, *sorted(rest, key=_doubt)] for best, *rest in manifest.groups()]
     groups.sort(key=lambda group: _doubt(group[1]))
 
-    def save(file: str) -> None:
+    def drawn(file: str) -> bytes:
         picture, _ = read_shrunk(manifest.root / file, _SIDE_PX)
         picture.thumbnail((_SIDE_PX, _SIDE_PX))
-        with atomic(folder / thumbnail(file)) as temporary:
-            picture.save(temporary, "JPEG", quality=85)
+        picture.save(stream := io.BytesIO(), "JPEG", quality=85)
+        return stream.getvalue()
 
-    shown = {entry.file for group in groups for entry in group[:SHOWN_OF_A_GROUP]}
+    files = {entry.file for group in groups for entry in group[:SHOWN_OF_A_GROUP]}
+    shown = {outputs.folder / thumbnail(file): file for file in files}
     with ThreadPoolExecutor() as pool:
-        list(track(pool.map(save, shown), "Drawing the groups", len(shown)))
+        drawing = zip(shown, pool.map(drawn, shown.values()), strict=True)
+        for path, content in track(drawing, "Drawing the groups", len(shown)):
+            with outputs.writing(path) as temporary:
+                temporary.write_bytes(content)
+    outputs.remove(path for path in (outputs.folder / THUMBNAILS).glob("*") if path not in shown)
     summary = manifest.summary()
     facts = {name.capitalize(): f"{count:,}" for name, count in summary["counts"].items() if count}
     facts["Splits"] = ", ".join(
@@ -40,9 +45,9 @@ def write_groups_page(manifest: Manifest, folder: Path) -> None:
         groups=groups,
         shown=SHOWN_OF_A_GROUP,
         thumbnail=thumbnail,
-        unreadable=[entry for entry in manifest.entries if entry.status == UNREADABLE],
+        unreadable=[entry for entry in manifest.entries if entry.reason],
     )
-    write_text(folder / PAGE, html)
+    outputs.write_text(outputs.folder / PAGE, html)
 
 
 def thumbnail(file: str) -> str:

@@ -7,13 +7,17 @@ from pathlib import Path
 
 import imagehash
 import numpy as np
+import PIL.Image
 
 from widerperson.curation.files import BAD_NAME, is_text
 from widerperson.data.images import is_photo, read_shrunk, stored_bytes
+from widerperson.data.model import Bools
 from widerperson.errors import InputError
 from widerperson.progress import track
 
 COARSE_BITS, FINE_BITS = 64, 256
+HASH_BYTES = (COARSE_BITS + FINE_BITS) // 8
+ORIENTATIONS = 8  # as it is, and each way to turn or mirror it
 _READ_AT_PX = 256  # four times what the finer hash looks at
 
 
@@ -21,7 +25,7 @@ _READ_AT_PX = 256  # four times what the finer hash looks at
 class Photo:
     size_wh: tuple[int, int]
     size_bytes: int
-    phash: bytes  # COARSE_BITS, and then FINE_BITS
+    phash: bytes  # for each of the ORIENTATIONS, COARSE_BITS and then FINE_BITS
 
     @property
     def quality(self) -> tuple[int, int]:
@@ -45,7 +49,12 @@ def _hashed(path: Path) -> Photo | str:
     except InputError as error:
         return str(error).removeprefix(f"{path}: ")
     grey = picture.convert("L")
-    bits = [
-        imagehash.phash(grey, int(count**0.5)).hash.ravel() for count in (COARSE_BITS, FINE_BITS)
-    ]
-    return Photo(size_wh, stored_bytes(path), np.packbits(np.concatenate(bits)).tobytes())
+    bits = np.hstack([_turned_hashes(grey, count) for count in (COARSE_BITS, FINE_BITS)])
+    return Photo(size_wh, stored_bytes(path), np.packbits(bits).tobytes())
+
+
+def _turned_hashes(grey: PIL.Image.Image, bits: int) -> list[Bools]:
+    side = int(bits**0.5)
+    small = grey.resize((4 * side, 4 * side), PIL.Image.Resampling.LANCZOS)  # as pHash would
+    turned = [small, *map(small.transpose, PIL.Image.Transpose)]
+    return [imagehash.phash(picture, side).hash.ravel() for picture in turned]

@@ -1,20 +1,23 @@
 """The manifest: what became of each file, as JSON for `annotate` and as CSV for people."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from widerperson.data.records import read_json, records
+from widerperson.curation.photos.hashing import HASH_BYTES
+from widerperson.data.outputs import Outputs
+from widerperson.data.records import Record, read_json, records
 from widerperson.errors import InputError
-from widerperson.files import write_json, write_text
+from widerperson.files import write_json
 from widerperson.report.table import Table
 from widerperson.version import __version__
 
 MANIFEST_FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
+MANIFEST, SPREADSHEET = "manifest.json", "manifest.csv"
 STATUSES = KEPT, DUPLICATE, SPARSE, UNREADABLE = "kept", "duplicate", "sparse", "unreadable"
 SPLITS = ("train", "val", "test")
 
@@ -30,6 +33,8 @@ class Entry:
     width: int | None = None
     height: int | None = None
     reason: str | None = None  # why it is unreadable
+    edited: bool | None = None  # its status is the user's
+    phash: str | None = None  # upright, in hexadecimal; tells the photo under another name
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Manifest:
     root: Path
     entries: Sequence[Entry]
     settings: dict[str, Any]
+    gone: Sequence[Entry] = ()  # no longer in the folder
 
     def groups(self) -> list[list[Entry]]:
         """Each with its best copy first."""
@@ -58,29 +64,60 @@ class Manifest:
             "groups": len(self.groups()),
         }
 
-    def write(self, folder: Path) -> None:
-        rows = [list(asdict(entry).values()) for entry in self.entries]
-        table = Table("", "", [field.name for field in fields(Entry)], rows)
-        write_text(folder / "manifest.csv", f"\ufeff{table.to_csv()}")  # the mark is for Excel
+    def write(self, outputs: Outputs) -> None:
+        """The JSON is for the user to edit, so it is not among the recorded outputs."""
         # Relative, so that the two folders can move together.
-        root = Path(os.path.relpath(self.root.resolve(), folder.resolve())).as_posix()
-        listed = [
-            {k: v for k, v in asdict(entry).items() if v is not None} for entry in self.entries
-        ]
-        write_json(folder / MANIFEST, self.summary() | dict(root=root, images=listed), indent=1)
+        root = Path(os.path.relpath(self.root.resolve(), outputs.folder.resolve())).as_posix()
+        content = self.summary() | dict(root=root, images=_listed(self.entries))
+        if self.gone:
+            content["gone"] = _listed(self.gone)
+        write_json(outputs.folder / MANIFEST, content, indent=1)
+        columns = [field.name for field in fields(Entry) if field.name not in ("edited", "phash")]
+        rows = [[getattr(entry, name) for name in columns] for entry in self.entries]
+        text = Table("", "", columns, rows).to_csv()
+        outputs.write_text(outputs.folder / SPREADSHEET, f"\ufeff{text}")  # the mark is for Excel
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest":
+        """A user may have edited each file's status and split."""
+        [content] = records([read_json(path)], str(path))
+        if content.integer("format_version") > MANIFEST_FORMAT_VERSION:
+            raise InputError(f"{path}: has a later format. Upgrade widerperson to read it.")
+        entries = list(map(_entry, records(content.fields.get("images"), f"{path}, images")))
+        gone = list(map(_entry, records(content.fields.get("gone", []), f"{path}, gone")))
+        stated = content.child("settings")
+        settings = {
+            key: stated.number(key) if key == "min_score" else stated.integer(key)
+            for key in ("max_distance", "seed", "min_people", "min_score")
+            if stated.has(key)
+        }
+        return cls(
+            (path.resolve().parent / content.text("root")).resolve(), entries, settings, gone
+        )
 
 
-def read_manifest(path: Path) -> tuple[Path, list[Entry]]:
-    """The photos' folder, and each file's status and split, which a user may have edited."""
-    [content] = records([read_json(path)], str(path))
-    if content.integer("format_version") > MANIFEST_FORMAT_VERSION:
-        raise InputError(f"{path}: has a later format. Upgrade widerperson to read it.")
-    entries = []
-    for record in records(content.fields.get("images"), f"{path}, images"):
-        if (status := record.text("status")) not in STATUSES:
-            raise record.error("status", f"one of {', '.join(STATUSES)}")
-        if (split := record.fields.get("split")) not in SPLITS and status == KEPT:
-            raise record.error("split", f"one of {', '.join(SPLITS)}")
-        record.text("file")  # whose spaces count
-        entries.append(Entry(record.fields["file"], status, split))
-    return (path.resolve().parent / content.text("root")).resolve(), entries
+def read_manifest(path: Path) -> tuple[Path, Sequence[Entry]]:
+    """The photos' folder, and each file's entry."""
+    manifest = Manifest.read(path)
+    return manifest.root, manifest.entries
+
+
+def _listed(entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    return [{k: v for k, v in asdict(entry).items() if v is not None} for entry in entries]
+
+
+def _entry(record: Record) -> Entry:
+    if (status := record.text("status")) not in STATUSES:
+        raise record.error("status", f"one of {', '.join(STATUSES)}")
+    if (split := record.fields.get("split")) not in SPLITS and status == KEPT:
+        raise record.error("split", f"one of {', '.join(SPLITS)}")
+    record.text("file")  # whose spaces count
+    given: dict[str, Any] = {
+        key: record.text(key) for key in ("reason", "phash") if record.has(key)
+    }
+    if "phash" in given and not re.fullmatch(f"[0-9a-f]{{{2 * HASH_BYTES}}}", given["phash"]):
+        raise record.error("phash", "as `curate` wrote it")
+    for key in filter(record.has, ("group", "distance", "people", "width", "height")):
+        given[key] = record.integer(key)
+    given |= dict(split=split if split in SPLITS else None, edited=record.flag("edited") or None)
+    return Entry(record.fields["file"], status, **given)
