@@ -78,13 +78,13 @@ def test_a_track_is_one_unique_person(tmp_path):
 
 def test_splits_stand_side_by_side_with_their_sum(cli, tmp_path):
     coco(tmp_path / "mine" / "train.json", [box(0, 0, 9, 20)] * 3 + [box(0, 0, 9, 9, iscrowd=1)], 2)
-    coco(tmp_path / "mine" / "val.json", [], 2)
+    coco(tmp_path / "mine" / "val.json", [box(0, 0, 9, 9, iscrowd=1)], 2)
     write(tmp_path / "mine" / "test.json", dict(images=[dict(id=1)]))
     command = ("stats", tmp_path / "mine", "--split", "train", "--split", "val")
     words = " ".join(cli(*command).out.split())
     assert "mine train mine val sum" in words
     assert (
-        "images 2 2 4 persons 3 0 3 ignore regions 1 0 1 persons per image 1.50 0.00 0.75" in words
+        "images 2 2 4 persons 3 0 3 ignore regions 1 1 2 persons per image 1.50 0.00 0.75" in words
     )
     done = cli(*command, "--split", "test", "--json", "--report", tmp_path / "stats.html")
     found = json.loads(done.out)["datasets"]

@@ -61,8 +61,7 @@ def test_a_conversion_in_the_datasets_folder_never_stands_in_for_it(videos, tmp_
         convert(root, root / f"{split}.json", "coco", split=split)
         assert read_annotations(root, split).format == own
         assert f"To read {split}.json instead" in caplog.text
-    evaluate(videos / "test.json", tmp_path / "res")
-    assert "give --protocol caltech" in caplog.text
+    assert evaluate(videos / "test.json", tmp_path / "res").protocol == "caltech"
 
 
 def test_caltech_becomes_a_release_less_its_other_objects(videos, tmp_path, caplog):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.data import Annotations, Detections, read_detections
+from widerperson.data import Annotations
 from widerperson.data.model import Floats, Ints
 from widerperson.errors import InputError
 from widerperson.evaluation.comparison import Named, by_name
@@ -15,7 +15,7 @@ from widerperson.evaluation.matches import Matches, match
 from widerperson.evaluation.matching import match_free_target
 from widerperson.evaluation.protocols import Protocol, choose_protocol
 from widerperson.evaluation.result import VERSIONS
-from widerperson.evaluation.scoring import labelled_truth
+from widerperson.evaluation.scoring import checked_detections, labelled_truth
 from widerperson.evaluation.subsets import Subset
 from widerperson.files import StrPath
 
@@ -116,10 +116,9 @@ def proposal_recall(
         raise InputError(f"{truth.source}: has no targets under the {rules.name} protocol.")
     methods = {}
     for name, given in by_name(proposals).items():
-        found = (
-            given if isinstance(given, Detections) else read_detections(given, truth, category_id)
+        methods[name] = _coverage(
+            match(truth, checked_detections(given, truth, category_id), rules)
         )
-        methods[name] = _coverage(match(truth, found, rules))
     if not methods:
         raise InputError("Give at least one file of proposals.")
     recall = ProposalRecall(truth, rules, {name: n for name, n in counts.items() if n}, methods)

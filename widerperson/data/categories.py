@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from widerperson.data import agreement, names
-from widerperson.data.model import Annotations, Detections, ImageId, Ints
+from widerperson.data.model import Annotations, Detections, ImageId, Ints, Role
 from widerperson.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def _check_numbering(found: Detections, categories: Ints, truth: Annotations) ->
     for rows, people in agreement.sample(truth, image_index, found.scores):
         on = agreement.lies_on(found.boxes_xyxy[rows], people)
         votes.update(categories[rows[on.argmax(axis=0)[on.any(axis=0)]]].tolist())
-    used = truth.class_ids[~truth.is_ignored_in_any_class()]
+    used = truth.class_ids[truth.roles != Role.IGNORE]
     if max(votes.values(), default=0) > votes[truth.person_class]:
         sign = f"the detections that lie on people are mostly category {votes.most_common()[0][0]}"
     elif not votes and len(used) and len(unused := np.setdiff1d(categories, used)):

@@ -4,13 +4,17 @@ import logging
 import math
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from widerperson.data import citypersons, names, seq
 from widerperson.data.model import (
     Annotations,
+    Floats,
+    Format,
     Image,
     ImageId,
     Role,
@@ -26,14 +30,22 @@ log = logging.getLogger(__name__)
 
 RENUMBERED = ("caltech", "caltech-text", "crowdhuman")  # formats whose ids are not numbers
 PERSON_NAMES = ("person", "pedestrian", "human", "persons", "pedestrians", "people")
+_VISIBILITY_KEYS = ("vis_ratio", "vis_bbox", "unoccluded")
 # `iscrowd` on a heap of oranges does not make it a place where people might be.
 _MAY_HOLD_PEOPLE = re.compile("person|people|pedestrian|human|rider|crowd|group|ignore", re.I)
+# The classes that WiderPerson, CityPersons and Caltech ignore, as their conversions spell them.
+_IGNORED_CLASS = re.compile(
+    r"riders?|crowds?|people|person\?|ignored?( ?(region|area)s?)?"
+    r"|(part(ial)?ly ?visible|partial)( ?(persons?|people|pedestrians?))?"
+    r"|(sitting|other) ?(persons?|people)|person ?\(?(sitting|other)\)?"
+    r"|(people|person) ?groups?|groups? of people"
+)
 
 
 def read_coco(path: Path, person_category: str | None = None) -> Annotations:
     """Read annotations. `person_category` is for a file that gives people an unusual name.
 
-    A file with no `annotations` at all is a held-out test split.
+    A file with no `annotations` is a held-out test split.
     """
     content = read_json(path)
     if not isinstance(content, dict) or "images" not in content:
@@ -47,7 +59,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         images = tuple(map(citypersons.placed, images))
     position = {names.unpadded(image.id): at for at, image in enumerate(images)}
 
-    boxes = records(content.get("annotations", []), f"{path}, annotations")
+    boxes = records(content.get("annotations") or [], f"{path}, annotations")
     class_ids = [box.integer("category_id") for box in boxes]
     class_names = _class_names(content, class_ids, path)
     image_index = []
@@ -58,11 +70,14 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
             raise box.error("image_id", "the id of one of the images")
         image_index.append(at)
     check_fullest_image(np.array(image_index, dtype=np.int64), images, path)
+    _check_distinct_annotations(boxes)
 
     boxes_xywh = np.array([box.box_xywh("bbox") for box in boxes]).reshape(-1, 4)
     used = {c for box, c in zip(boxes, class_ids, strict=True) if not box.flag("ignore")}
     person = _person_class(class_names, used, person_category, path)
     roles = [_role(box, c, person, class_names[c]) for box, c in zip(boxes, class_ids, strict=True)]
+    is_flagged = np.array([box.flag("iscrowd") or box.flag("ignore") for box in boxes], dtype=bool)
+    regions = [number for number, name in class_names.items() if name.lower().startswith("ignore")]
     return Annotations(
         format="coco",
         source=path,
@@ -70,14 +85,16 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         root=root,
         images=images,
         image_index=np.array(image_index, dtype=np.int64),
-        boxes_xyxy=boxes_xywh_to_xyxy(boxes_xywh, lambda row: boxes[row].place),
+        boxes_xyxy=_upright(boxes_xywh_to_xyxy(boxes_xywh, lambda row: boxes[row].place), boxes),
         class_ids=np.array(class_ids, dtype=np.int64),
         roles=np.array(roles, dtype=np.int64),
         visibility=np.array([_visibility(box) for box in boxes]),
         class_names=class_names,
         person_class=person,
-        labelled="annotations" in content,
-        is_crowd=np.array([box.flag("iscrowd") for box in boxes], dtype=bool),
+        labelled=bool(boxes),
+        is_crowd=is_flagged | np.isin(class_ids, regions),
+        lacks_visibility=not any(box.has(key) for box in boxes for key in _VISIBILITY_KEYS),
+        converted_from=_converted_from(content.get("info")),
     )
 
 
@@ -85,6 +102,7 @@ def write_coco(truth: Annotations, path: Path) -> None:
     """Write annotations with their classes. Ignored boxes get both `ignore` and `iscrowd`."""
     ids = coco_ids(truth)
     content: dict[str, object] = {
+        "info": {"converted_from": truth.original_format},
         "images": [
             {"id": image_id, "file_name": _file_name(image)}
             | dict(zip(("width", "height"), image.size_wh or (), strict=False))
@@ -105,7 +123,7 @@ def write_coco(truth: Annotations, path: Path) -> None:
                 "iscrowd": int(truth.roles[row] == Role.IGNORE),
                 "ignore": int(truth.roles[row] == Role.IGNORE),
             }
-            | _visibility_fields(float(truth.visibility[row]))
+            | ({} if truth.lacks_visibility else _visibility_fields(float(truth.visibility[row])))
             for row, box in enumerate(boxes_xyxy_to_xywh(truth.boxes_xyxy).tolist())
         ]
     write_json(path, content)
@@ -184,9 +202,57 @@ def _person_class(
 def _role(box: Record, class_id: int, person_class: int, class_name: str) -> Role:
     is_person = class_id == person_class
     is_crowd = box.flag("iscrowd") and (is_person or _MAY_HOLD_PEOPLE.search(class_name))
-    if box.flag("ignore") or is_crowd:
+    is_named = not is_person and _is_ignored_class(class_name)
+    if box.flag("ignore") or is_crowd or is_named:
         return Role.IGNORE
     return Role.PERSON if is_person else Role.BACKGROUND
+
+
+@cache
+def _is_ignored_class(name: str) -> bool:
+    return bool(_IGNORED_CLASS.fullmatch(re.sub(r"[-_\s]+", " ", name.lower())))
+
+
+def _check_distinct_annotations(boxes: list[Record]) -> None:
+    """Some files give all annotations one id, or count anew in each image. That does no harm."""
+    first: dict[str, Record] = {}
+    twins = []
+    for box in boxes:
+        if box.has("id") and (earlier := first.setdefault(str(box.fields["id"]), box)) is not box:
+            if earlier.fields != box.fields:
+                return
+            twins.append((box, earlier))
+    if twins:
+        again, earlier = twins[0]
+        raise InputError(
+            f"{again.place}: repeats {earlier.place.rpartition(', ')[2]}, with the same id. "
+            f"{len(twins):,} of the {len(boxes):,} annotations are such repeats. Were the same "
+            "annotations merged twice?"
+        )
+
+
+def _upright(boxes_xyxy: Floats, boxes: list[Record]) -> Floats:
+    """CVAT saves a turned box as it was before turning. This is the upright one round it."""
+    degrees = np.array([_rotation_degrees(box) for box in boxes])
+    turned = boxes_xyxy[is_turned := degrees % 180 != 0]
+    centres, halves = (turned[:, 2:] + turned[:, :2]) / 2, (turned[:, 2:] - turned[:, :2]) / 2
+    angles = np.radians(degrees[is_turned])[:, None]
+    reach = np.abs(np.cos(angles)) * halves + np.abs(np.sin(angles)) * halves[:, ::-1]
+    upright = boxes_xyxy.copy()
+    upright[is_turned] = np.hstack([centres - reach, centres + reach]).round(6)
+    return upright
+
+
+def _rotation_degrees(box: Record) -> float:
+    if not isinstance(box.fields.get("attributes"), dict):  # other tools keep a list there
+        return 0.0
+    attributes = box.child("attributes")
+    return attributes.number("rotation") if attributes.has("rotation") else 0.0
+
+
+def _converted_from(info: object) -> Format | None:
+    stated = info.get("converted_from") if isinstance(info, dict) else None
+    return next((name for name in get_args(Format) if name == stated), None)
 
 
 def _visibility(box: Record) -> float:

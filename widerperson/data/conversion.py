@@ -21,6 +21,7 @@ from widerperson.data.formats import (
     split_names,
 )
 from widerperson.data.images import image_exists
+from widerperson.data.mistakes import check_against
 from widerperson.data.model import Annotations, Detections, ImageId, Role
 from widerperson.data.records import read_records
 from widerperson.data.release import is_release, write_release
@@ -71,6 +72,8 @@ def convert(
         return f"{len(dataset.boxes_xyxy):,} annotations of {len(dataset.images):,} images"
     known = read_annotations(truth, split, person_category) if truth else None
     detections = read_detections(source, known, category_id)
+    if known:
+        check_against(known, detections)
     write_detections(detections, dest, to, known)
     return f"{len(detections.scores):,} detections"
 
@@ -134,9 +137,6 @@ def _is_dataset(source: Path, split: str | None) -> bool:
 def _write_annotations(truth: Annotations, dest: Path, to: str) -> None:
     if to == "coco":
         write_coco(truth, dest)
-        if truth.format == "widerperson" or truth.format.startswith("caltech"):
-            protocol = truth.format.removesuffix("-text")
-            log.info("To score against %s as before, give --protocol %s.", dest, protocol)
     elif to == "widerperson":
         if dest.suffix.lower() == ".zip":
             raise InputError(f"{dest}: annotations in this format are a folder, not a .zip.")

@@ -63,4 +63,6 @@ def read_crowdhuman(path: Path) -> Annotations:
         visibility=np.array(visibility),
         class_names={number: tag for tag, number in class_by_tag.items()},
         person_class=PERSON,
+        labelled=bool(boxes),
+        lacks_visibility=not any(box.has("vbox") for box in boxes),
     )

@@ -16,6 +16,7 @@ from widerperson.data.coco_results import read_coco_results
 from widerperson.data.crowdhuman import read_crowdhuman
 from widerperson.data.dtboxes import read_dtboxes
 from widerperson.data.images import image_exists
+from widerperson.data.mistakes import check_annotations
 from widerperson.data.model import Annotations, Detections
 from widerperson.data.records import read_records, records
 from widerperson.data.release import is_release, read_release
@@ -43,6 +44,9 @@ def read_annotations(
     kinds of annotations is refused, unless `prefer_new_annotations`.
     """
     truth = _read(existing(path), split, person_category, prefer_new_annotations)
+    check_annotations(truth)
+    if truth.split == "test" and not len(truth.roles):  # held out, with files that say 0
+        truth = replace(truth, labelled=False)
     return _with_images_in(existing(images), truth) if images else truth
 
 

@@ -80,10 +80,16 @@ class Annotations:
     labelled: bool = True  # False for a held-out test split
     target_lists: Mapping[str, TargetList] = field(default_factory=dict)  # by subset name
     track_ids: Ints | None = None  # (boxes,), the same for one person in all frames of a video
-    is_crowd: Bools | None = None  # (boxes,), COCO's `iscrowd`, on whatever class
+    is_crowd: Bools | None = None  # (boxes,), COCO's `iscrowd` or `ignore`, on whatever class
+    lacks_visibility: bool = False  # the format has room for it, and the file gives none
+    converted_from: Format | None = None  # for a COCO file that `convert` wrote
 
     def image_path(self, image: Image) -> Path:
         return self.root / image.path
+
+    @property
+    def original_format(self) -> Format:
+        return self.converted_from or self.format
 
     @property
     def states_visibility(self) -> bool:
@@ -91,8 +97,7 @@ class Annotations:
 
     def is_ignored_in_any_class(self) -> Bools:
         """The ignore regions and the crowds: no target, even where every class is detected."""
-        is_ignored = self.roles == Role.IGNORE
-        return is_ignored if self.is_crowd is None else is_ignored | self.is_crowd
+        return self.roles == Role.IGNORE if self.is_crowd is None else self.is_crowd
 
     def of_rows(self, keep: Bools) -> "Annotations":
         """Only the boxes that `keep` marks. The lists of targets, which are by row, go."""

@@ -1,20 +1,18 @@
 """The benchmarks' rules, as data. docs/evaluation.md gives them in words."""
 
-import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from math import inf, nextafter
 
 import numpy as np
 
-from widerperson.data.caltech.layout import parse_frame
+from widerperson.data.caltech.layout import SIZE_WH, parse_frame
+from widerperson.data.citypersons import is_cityscapes
 from widerperson.data.model import Annotations, Bools, Floats, Format, Ints, Role, TargetList
 from widerperson.errors import InputError
 from widerperson.evaluation import curves, matching
 from widerperson.evaluation.overlap import heights_px
 from widerperson.evaluation.subsets import Subset
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Protocol:
             return truth.target_lists[subset.name]
         boxes = self.continuous(truth.boxes_xyxy)
         heights = heights_px(boxes)
-        within = np.less if truth.format in self.excludes_max_height_in else np.less_equal
+        within = np.less if truth.original_format in self.excludes_max_height_in else np.less_equal
         is_target = (
             (truth.roles == Role.PERSON)
             & (subset.min_height_px <= heights)
@@ -184,9 +182,8 @@ def choose_protocol(
                 f"No protocol is named {protocol!r}. There are {', '.join(PROTOCOLS)}."
             )
         protocol = PROTOCOLS[protocol.lower()]
-    if not protocol and truth.format == "coco" and parse_frame(truth.images[0].file_name):
-        log.warning("%s: has Caltech's frames. For its MR, give --protocol caltech.", truth.source)
-    rules = protocol or DEFAULT_BY_FORMAT[truth.format]
+    rules = protocol or _default_protocol(truth)
+    _check_suits(rules, truth)
     for given in subsets:
         subset = Subset.parse(given) if isinstance(given, str) else given
         listed = truth.target_lists if rules.uses_target_lists else ()
@@ -194,3 +191,33 @@ def choose_protocol(
             raise InputError(f"A subset is already named {subset.name!r}. Choose another name.")
         rules = replace(rules, subsets=(*rules.subsets, subset))
     return rules
+
+
+def _default_protocol(truth: Annotations) -> Protocol:
+    if truth.original_format == "coco" and all(parse_frame(i.file_name) for i in truth.images):
+        return CALTECH
+    return DEFAULT_BY_FORMAT[truth.original_format]
+
+
+def _check_suits(rules: Protocol, truth: Annotations) -> None:
+    """Refuse data on which a figure would bear a benchmark's name and mean something else."""
+    is_caltech = rules.name in (CALTECH.name, CALTECH_NO_BORDER.name)
+    if is_caltech and (truth.lacks_visibility or truth.original_format == "widerperson"):
+        raise InputError(
+            f"{truth.source}: gives no visibility, so occluded people would be targets, and the "
+            "figure would not be Caltech's MR. Use Caltech's .vbb or text annotations. For a "
+            "figure that is not Caltech's, choose the protocol citypersons."
+        )
+    if rules.name == CITYPERSONS.name and truth.lacks_visibility and is_cityscapes(truth.images):
+        raise InputError(
+            f"{truth.source}: has CityPersons' images but no visibility, so occluded people would "
+            "be targets, and the figure would not be CityPersons' MR. Use its .mat or val_gt.json."
+        )
+    if rules.bounds_xyxy == CALTECH.bounds_xyxy:
+        sizes = (image.size_wh for image in truth.images if image.size_wh)
+        if size := next((s for s in sizes if s[0] > SIZE_WH[0] or s[1] > SIZE_WH[1]), None):
+            raise InputError(
+                f"{truth.source}: has images of {size[0]}x{size[1]}, and Caltech's border rule "
+                f"ignores everyone beyond {SIZE_WH[0]}x{SIZE_WH[1]}. Choose the protocol "
+                f"{CALTECH_NO_BORDER.name}."
+            )

@@ -37,6 +37,7 @@ class Result:
     subsets: Mapping[str, SubsetResult]
     matches: Matches = field(repr=False, compare=False)
     coco_ap_percent: Mapping[str, float] | None = None  # by class, for a detector of several
+    note_on_scores: str | None = None  # where their spread, and not their order, costs MR
 
     @property
     def coco_map_percent(self) -> float | None:
@@ -46,7 +47,7 @@ class Result:
         """The object that `--json` prints and `result.json` holds."""
         hidden = ["curve"] if self.matches.rules.has_jaccard_index else ["curve", "ji_percent"]
         subsets = {name: _without(subset, *hidden) for name, subset in self.subsets.items()}
-        absent = ["coco_ap_percent"] * (self.coco_ap_percent is None)
+        absent = [key for key in ("coco_ap_percent", "note_on_scores") if vars(self)[key] is None]
         return VERSIONS | _without(self, "matches", *absent) | {"subsets": subsets}
 
     def warnings(self) -> Iterator[str]:
@@ -57,9 +58,12 @@ class Result:
                 "its score threshold low enough?"
             )
         elif {subset.recall_percent for subset in self.subsets.values() if subset.targets} == {0}:
-            small = self.matches.boxes_xyxy.max() <= 2
-            units = "These look like fractions of it." if small else "Is the box format right?"
-            yield f"No target was found. Boxes must be in pixels of the original image. {units}"
+            yield "No target was found. Are the boxes for these images, and in their pixels?"
+        if self.note_on_scores:
+            yield self.note_on_scores
+        scores = self.matches.scores
+        if self.matches.rules.has_jaccard_index and ((scores < 0) | (scores > 1)).any():
+            yield "The Jaccard index expects scores from 0 to 1, and some lie outside that."
         if self.detections and self.missing_images:
             yield (
                 f"{self.missing_images:,} of {self.images:,} images are not in the detections, and "

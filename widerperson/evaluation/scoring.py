@@ -4,8 +4,10 @@ import logging
 from collections.abc import Iterable
 
 from widerperson.data import Annotations, Detections, read_annotations, read_detections
+from widerperson.data.mistakes import check_against
 from widerperson.errors import InputError
-from widerperson.evaluation.curves import log_average
+from widerperson.evaluation.crowded_scores import note_on_scores
+from widerperson.evaluation.curves import cut_at_thousandths, log_average
 from widerperson.evaluation.jaccard import jaccard_index
 from widerperson.evaluation.matches import Matches, match
 from widerperson.evaluation.protocols import Protocol, choose_protocol
@@ -33,9 +35,13 @@ def evaluate(
     """
     truth = labelled_truth(truth, split, person_category)
     rules = choose_protocol(protocol, truth, subsets)
-    if not isinstance(detections, Detections):
-        detections = read_detections(detections, truth, category_id)
+    return score(truth, checked_detections(detections, truth, category_id), rules)
+
+
+def score(truth: Annotations, detections: Detections, rules: Protocol) -> Result:
+    """`evaluate` for a model's own output, however odd: early in training it can be anything."""
     matches = match(truth, detections, rules)
+    has_steps = rules.cut is cut_at_thousandths
     result = Result(
         protocol=rules.name,
         truth_sha256=truth.sha256(),
@@ -45,10 +51,20 @@ def evaluate(
         detections_over_cap=matches.over_cap,
         subsets={subset.name: _summarise(matches, subset) for subset in rules.subsets},
         matches=matches,
+        note_on_scores=note_on_scores(matches, detections) if has_steps else None,
     )
     for warning in result.warnings():
         log.warning("%s: %s", detections.source, warning)
     return result
+
+
+def checked_detections(
+    detections: Detections | StrPath, truth: Annotations, category_id: int | None
+) -> Detections:
+    if not isinstance(detections, Detections):
+        detections = read_detections(detections, truth, category_id)
+    check_against(truth, detections)
+    return detections
 
 
 def labelled_truth(

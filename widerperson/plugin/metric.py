@@ -12,8 +12,10 @@ from mmengine.evaluator import BaseMetric
 from widerperson.data import Annotations, Detections, ImageId, read_annotations
 from widerperson.data.model import Floats, Ints
 from widerperson.errors import InputError
-from widerperson.evaluation import Result, evaluate
+from widerperson.evaluation import Result
 from widerperson.evaluation.coco_ap import ap_by_class
+from widerperson.evaluation.protocols import choose_protocol
+from widerperson.evaluation.scoring import score
 from widerperson.plugin.classes import categories_named, learnt_classes
 
 
@@ -42,6 +44,17 @@ class MissRateMetric(BaseMetric):
         self.detections: Detections | None = None
         self.result: Result | None = None
 
+    @property
+    def dataset_meta(self) -> Any:
+        return self._dataset_meta
+
+    @dataset_meta.setter
+    def dataset_meta(self, meta: Any) -> None:
+        """Set when the loop is built, so a protocol that is refused costs no training."""
+        self._dataset_meta = meta
+        if meta and "annotations" in meta and self.truth.labelled:
+            choose_protocol(self.protocol, self.truth)
+
     @cached_property
     def truth(self) -> Annotations:
         if "annotations" not in self.dataset_meta:
@@ -60,7 +73,7 @@ class MissRateMetric(BaseMetric):
         self.detections = Detections.from_images(people, source="the model's output")
         if not self.truth.labelled:
             return {}
-        self.result = evaluate(self.truth, self.detections, protocol=self.protocol)
+        self.result = score(self.truth, self.detections, choose_protocol(self.protocol, self.truth))
         figures = {}
         if len(self.dataset_meta["classes"]) > 1:
             self.result = replace(self.result, coco_ap_percent=self._ap_by_class(results))

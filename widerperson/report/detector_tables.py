@@ -21,10 +21,17 @@ def result_table(result: Result) -> Table:
         for name, subset in result.subsets.items()
     ]
     bold = frozenset((row, 2) for row in range(len(rows)))
-    note = ""
+    notes = [result.note_on_scores] if result.note_on_scores else []
     if by_class := result.coco_ap_percent:
-        note = f"COCO's mAP over {len(by_class)} classes: {result.coco_map_percent:.2f}%."
-    return Table("scores", title, ["subset", "targets", "MR %", *others.values()], rows, note, bold)
+        notes.append(f"COCO's mAP over {len(by_class)} classes: {result.coco_map_percent:.2f}%.")
+    return Table(
+        "scores",
+        title,
+        ["subset", "targets", "MR %", *others.values()],
+        rows,
+        " ".join(notes),
+        bold,
+    )
 
 
 def _other_rates(result: Result) -> dict[str, str]:
