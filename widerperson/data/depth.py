@@ -67,4 +67,6 @@ def to_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
     if (top := int(values.max())) >= 2 ** DEPTHS[-1]:
         raise ValueError(f"its values reach {top:.3g}, so its white level is unknown")
     bits = next(depth for depth in DEPTHS if top < 2**depth)
-    return (values.clip(min=0) // 2 ** (bits - 8)).astype(np.uint8)
+    levels = values.clip(min=0) if values.dtype.kind != "u" else values
+    result = np.empty(values.shape, np.uint8)  # so that no second deep copy is made
+    return np.floor_divide(levels, 2 ** (bits - 8), out=result, casting="unsafe")

@@ -2,7 +2,6 @@
 
 import io
 import struct
-import threading
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from PIL.Image import Transpose
 
 from widerperson.data import depth, jpeg, limits, names, seq
 from widerperson.data.model import Annotations, Floats, Image, Role
+from widerperson.data.pixel_budget import PixelBudget
 from widerperson.errors import InputError
 from widerperson.progress import track
 
@@ -34,36 +34,12 @@ _TURN_BY_ORIENTATION = {
 _WEB_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF")
 _JPEGS = ("JPEG", "MPO")  # the second has further pictures after the first, as phones write
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_BAND_ROWS = 64
+_BAND_ROWS = 8  # of the shrunk picture
 _ON_ITS_SIDE = [_TURN_BY_ORIENTATION[orientation] for orientation in (5, 6, 7, 8)]
+_budget = PixelBudget(64_000_000)
 
 # Our own limit, which is higher than the one at which Pillow warns, applies instead.
 warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
-
-
-class _PixelBudget:
-    """Bounds what all threads decode at once, so that memory does not grow with the cores."""
-
-    def __init__(self, pixels: int) -> None:
-        self._total = self._free = pixels
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def holding(self, pixels: int) -> Iterator[None]:
-        """A picture larger than the whole budget is decoded alone."""
-        share = min(pixels, self._total)
-        with self._changed:
-            self._changed.wait_for(lambda: self._free >= share)
-            self._free -= share
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._free += share
-                self._changed.notify_all()
-
-
-_budget = _PixelBudget(64_000_000)
 
 
 def read_rgb(path: Path) -> Pixels:

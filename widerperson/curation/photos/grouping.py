@@ -6,6 +6,7 @@ that hash joins some of them by chance, so one of 256 bits must agree.
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +17,11 @@ from scipy.sparse.csgraph import connected_components
 from widerperson.curation.photos.hashing import COARSE_BITS, FINE_BITS, HASH_BYTES
 from widerperson.data.model import Ints
 
+Signs = NDArray[np.float32]
+
 MAX_DISTANCE = 48  # bits of FINE_BITS
 MAX_ALLOWED_DISTANCE = 80  # past it, unrelated photos join, and most pairs are candidates
-_BLOCK = 512  # so that the products stay in the cache
+_BLOCK, _TILE = 2048, 512  # hashes a side; a tile's products stay in the cache
 _LANES = 3  # bytes in the 24 bits that a float32 holds exactly
 
 
@@ -51,7 +54,7 @@ def _stacked(hashes: Sequence[bytes]) -> NDArray[np.uint8]:
     return np.frombuffer(joined, np.uint8).reshape(-1, size // HASH_BYTES, HASH_BYTES)
 
 
-def _signs(packed: NDArray[np.uint8]) -> NDArray[np.float32]:
+def _signs(packed: NDArray[np.uint8]) -> Signs:
     """Bits as 1 and -1, so that a product of matrices counts those that agree."""
     return 2 * np.unpackbits(packed, axis=-1).astype(np.float32) - 1
 
@@ -63,8 +66,9 @@ def _near_pairs(hashes: NDArray[np.uint8], max_distance: int) -> Iterator[tuple[
         own, near = _signs(hashes[rows, 0]), np.zeros((len(rows), len(columns)), bool)
         for turned in _signs(hashes[columns]).swapaxes(0, 1):
             coarse = own[:, :COARSE_BITS] @ turned[:, :COARSE_BITS].T >= agreement * COARSE_BITS
-            fine = own[:, COARSE_BITS:] @ turned[:, COARSE_BITS:].T >= agreement * FINE_BITS
-            near |= coarse & fine
+            some = np.flatnonzero(coarse.any(axis=1))
+            fine = own[some, COARSE_BITS:] @ turned[:, COARSE_BITS:].T >= agreement * FINE_BITS
+            near[some] |= coarse[some] & fine
         yield from _spanning(near, rows, columns)
 
 
@@ -83,13 +87,25 @@ def _candidates(coarse: NDArray[np.uint8], agreement: float) -> Iterator[tuple[I
         threes = [halves[at : at + _LANES] for at in range(0, len(halves), _LANES)]
         merged = [np.tensordot(weights[: len(three)], three, 1) for three in threes]
         for top in range(0, left + 1, _BLOCK):
-            block = upright[top : top + _BLOCK]
-            flags = np.zeros((len(block), halves.shape[1]), np.int32)
-            for each in merged:
-                flags |= np.add(block @ each.T, shift, dtype=np.int32, casting="unsafe")
-            flags &= top_bits
-            rows, columns = (np.flatnonzero(np.bitwise_or.reduce(flags, axis)) for axis in (1, 0))
-            yield top + rows, left + columns
+            rows, columns = _flagged(upright[top : top + _BLOCK], merged, shift, top == left)
+            yield top + np.flatnonzero(rows & top_bits), left + np.flatnonzero(columns & top_bits)
+
+
+def _flagged(
+    block: Signs, merged: Sequence[Signs], shift: int, is_diagonal: bool
+) -> tuple[Ints, Ints]:
+    """The bits that are set in any shifted product of each row, and of each column."""
+    rows, columns = np.zeros(len(block), np.int64), np.zeros(len(merged[0]), np.int64)
+    for each, top, left in product(
+        merged, range(0, len(rows), _TILE), range(0, len(columns), _TILE)
+    ):
+        flags = (block[top : top + _TILE] @ each[left : left + _TILE].T).astype(np.int32)
+        flags += shift
+        if is_diagonal and top == left:
+            np.fill_diagonal(flags, 0)  # every hash is near itself
+        rows[top : top + _TILE] |= np.bitwise_or.reduce(flags, axis=1)
+        columns[left : left + _TILE] |= np.bitwise_or.reduce(flags, axis=0)
+    return rows, columns
 
 
 def _spanning(near: NDArray[np.bool_], rows: Ints, columns: Ints) -> Iterator[tuple[int, int]]:
