@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -61,6 +60,8 @@ class TestCoverage:
 
     RULES, IMAGES, TRIALS = PROTOCOLS["citypersons"], 300, 200
 
+    TRUTH = in_memory([[]] * IMAGES)
+
     def simulate(self, rng, images, skills):
         """Each detector's scores and outcomes. Images differ in density and difficulty."""
         people = np.repeat(np.arange(images), rng.poisson(rng.gamma(2, 2, images)))
@@ -95,7 +96,7 @@ class TestCoverage:
         assert covered / self.TRIALS == pytest.approx([0.95, 0.95], abs=0.04)
 
     def result(self, image_index, found, people):
-        truth = SimpleNamespace(images=range(self.IMAGES))
+        truth = self.TRUTH
         targets = TargetList(None, np.bincount(people, minlength=self.IMAGES))
         cuts = cut_at_each_detection(found)
         matches = Matches(

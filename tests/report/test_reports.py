@@ -97,13 +97,13 @@ def test_caltech_crops_come_from_the_video(tmp_path):
     assert PIL.Image.open(io.BytesIO(crop.jpeg)).getpixel((100, 140)) == (29, 29, 29)
 
 
-@pytest.mark.parametrize("people", [[], [box(10, 10, 24, 60)]])
-def test_a_perfect_detector_or_no_targets_still_get_a_page(cli, tmp_path, people):
-    truth = coco(tmp_path / "val.json", people)
+@pytest.mark.parametrize("is_crowd", [True, False])
+def test_a_perfect_detector_or_no_targets_still_get_a_page(cli, tmp_path, is_crowd):
+    truth = coco(tmp_path / "val.json", [box(10, 10, 24, 60, iscrowd=is_crowd)])
     found = write(tmp_path / "found.json", [box(10, 10, 24, 60, score=1)])
     assert cli("eval", truth, found, "--report", tmp_path / "r.html").code == 0
     text = Parsed(tmp_path / "r.html").text
-    assert ("For crops, give --images" in text) == bool(people)
+    assert ("For crops, give --images" in text) != is_crowd
 
 
 def test_errors_are_printed_and_stored_when_asked_for(cli, files):

@@ -63,7 +63,7 @@ def compare(
     split: options.Split = None,
     protocol: options.ProtocolName = None,
     subsets: options.Subsets = None,
-    resamples: Annotated[int, Option(help="Of the images.")] = DEFAULT_RESAMPLES,
+    resamples: Annotated[int, Option(help="Of the images, or of the videos.")] = DEFAULT_RESAMPLES,
     seed: Annotated[int, Option(help="Of the resamples.")] = 0,
     errors: Errors = False,
     errors_in: ErrorsIn = None,

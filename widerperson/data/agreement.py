@@ -10,7 +10,6 @@ import numpy as np
 from widerperson.data.model import Annotations, Bools, Floats, Ints, Role, group_rows
 
 _IMAGES, _DETECTIONS, _PEOPLE = 200, 300, 300  # the most that are looked at; boxes in each image
-_TOLERANCE = 0.25  # of a person's width or height, for each edge
 
 
 def sample(truth: Annotations, image_index: Ints, scores: Floats) -> Iterator[tuple[Ints, Floats]]:
@@ -24,8 +23,15 @@ def sample(truth: Annotations, image_index: Ints, scores: Floats) -> Iterator[tu
         yield best, truth.boxes_xyxy[annotated[at][is_person[annotated[at]]][:_PEOPLE]]
 
 
-def lies_on(boxes_xyxy: Floats, people_xyxy: Floats) -> Bools:
-    """Shape (n, m). The boxes are (n, 4), or (n, m, 4) for another box against each person."""
+def lies_on(boxes_xyxy: Floats, people_xyxy: Floats, tolerance: float = 0.25) -> Bools:
+    return offsets(boxes_xyxy, people_xyxy) <= tolerance
+
+
+def offsets(boxes_xyxy: Floats, people_xyxy: Floats) -> Floats:
+    """How far each box's worst edge is from each person's, in that person's widths or heights.
+
+    Shape (n, m). The boxes are (n, 4), or (n, m, 4) for another box against each person.
+    """
     boxes = boxes_xyxy if boxes_xyxy.ndim == 3 else boxes_xyxy[:, None]
-    slack = _TOLERANCE * np.tile(people_xyxy[:, 2:] - people_xyxy[:, :2], 2)
-    return np.asarray((np.abs(boxes - people_xyxy) <= slack).all(axis=2))
+    sizes = np.tile(people_xyxy[:, 2:] - people_xyxy[:, :2], 2).clip(1e-6)
+    return (np.abs(boxes - people_xyxy) / sizes).max(axis=2)

@@ -108,6 +108,7 @@ def write_coco(truth: Annotations, path: Path) -> None:
             | dict(zip(("width", "height"), image.size_wh or (), strict=False))
             | ({"tag": list(image.tags)} if image.tags else {})
             | ({} if image.origin is None else {"ori_id": image.origin})
+            | ({} if image.video is None else {"video_id": image.video})
             for image_id, image in zip(ids, truth.images, strict=True)
         ],
         "categories": [{"id": number, "name": name} for number, name in truth.class_names.items()],
@@ -162,6 +163,7 @@ def _image(image: Record) -> Image:
         size_wh,
         tags=tuple(t for t in (tags if isinstance(tags, list) else [tags]) if isinstance(t, str)),
         origin=origin if isinstance(origin, int | str) else None,
+        video=video if isinstance(video := image.fields.get("video_id"), int | str) else None,
     )
 
 

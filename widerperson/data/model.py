@@ -42,6 +42,7 @@ class Image:
     folder: str = ""  # what lies between the dataset's folder and `file_name`; may be a .seq video
     tags: tuple[str, ...] = ()  # such as AODRaw's low_light
     origin: ImageId | None = None  # for a slice, the id of the frame that it was cut from
+    video: ImageId | None = None  # for a frame, its video's id, where the annotations give one
 
     @property
     def path(self) -> PurePosixPath:

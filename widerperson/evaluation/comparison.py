@@ -18,6 +18,7 @@ from widerperson.evaluation.protocols import Protocol, choose_protocol
 from widerperson.evaluation.result import VERSIONS, Result
 from widerperson.evaluation.scoring import evaluate, labelled_truth
 from widerperson.evaluation.subsets import Subset
+from widerperson.evaluation.units import Units
 from widerperson.files import StrPath
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 DEFAULT_RESAMPLES = 1000
 MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
 MIN_IMAGES = 20  # resamples of fewer are too alike to judge a difference by
-Interval = tuple[float, float]  # 95%: the 2.5th and 97.5th percentiles of the resamples
+Interval = tuple[float, float]  # 95%
 Named = Mapping[str, Detections | StrPath] | Sequence[StrPath]
 
 
@@ -37,7 +38,7 @@ class Difference:
     second: str
     subset: str
     points: float
-    interval_points: Interval
+    interval_points: Interval | None  # None for one short video
     p_value: float | None  # two-sided; never under 2 / (resamples + 1)
     better: str | None  # None where the interval includes 0, or the images are too few
 
@@ -45,10 +46,11 @@ class Difference:
 @dataclass(frozen=True)
 class Comparison:
     results: Mapping[str, Result]  # by detector
-    intervals_percent: Mapping[str, Mapping[str, Interval]]  # by detector, then subset with targets
+    intervals_percent: Mapping[str, Mapping[str, Interval]]  # by detector, then subset that has one
     differences: Sequence[Difference]
     resamples: int
     seed: int
+    units: Units
 
     @classmethod
     def of(
@@ -58,27 +60,27 @@ class Comparison:
         check_resampling(resamples, seed)
         if len({(r.truth_sha256, r.matches.rules) for r in results.values()}) != 1:
             raise InputError("Compare one or more results, all on one split under one protocol.")
-        rates = _resampled_percent(results, resamples, np.random.default_rng(seed))
+        shared = next(iter(results.values()))
+        units = Units.of(shared.matches.truth)
+        rates = _resampled_percent(results, units, resamples, np.random.default_rng(seed))
         intervals: dict[str, dict[str, Interval]] = {name: {} for name in results}
         differences = []
         for subset, by_detector in rates.items():
+            percent = {name: each.subsets[subset].mr_percent or 0 for name, each in results.items()}
             for name, resampled in by_detector.items():
-                intervals[name][subset] = _interval(resampled)
+                if interval := _interval(percent[name], resampled, units, least=0):
+                    intervals[name][subset] = interval
             for first, second in combinations(results, 2):
-                before, after = (results[n].subsets[subset].mr_percent for n in (first, second))
-                assert before is not None
-                assert after is not None
+                points = percent[second] - percent[first]
                 gaps = by_detector[second] - by_detector[first]
-                low, high = _interval(gaps)
-                tail = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
-                p_value, better = None, None
-                if results[first].images >= MIN_IMAGES:
-                    p_value = min(1.0, 2 * (int(tail) + 1) / (len(gaps) + 1))
-                    better = second if high < 0 else first if low > 0 else None
+                interval, p_value, better = _interval(points, gaps, units, least=-100), None, None
+                if interval and shared.images >= MIN_IMAGES:
+                    p_value = _p_value(points, gaps, units)
+                    better = second if interval[1] < 0 else first if interval[0] > 0 else None
                 differences.append(
-                    Difference(first, second, subset, after - before, (low, high), p_value, better)
+                    Difference(first, second, subset, points, interval, p_value, better)
                 )
-        return cls(results, intervals, differences, resamples, seed)
+        return cls(results, intervals, differences, resamples, seed, units)
 
     @property
     def any_result(self) -> Result:
@@ -86,8 +88,13 @@ class Comparison:
         return next(iter(self.results.values()))
 
     def warnings(self) -> Iterator[str]:
-        if (images := self.any_result.images) < 100:
-            verdict = ", and no difference is judged" * (images < MIN_IMAGES)
+        yield from self.units.warnings()
+        images = self.any_result.images
+        if (
+            images < (100 if self.units.kind == "images" else MIN_IMAGES)
+            and not self.units.is_one_video
+        ):
+            verdict = ", and no difference is judged" if images < MIN_IMAGES else ""
             yield f"With only {images} images, the intervals are too narrow{verdict}."
 
     def to_dict(self) -> dict[str, Any]:
@@ -105,9 +112,11 @@ class Comparison:
             **{key: getattr(self.any_result, key) for key in shared},
             "resamples": self.resamples,
             "seed": self.seed,
+            "resampled": {"unit": self.units.kind, "count": self.units.count},
             "detectors": detectors,
             "differences": [
-                asdict(each) | {"interval_points": list(each.interval_points)}
+                asdict(each)
+                | {"interval_points": each.interval_points and list(each.interval_points)}
                 for each in self.differences
             ],
         }
@@ -125,7 +134,7 @@ def compare(
     person_category: str | None = None,
     category_id: int | None = None,
 ) -> Comparison:
-    """Score each detector as `evaluate` does, and bootstrap the results over images.
+    """Score each detector as `evaluate` does, and bootstrap the results over images or videos.
 
     `detections` maps names to detections, or lists paths, which are then named by their files.
     """
@@ -158,7 +167,7 @@ def check_resampling(resamples: int, seed: int) -> None:
 
 
 def _resampled_percent(
-    results: Mapping[str, Result], resamples: int, rng: np.random.Generator
+    results: Mapping[str, Result], units: Units, resamples: int, rng: np.random.Generator
 ) -> dict[str, dict[str, Floats]]:
     """MRs by subset and then by detector, on the resamples that hold a target."""
     shared = next(iter(results.values()))
@@ -169,8 +178,8 @@ def _resampled_percent(
         for name, result in results.items()
     }
     blocks = [
-        {key: rate(draws) for key, rate in rate_of.items()}
-        for draws in draw_images(shared.images, resamples, rng)
+        {key: rate(draws[:, units.index]) for key, rate in rate_of.items()}
+        for draws in draw_images(units.count, resamples, rng)
     ]
     rates: dict[str, dict[str, Floats]] = {}
     for subset, name in rate_of:
@@ -179,6 +188,23 @@ def _resampled_percent(
     return rates
 
 
-def _interval(values: Floats) -> Interval:
-    low, high = np.percentile(values, [2.5, 97.5]).tolist()
-    return low, high
+def _interval(value: float, resampled: Floats, units: Units, least: float) -> Interval | None:
+    """Percentiles of the resamples for images. Videos are few, and need Student's t."""
+    if units.kind == "images":
+        low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
+        return low, high
+    if units.is_one_video:
+        return None
+    margin = units.margin(resampled)
+    return max(least, value - margin), min(100.0, value + margin)
+
+
+def _p_value(points: float, gaps: Floats, units: Units) -> float:
+    if units.kind == "images" or not (error := units.standard_error(gaps)):
+        tail = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
+        return min(1.0, 2 * (int(tail) + 1) / (len(gaps) + 1))
+    from scipy.special import stdtr  # slow to import
+
+    return 2 * max(
+        float(stdtr(units.degrees_of_freedom, -abs(points) / error)), 1 / (len(gaps) + 1)
+    )

@@ -67,12 +67,17 @@ def interval_table(comparison: Comparison) -> Table:
             interval = comparison.intervals_percent[name].get(subset, (None, None))
             rates = [own.mr_percent, *interval, *(getattr(own, key) for key in others)]
             rows.append([subset, name, own.targets, *rates])
+    drawn = f"{comparison.resamples:,} resamples of {comparison.units.describe()}"
+    notes = (
+        [] if comparison.units.is_one_video else [f"Low to high is MR's 95% interval over {drawn}."]
+    )
+    notes += [f"{n}: {r.note_on_scores}" for n, r in comparison.results.items() if r.note_on_scores]
     return Table(
         "scores",
         f"{shared.protocol} protocol, {shared.images:,} images, truth {shared.truth_sha256[:8]}",
         ["subset", "detector", "targets", "MR %", "low", "high", *others.values()],
         rows,
-        f"Low to high is MR's 95% interval over {comparison.resamples:,} resamples of the images.",
+        " ".join(notes),
         frozenset((row, 3) for row in range(len(rows))),
     )
 
@@ -84,7 +89,7 @@ def difference_table(comparison: Comparison) -> Table:
             d.first,
             d.second,
             d.points,
-            *d.interval_points,
+            *(d.interval_points or (None, None)),
             d.p_value,
             d.better or "unclear",
         ]
@@ -95,7 +100,7 @@ def difference_table(comparison: Comparison) -> Table:
         "Differences in MR, in points, by a paired bootstrap",
         ["subset", "A", "B", "B less A", "low", "high", "p", "better"],
         rows,
-        "Unclear means that the 95% interval, low to high, includes 0.",
+        "Unclear means that the 95% interval, low to high, includes 0, or the data is too little.",
         decimals={"p": 3},
     )
 

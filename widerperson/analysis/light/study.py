@@ -9,6 +9,7 @@ import numpy as np
 from widerperson.data.model import Annotations, Floats, Ints
 from widerperson.evaluation.bootstrap import draw_images
 from widerperson.evaluation.result import VERSIONS
+from widerperson.evaluation.units import Units
 
 MIN_FRAMES = 100  # a bootstrap over fewer gives intervals that are too narrow
 
@@ -36,9 +37,8 @@ class Study:
         return " ".join(self.caveats)
 
     def resampler(self, images: Ints) -> "Resampler":
-        """Over the frames that these images are, or are slices of."""
-        groups = np.unique(self.truth.origin_index()[images], return_inverse=True)[1]
-        return Resampler(groups, self.resamples, self.seed)
+        """Over the frames that these images are, or are slices of; for video, over sequences."""
+        return Resampler(Units.of(self.truth).among(images), self.resamples, self.seed)
 
     def to_dict(self) -> dict[str, Any]:
         own = {key: value for key, value in vars(self).items() if key != "truth"}
@@ -49,18 +49,33 @@ class Study:
 class Resampler:
     """The same resamples at every call, so that the figures from two calls are paired."""
 
-    groups: Ints  # for each image or person, its frame
+    units: Units
     resamples: int
     seed: int
 
-    def __call__(self, figure: Callable[[Ints], Floats]) -> Floats:
-        """`figure` of how often each frame is drawn. The first row is that of the data as it is."""
-        frames, rng = int(self.groups.max()) + 1, np.random.default_rng(self.seed)
-        blocks = [np.ones((1, frames), dtype=np.int64), *draw_images(frames, self.resamples, rng)]
-        return np.concatenate([figure(draws) for draws in blocks])
+    @property
+    def groups(self) -> Ints:
+        """For each image or person, its frame, sequence or block."""
+        return self.units.index
+
+    def __call__(self, figure: Callable[[Ints], Floats], most: float = 1) -> Floats:
+        """`figure`, from 0 to `most`, of how often each group is drawn.
+
+        The first row is that of the data as it is. For one short video, the others are NaN.
+        """
+        count, rng = self.units.count, np.random.default_rng(self.seed)
+        blocks = [np.ones((1, count), dtype=np.int64), *draw_images(count, self.resamples, rng)]
+        rows = np.concatenate([figure(draws) for draws in blocks])
+        if self.units.is_one_video:
+            rows[1:] = np.nan
+        elif self.units.kind != "images":
+            rows[1:] = (rows[0] + self.units.widening * (rows[1:] - rows[0])).clip(0, most)
+        return rows
 
     def warnings(self) -> list[str]:
-        frames = int(self.groups.max()) + 1
+        if self.units.kind != "images":
+            return self.units.warnings()
+        frames = self.units.count
         return [f"The intervals are too narrow, with under {MIN_FRAMES} frames."] * (
             frames < MIN_FRAMES
         )
@@ -78,8 +93,10 @@ class Estimate:
     def of(cls, values: Floats) -> "Estimate":
         """From a `Resampler`'s rows, of which those that are NaN are left out."""
         resampled = values[1:][~np.isnan(values[1:])]
-        if np.isnan(values[0]) or not len(resampled):
+        if np.isnan(values[0]):
             return cls(None, None, None)
+        if not len(resampled):
+            return cls(float(values[0]), None, None)
         return cls(float(values[0]), *np.percentile(resampled, [2.5, 97.5]).tolist())
 
 

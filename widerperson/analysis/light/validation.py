@@ -70,7 +70,7 @@ class Validation:
             )
             rates[name] = np.array(list(map(resample, by_run)))
             variances = np.array([shot.figures["noise"] for shot in own], dtype=np.float64)
-            noises[name] = resample(partial(_mean_of_drawn, variances, groups))
+            noises[name] = resample(partial(_mean_of_drawn, variances, groups), most=np.inf)
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = {name: (noises[name] / noises[REAL]) ** 0.5 for name in shots}
         variants = {
