@@ -90,7 +90,9 @@ def train(who: str, cfg: Config, steps: int) -> Figures:
             return forward(features, rois)
 
         runner.model.roi_head._bbox_forward = noted_forward
-    with mock.patch.object(runner, "save_checkpoint"):
+    # Random weights stand in for pretrained ones here, so the same layers must stay frozen.
+    as_pretrained = mock.patch("widerperson.plugin.first_weights.random_parts", return_value=[])
+    with mock.patch.object(runner, "save_checkpoint"), as_pretrained:
         runner.train()
     figures = dict(seconds=watch.seconds)
     if torch.cuda.is_available():

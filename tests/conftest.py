@@ -93,8 +93,9 @@ def benchmarks(scenes, tmp_path_factory):
         rows = {f"{place}_00000{n}_000019_leftImg8bit.png": boxes for n in range(2)}
         citypersons(city / "annotations" / f"anno_{split}.mat", rows)
         (folder := city / "leftImg8bit" / split / place).mkdir(parents=True)
+        ramp = PIL.Image.linear_gradient("L").rotate(180 if split == "val" else 0)
         for name in rows:
-            PIL.Image.linear_gradient("L").resize((2048, 1024)).save(folder / name)
+            ramp.resize((2048, 1024)).save(folder / name)
     people = [("person", (100, 50, 150, 360)), ("people", (400, 50, 200, 200))]
     for video, frames in (("set00/V000", 6), ("set06/V000", 60)):
         vbb(videos / "annotations" / f"{video}.vbb", dict.fromkeys(range(frames), people), frames)

@@ -12,6 +12,9 @@ from widerperson.shipped import config_names
 from widerperson.version import __version__
 
 _REINSTALL_TORCH = "Install a matching pair: `pip install --force-reinstall torch torchvision`."
+_MATCH_DRIVER = (
+    "Check CUDA_VISIBLE_DEVICES, and install the torch that pytorch.org gives for your driver."
+)
 _MM_PACKAGES = (
     ("mmengine", "mmengine", "0.10.7"),
     ("mmcv", "mmcv-lite", "2.1.0"),
@@ -75,25 +78,30 @@ def _plugin() -> Iterator[Finding]:
     yield _check("plugin", _import_plugin, "Reinstall widerperson in a new virtual environment.")
 
 
-def _device_and_ops() -> Iterator[Finding]:
+def _describe(name: str) -> str:
     import torch
+
+    from widerperson.plugin.precision import autocast_dtype, require_kernels
+
+    require_kernels(device := torch.device(name))
+    dtype = autocast_dtype("auto", device)
+    precision = f"mixed precision in {str(dtype).removeprefix('torch.')}" if dtype else "float32"
+    if name == "cuda":
+        return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}, {precision}"
+    unseen = f". There is an NVIDIA driver, but torch sees no GPU. {_MATCH_DRIVER}"
+    hint = unseen if shutil.which("nvidia-smi") else ""
+    return f"{name}, {torch.get_num_threads()} threads, {precision}{hint}"
+
+
+def _device_and_ops() -> Iterator[Finding]:
     from mmengine.device import get_device
 
-    from widerperson.plugin.precision import autocast_dtype
     from widerperson.plugin.probes import probes
 
     device = get_device()
-    if device == "cuda":
-        dtype = str(autocast_dtype("auto", torch.device(device))).removeprefix("torch.")
-        gpus = f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
-        yield Finding("device", f"{gpus}, mixed precision in {dtype}")
-    else:
-        unseen = (
-            ". There is an NVIDIA driver, but torch sees no GPU: for one, check "
-            "CUDA_VISIBLE_DEVICES and install the torch that pytorch.org gives for your driver"
-        )
-        hint = unseen if shutil.which("nvidia-smi") else ""
-        yield Finding("device", f"{device}, {torch.get_num_threads()} threads, float32{hint}")
+    yield (finding := _check("device", partial(_describe, device), _MATCH_DRIVER))
+    if finding.fix:
+        return
 
     def run(probe: Callable[[str], bool], source: str) -> str:
         if not probe(device):

@@ -14,6 +14,7 @@ from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PARTIAL = ".partial"
 
 
 @contextmanager
@@ -22,7 +23,7 @@ def blamed_on_file(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in NO_ROOM:
+        if error.errno in NO_ROOM and str(error.filename or _PARTIAL).endswith(_PARTIAL):
             error.filename = str(path)
         raise
 
@@ -32,7 +33,7 @@ def atomic(path: Path) -> Iterator[Path]:
     """A temporary name for a file or a new folder, renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # One fixed name, so that what a kill leaves behind goes with the next attempt.
-    temporary = path.with_name(f".{path.name}.partial")
+    temporary = path.with_name(f".{path.name}{_PARTIAL}")
     remove(temporary)
     try:
         with blamed_on_file(path):

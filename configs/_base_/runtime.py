@@ -9,7 +9,6 @@ resume = False
 
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=20, log_metric_by_epoch=False),
-    # Two are kept because mmengine deletes the oldest before it writes the next.
     checkpoint=dict(type="CheckpointHook", by_epoch=False, interval=2000, max_keep_ckpts=2),
     progress=dict(type="ProgressHook"),
     finite_loss=dict(type="FiniteLossHook"),

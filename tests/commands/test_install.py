@@ -1,6 +1,8 @@
 import os
 import zipfile
 
+import pytest
+
 from tests.builders import ROOT, python, write
 from widerperson.shipped import config_names
 
@@ -42,3 +44,22 @@ def test_the_wheel_carries_the_configs_and_the_template(tmp_path):
     )
     folder, *names = python("-c", listing, cwd=tmp_path).stdout.strip().split(";")
     assert (folder, names) == (str(tmp_path / "widerperson" / "configs"), config_names())
+
+
+@pytest.mark.parametrize(
+    ("card", "advice"),
+    [((7, 0), "an older CUDA"), ((6, 1), "an older CUDA"), ((13, 0), "a newer CUDA")],
+)
+def test_doctor_finds_a_card_that_torch_has_no_kernels_for(cli, monkeypatch, card, advice):
+    import torch
+
+    from widerperson.plugin.precision import require_kernels
+
+    monkeypatch.setattr("mmengine.device.get_device", lambda: "cuda")
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_86", "sm_90a", "sm_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Card")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 9))
+    require_kernels(torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
+    done = cli("doctor")
+    assert (done.code, advice in done.out, "force-reinstall" in done.out) == (1, True, False)

@@ -60,7 +60,9 @@ def test_other_anchors_are_refused_and_another_size_is_pointed_out(run_test):
 
 def test_reaching_the_cap_warns(run_test):
     done = run_test(*as_options({"model.test_cfg.rcnn.max_per_img": 5}))
-    assert "3 images reached the cap of 5" in done.err
+    assert "3 images reached the cap of 5 (model.test_cfg.rcnn.max_per_img)" in done.err
+    done = run_test(*as_options({"model.test_cfg.rpn.max_per_img": 5}))
+    assert "3 images reached the cap of 5 proposals" in done.err
 
 
 def test_a_checkpoint_of_another_model_or_a_later_format_is_refused(run_test, trained, tmp_path):

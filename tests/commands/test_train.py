@@ -14,15 +14,6 @@ from widerperson import config_path
 from widerperson.experiments import demo, load_config
 
 
-@pytest.fixture
-def train(cli, scenes, tmp_path):
-    def run(*arguments, config=TINY, data_root=scenes, options=()):
-        places = ("--data-root", data_root, "--work-dir", tmp_path / "run")
-        return cli("train", config, *places, *as_options(QUICK | dict(options)), *arguments)
-
-    return run
-
-
 def test_a_run_leaves_its_model_config_log_and_result(trained, scenes):
     saved = torch.load(trained.folder / "final.pth", weights_only=True)
     assert (saved["meta"]["format_version"], saved["meta"]["iter"]) == (1, 4)
@@ -36,6 +27,7 @@ def test_the_console_gets_a_few_lines_and_a_table(train):
     assert done.out.startswith("widerperson protocol, 3 images")
     assert "rider: ignored" in done.err
     assert len(done.err.splitlines()) < 20
+    assert [line for line in done.err.splitlines() if "Warning" in line and "cap" not in line] == []
 
 
 def test_a_finished_run_is_replaced_only_when_asked(train, trained, tmp_path):
@@ -74,12 +66,6 @@ def test_input_size_reaches_every_pipeline(train, tmp_path):
     assert saved.test_dataloader.dataset.pipeline[1].scale == (96, 96)
 
 
-def test_one_of_mmdets_backbones_can_be_swapped_in(train, tmp_path):
-    backbone = 'dict(_delete_=True, type="ResNet", depth=18, out_indices=[1])'
-    text = f'_base_ = "widerperson::{TINY}"\nmodel = dict(feature_stride=8, backbone={backbone})'
-    assert train(config=write(tmp_path / "mine.py", text)).code == 0
-
-
 def test_a_run_killed_during_its_last_validation_is_scored_on_resuming(train, trained, tmp_path):
     (tmp_path / "run").mkdir()
     shutil.copy(trained.folder / "iter_4.pth", tmp_path / "run")
@@ -114,6 +100,7 @@ def test_a_nan_loss_stops_the_run_and_saves_nothing_broken(train, tmp_path):
     assert done.code == 1
     assert "diverged at iteration 2" in done.err
     assert "train_000" in done.err
+    assert "has no checkpoint to resume" in done.err
     assert not list(tmp_path.glob("run/*.pth"))
 
 

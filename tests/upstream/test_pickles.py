@@ -1,8 +1,13 @@
+import io
+import tarfile
+import zipfile
+
 import numpy as np
 import pytest
 import torch
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
+from mmengine.runner import checkpoint as mmengine_checkpoint
 
 from tests.builders import write
 from widerperson import InputError
@@ -60,3 +65,27 @@ def test_only_registered_names_are_built(part):
     require_registered(sound, "file.pth")
     with pytest.raises(InputError, match=r"file\.pth"):
         require_registered(sound | dict(neck=[part]), "file.pth")
+
+
+@pytest.mark.parametrize("route", ["path", "other scheme"])
+def test_an_older_torch_refuses_objects_in_mmengines_loaders_too(tmp_path, monkeypatch, route):
+    monkeypatch.setattr(pickles, "CAN_SUBSTITUTE", False)
+    monkeypatch.setattr(CheckpointLoader, "_schemes", {})
+    monkeypatch.setattr(mmengine_checkpoint, "torch", torch)
+    pickles.install()
+    torch.save(dict(extra=Touches(tmp_path / "ran")), path := tmp_path / "theirs.pth")
+    load = CheckpointLoader.load_checkpoint if route == "path" else mmengine_checkpoint.torch.load
+    with pytest.raises(InputError, match="could run code"):
+        load(str(path) if route == "path" else io.BytesIO(path.read_bytes()))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_formats_that_an_older_torch_runs_regardless_never_reach_it(tmp_path, monkeypatch):
+    with tarfile.open(tmp_path / "oldest.pth", "w") as tar:
+        tar.add(write(tmp_path / "pickle", "content"), "pickle")
+    with zipfile.ZipFile(tmp_path / "script.pth", "w") as archive:
+        archive.writestr("script/constants.pkl", "content")
+    monkeypatch.setattr(torch, "load", lambda *_, **__: {})
+    for name in ("oldest.pth", "script.pth"):
+        with pytest.raises(InputError, match="could run code"):
+            pickles.load(tmp_path / name)

@@ -6,6 +6,7 @@ A file that is not in it, or has changed since, is the user's, whatever its name
 
 import json
 import logging
+import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -96,6 +97,13 @@ class Outputs:
 
     def clear(self) -> None:
         self.remove([self.folder / name for name in self._checksums])
+
+    def move_to(self, folder: Path) -> None:
+        """Move this command's files, with their record, to an empty folder."""
+        for path in self.own():
+            os.renames(path, folder / self._name(path))  # which removes the folders it empties
+        if self._record.exists():
+            os.renames(self._record, folder / self._record.name)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -28,7 +28,6 @@ from widerperson.plugin.checkpoints import (
 )
 from widerperson.plugin.classes import person_label
 from widerperson.plugin.config import blamed_on, resize_to_input_size
-from widerperson.plugin.hooks import warn_of_cap
 from widerperson.plugin.metric import detection_rows
 from widerperson.plugin.precision import accelerate
 from widerperson.plugin.upstream.registries import require_registered
@@ -134,7 +133,6 @@ def detect(
         found[name] = detector(path)
         picture = out / PICTURES / (name if name.endswith(".jpg") else f"{name}.jpg")
         save_picture(picture, read_rgb(path), found[name], min_score)
-    warn_of_cap([len(rows) for rows in found.values()], detector.model_config)
     detections = Detections.from_images(found)
     write_coco_results(detections, out / DETECTIONS)
     return detections

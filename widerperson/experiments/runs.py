@@ -21,12 +21,12 @@ from widerperson.experiments.benchmarks import (
     switch_benchmark,
 )
 from widerperson.experiments.configs import load_config
-from widerperson.files import StrPath, unused_name, write_json
+from widerperson.files import StrPath, new_folder, write_json
 from widerperson.plugin.config import pedestrian_datasets
 from widerperson.plugin.hooks import SpeedHook
-from widerperson.plugin.processes import from_main, join
+from widerperson.plugin.processes import from_main, joined
 from widerperson.plugin.runner import PedestrianRunner, miss_rate_metric
-from widerperson.plugin.work_dir import RESULT, claim
+from widerperson.plugin.work_dir import RESULT, WorkDir, record_test
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,14 @@ def train(
     if found := benchmark_in(cfg, "train_dataloader"):
         cfg.benchmark = found.name  # so that testing there keeps this run's size
     # Here too, so that a run that is refused adds nothing to the log of the one that is there.
-    claim(Path(cfg.work_dir), resume or cfg.get("resume", False), overwrite)
-    runner = PedestrianRunner.from_cfg(cfg)
-    runner.train(resume, overwrite)
+    with joined(cfg):
+        from_main(
+            lambda: _check_is_free(
+                WorkDir(cfg.work_dir), resume or cfg.get("resume", False), overwrite
+            )
+        )
+        runner = PedestrianRunner.from_cfg(cfg)
+        runner.train(resume, overwrite)
     metric = miss_rate_metric(runner.val_loop)
     return Run(Path(cfg.work_dir), metric and metric.result, metric and metric.detections)
 
@@ -83,15 +88,18 @@ def test(
     detections: `submission.zip` for WiderPerson and Caltech, and otherwise `detections.json`.
     """
     cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
-    join(cfg)
+    with joined(cfg):
+        return _test(cfg, checkpoint, split, (options or {}).get("input_size"))
+
+
+def _test(cfg: Config, checkpoint: StrPath, split: str | None, input_size: object) -> Run:
     datasets = pedestrian_datasets(cfg, "test_dataloader")
     if len(datasets) != 1:
         raise InputError(f"{cfg.filename}: test_dataloader must have one PedestrianDataset.")
     if (found := benchmark_in(cfg, "test_dataloader")) and found.name != own_benchmark(cfg):
-        size = (options or {}).get("input_size") or size_if_trained_on(found, checkpoint)
-        switch_benchmark(cfg, found, size)
+        switch_benchmark(cfg, found, input_size or size_if_trained_on(found, checkpoint))
     datasets[0]["split"] = split or datasets[0]["split"]
-    folder = from_main(lambda: unused_name(_work_dir(cfg) / f"test_{datasets[0]['split']}"))
+    folder = from_main(lambda: new_folder(_work_dir(cfg) / f"test_{datasets[0]['split']}"))
     cfg.merge_from_dict(dict(work_dir=str(folder), load_from=str(checkpoint), resume=False))
     runner = PedestrianRunner.from_cfg(cfg)
     runner.register_hook(speed := SpeedHook())
@@ -103,7 +111,13 @@ def test(
     file = _write_detections(metric.detections, metric.truth, folder)
     if metric.result:
         write_json(folder / RESULT, metric.result.to_dict(), indent=2)
+    record_test(folder, checkpoint)
     return Run(folder, metric.result, metric.detections, file, speed.frames_per_second)
+
+
+def _check_is_free(files: WorkDir, resume: bool | StrPath, overwrite: bool) -> None:
+    with files.locked():
+        files.claim(resume, overwrite)
 
 
 def _work_dir(cfg: Config) -> Path:

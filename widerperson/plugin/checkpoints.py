@@ -14,7 +14,6 @@ from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath, atomic
 from widerperson.plugin.upstream import pickles
 from widerperson.plugin.upstream.registries import nested_dicts
-from widerperson.plugin.work_dir import CONFIG
 from widerperson.version import __version__
 
 log = logging.getLogger(__name__)
@@ -42,6 +41,11 @@ def describe(config: Config) -> dict[str, Any]:
     )
 
 
+def sees_mosaics(config: Config) -> bool:
+    loaders = [config.get(f"{name}_dataloader") for name in ("train", "val", "test")]
+    return any(str(step.get("type")).endswith("LoadMosaic") for step in nested_dicts(loaders))
+
+
 def require_same_model(meta: Mapping[str, Any], config: Config, source: object) -> None:
     """Weights fit a model with other anchors or another stride, and then give nonsense."""
     if "model" not in meta:  # not one of ours
@@ -51,11 +55,12 @@ def require_same_model(meta: Mapping[str, Any], config: Config, source: object) 
     if changed := sorted(key for key in before | after if before.get(key) != after.get(key)):
         raise InputError(
             f"{source}: was trained with other values of {some_of(changed)}. Give its run's "
-            f"{CONFIG} as the config."
+            "resolved_config.py as the config."
         )
     if meta.get("test_pipeline") != now["test_pipeline"]:
         log.warning(
-            "%s: its run resized or prepared test images otherwise (see %s).", source, CONFIG
+            "%s: its run resized or prepared test images otherwise (see resolved_config.py).",
+            source,
         )
 
 
@@ -70,8 +75,11 @@ def _settings(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
-    with atomic(path) as temporary:
-        torch.save(_plain(checkpoint), temporary)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        try:
+            torch.save(_plain(checkpoint), file)
+        except RuntimeError as error:  # torch's own failure to close the file hides the cause
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
 def read_checkpoint(path: StrPath) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class PedestrianDataset(BaseDataset):
             always part of a larger one.
         person_category: for COCO data whose people have an unusual category name.
         all_classes: learn every category of COCO data, in the order of their ids, not only people.
+        without: the ids of images to leave out. `train` adds the copies of validation images.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class PedestrianDataset(BaseDataset):
         fraction: float = 1,
         fraction_seed: int = 0,
         all_classes: bool = False,
+        without: Sequence[str] = (),
         **settings: Any,
     ) -> None:
         if not 0 < fraction <= 1:
@@ -56,6 +58,7 @@ class PedestrianDataset(BaseDataset):
             raise InputError("A fraction is for training: scoring needs the whole split.")
         self.ignore_regions, self.all_classes = ignore_regions, all_classes
         self.fraction, self.fraction_seed = fraction, fraction_seed
+        self.without = set(map(str, without))
         self.also_train_on = [also_train_on] if isinstance(also_train_on, str) else also_train_on
         # The metric is handed only the metainfo, and reads the same split from it.
         source = annotation_source(data_root, split, person_category)
@@ -64,6 +67,8 @@ class PedestrianDataset(BaseDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         truth = read_annotations(**self.metainfo["annotations"])
+        if self.without:
+            truth = truth.of_images(np.array([str(i.id) not in self.without for i in truth.images]))
         truth = random_share(truth, self.fraction, np.random.default_rng(self.fraction_seed))
         steps = {type(step).__name__: step for step in self.pipeline.transforms}
         mosaics: Sequence[Mosaic | None] = [None] * len(truth.images)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from time import perf_counter
@@ -10,33 +10,24 @@ from typing import Any
 
 import torch
 from mmdet.registry import HOOKS
-from mmengine.dist import master_only
+from mmengine.dist import all_gather_object, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from widerperson.errors import TrainingError, some_of
-from widerperson.plugin.upstream.registries import nested_dicts
+from widerperson.plugin.caps import CapWatch, warn_of_caps
 from widerperson.progress import Progress
 
 log = logging.getLogger(__name__)
 
 
-def warn_of_cap(found_per_image: Sequence[int], model_config: Mapping[str, Any]) -> None:
-    """Say so if an image has as many detections as the model may give."""
-    test = model_config.get("test_cfg")
-    for cap in {stage["max_per_img"] for stage in nested_dicts(test) if "max_per_img" in stage}:
-        if full := list(found_per_image).count(cap):
-            log.warning(f"{full} images reached the cap of {cap} (max_per_img in model.test_cfg).")
-
-
 @HOOKS.register_module()
 class ProgressHook(Hook):
-    """Shows the step, the recent loss and the time left, and warns of capped detections."""
+    """Shows the step, the recent loss and the time left."""
 
     def __init__(self) -> None:
         self._bar: Progress | None = None
         self._losses: deque[float] = deque(maxlen=20)
-        self._found: list[int] = []
 
     @master_only
     def before_train_iter(self, runner: Runner, **step: Any) -> None:
@@ -57,7 +48,6 @@ class ProgressHook(Hook):
 
     @master_only
     def after_val_iter(self, runner: Runner, outputs: Sequence[Any], **step: Any) -> None:
-        self._found += [len(sample.pred_instances) for sample in outputs]
         self._advance()
 
     @master_only
@@ -70,7 +60,6 @@ class ProgressHook(Hook):
     @master_only
     def after_test_epoch(self, runner: Runner, metrics: Mapping[str, Any]) -> None:
         self.close()
-        warn_of_cap(self._found, runner.cfg.model)
 
     after_test_iter = after_val_iter
 
@@ -85,8 +74,25 @@ class ProgressHook(Hook):
 
     def _start_detecting(self, title: str, batches: int) -> None:
         self.close()
-        self._found = []
         self._bar = Progress(title, batches)
+
+
+class CapHook(Hook):
+    """Warns of the images, of all processes, in which the model reached a cap."""
+
+    def before_val(self, runner: Any) -> None:
+        self._watch = CapWatch(runner.detector, runner.cfg.model)
+        self._reached: dict[object, list[str]] = {}  # by image, as some are seen twice
+
+    def after_val_iter(self, runner: Runner, outputs: Sequence[Any], **step: Any) -> None:
+        images = (sample.get("img_path") for sample in outputs)
+        self._reached.update(zip(images, self._watch.reached(outputs), strict=True))
+
+    def after_val(self, runner: Runner) -> None:
+        self._watch.close()
+        warn_of_caps(ChainMap(*all_gather_object(self._reached)).values())
+
+    before_test, after_test_iter, after_test = before_val, after_val_iter, after_val
 
 
 class SpeedHook(Hook):
@@ -135,11 +141,10 @@ class FiniteLossHook(Hook):
         raise diverged(runner, f"the loss ({', '.join(terms)}) on {some_of(images)}")
 
 
-def diverged(runner: Runner, what: str) -> TrainingError:
+def diverged(runner: Any, what: str) -> TrainingError:
     rate = next(iter(runner.optim_wrapper.get_lr().values()))[0]
     return TrainingError(
         f"Training diverged at iteration {runner.iter + 1}, with a learning rate of {rate:g}: "
-        f"{what} became NaN or infinite. Earlier checkpoints are kept. Try a longer warm-up, or "
-        "--cfg-options with a lower optim_wrapper.optimizer.lr or precision=full; `train` goes on "
-        "with --resume."
+        f"{what} became NaN or infinite. Try a longer warm-up, or --cfg-options with a lower "
+        f"optim_wrapper.optimizer.lr or precision=full. {runner.how_to_go_on()}"
     )

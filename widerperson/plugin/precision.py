@@ -1,13 +1,15 @@
 """Mixed precision, memory layout and fused optimisers."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from widerperson.errors import InputError
-from widerperson.plugin.models.float32 import Float32Conv2d
+from widerperson.errors import InputError, SetupError
+from widerperson.plugin.models.float32 import Float32Conv2d, full_float32
 
 PRECISIONS = ("auto", "mixed", "full")
 
@@ -29,30 +31,63 @@ def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
     return torch.float16 if before_ampere else torch.bfloat16
 
 
+def require_kernels(device: torch.device) -> None:
+    """Refuse a GPU that this build of torch has no code for, which fails only at the first op."""
+    if device.type != "cuda":
+        return
+    card, built = torch.cuda.get_device_capability(device), []
+    for name in torch.cuda.get_arch_list():
+        if match := re.match(r"(sm|compute)_(\d+)(\d)", name):
+            built.append((match[1], (int(match[2]), int(match[3]))))
+    # Machine code (sm) runs within its generation, and PTX (compute) on any later card.
+    if not built or any(v <= card and (kind == "compute" or v[0] == card[0]) for kind, v in built):
+        return
+    is_too_old = card < min(version for _, version in built)
+    build = "for an older CUDA (12.6 for V100 and Pascal)" if is_too_old else "for a newer CUDA"
+    raise SetupError(
+        f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)}, "
+        f"of compute capability {card[0]}.{card[1]}, and reinstalling the same build adds none. "
+        f"Install the torch and torchvision {build}, as pytorch.org describes, or use the CPU "
+        "with CUDA_VISIBLE_DEVICES= (empty)."
+    )
+
+
 def fused(optimizer: Mapping[str, Any], device: str) -> dict[str, Any]:
     """An optimiser's settings, with its whole step as one kernel where torch has that."""
     is_there = torch.__version__ >= "2.4" and device in ("cpu", "cuda")
-    is_open = not {"fused", "foreach", "differentiable"} & optimizer.keys()
+    is_open = not {"fused", "foreach", "differentiable", "dampening"} & optimizer.keys()
     suits = is_there and is_open and optimizer.get("type") in ("SGD", "Adam", "AdamW")
     return {**optimizer, "fused": True} if suits else dict(optimizer)
 
 
-def match_layouts(optimizer: torch.optim.Optimizer) -> None:
-    """After resuming on another device or precision: a fused step sees memory, and not shapes."""
+def prepare_fused_step(optimizer: torch.optim.Optimizer) -> None:
+    """Give the optimiser's state the form that a fused step takes for granted.
+
+    Fused SGD leaves its momentum uninitialised if loss scaling skips the first step, so that starts
+    from zeros, which gives the same steps. A fused step also sees memory, and not shapes, and a
+    checkpoint from another device or precision has another layout.
+    """
+    for group in optimizer.param_groups if isinstance(optimizer, torch.optim.SGD) else ():
+        if group.get("fused") and group["momentum"] and not group["dampening"]:
+            for weights in (each for each in group["params"] if each.requires_grad):
+                if optimizer.state[weights].get("momentum_buffer") is None:
+                    optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
     for weights, state in optimizer.state.items():
         for name, value in state.items():
             if isinstance(value, torch.Tensor) and value.ndim and value.shape == weights.shape:
                 state[name] = torch.empty_like(weights).copy_(value)
 
 
-def accelerate(model: nn.Module, precision: str) -> torch.dtype | None:
+def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> torch.dtype | None:
     """Give a model that is on its device the faster memory layout, and put it under autocast.
 
     Returns `autocast_dtype`. The layers that give logits and box offsets opt out: see `float32.py`.
+    So does the backbone of a model that `sees_mosaics`. The darkest signal there is a few DN on a
+    black level of hundreds, and bfloat16 rounds it more coarsely than the sensor's noise does. That
+    still holds in the backbone's last stage.
     """
     device = next(model.parameters()).device
-    if device.type == "cuda":
-        torch.backends.cudnn.allow_tf32 = False  # or float32 convolutions keep only 10 bits
+    require_kernels(device)
     dtype = autocast_dtype(precision, device)
     convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
     # Some of mmdet's own heads need channels first, in which a CPU also trains faster in float32.
@@ -60,6 +95,14 @@ def accelerate(model: nn.Module, precision: str) -> torch.dtype | None:
     if has_our_head and (dtype or device.type != "cpu"):
         for conv in convolutions:
             conv.weight.data = conv.weight.data.to(memory_format=torch.channels_last)
+    if sees_mosaics:
+        backbone = model.get_submodule("backbone")
+        backbone.forward = partial(_in_float32, backbone.forward)
     if dtype:
         model.forward = torch.autocast(device.type, dtype)(model.forward)
     return dtype
+
+
+def _in_float32(forward: Callable[[Tensor], Any], features: Tensor) -> Any:
+    with full_float32(features.device):
+        return forward(features.float())

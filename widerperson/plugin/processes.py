@@ -4,16 +4,20 @@ import atexit
 import logging
 import math
 import os
-import subprocess
-from collections.abc import Callable
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import TypeVar, cast
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import torch
 from mmengine.config import Config
 from mmengine.dist import (
     broadcast,
     broadcast_object_list,
+    get_rank,
     get_world_size,
     is_distributed,
     is_main_process,
@@ -21,7 +25,7 @@ from mmengine.dist import (
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from widerperson.errors import InputError, SetupError, WiderPersonError
+from widerperson.errors import InputError, SetupError, TrainingError, WiderPersonError
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +33,9 @@ T = TypeVar("T")
 
 # Others wait while the main process hashes a dataset, or waits for a run that is being done.
 _PATIENCE = timedelta(hours=2)
+_SECONDS_TO_STOP = 10  # for a process to fail by itself, with its own message
+_ANOTHER_FAILED = "Another process of this job has failed, so this one stops."
+_watching = threading.Lock()
 
 
 def join(config: Config) -> None:
@@ -51,6 +58,67 @@ def join(config: Config) -> None:
     config.launcher = "pytorch" if is_distributed() else "none"
 
 
+@contextmanager
+def joined(config: Config) -> Iterator[None]:
+    """`join`, and end this process if another fails or is killed meanwhile.
+
+    On GPUs it would otherwise wait for that one until NCCL's timeout, and `srun` does not end it.
+    """
+    join(config)
+    if not is_distributed() or not _watching.acquire(blocking=False):  # an outer call watches
+        yield
+        return
+    watch, has_failed = _Watch(), True
+    watch.start()
+    try:
+        yield
+        has_failed = False
+    except RuntimeError as error:  # as gloo's collectives raise when a process has gone
+        if watch.has_heard_failure.wait(1):
+            raise TrainingError(_ANOTHER_FAILED) from error
+        raise
+    finally:
+        watch.finish(has_failed)
+        _watching.release()
+
+
+class _Watch(threading.Thread):
+    """The processes form a ring, and each tells the next, once, whether all went well."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self._group, self._has_told = _watchers(), threading.Lock()
+        self._has_finished, self.has_heard_failure = threading.Event(), threading.Event()
+
+    def run(self) -> None:
+        has_failed = torch.ones(1)
+        with suppress(RuntimeError):  # the other was killed, which closed the connection
+            torch.distributed.recv(has_failed, (get_rank() - 1) % get_world_size(), self._group)
+        if has_failed:
+            self.has_heard_failure.set()
+            self._tell(has_failed=True)
+            if not self._has_finished.wait(_SECONDS_TO_STOP):
+                log.error(_ANOTHER_FAILED)
+                os._exit(1)  # nothing else interrupts a collective
+
+    def finish(self, has_failed: bool) -> None:
+        self._has_finished.set()
+        self._tell(has_failed)
+        self.join()
+
+    def _tell(self, has_failed: bool) -> None:
+        if self._has_told.acquire(blocking=False):
+            following = (get_rank() + 1) % get_world_size()
+            with suppress(RuntimeError):
+                torch.distributed.send(torch.tensor([float(has_failed)]), following, self._group)
+
+
+@cache
+def _watchers() -> Any:
+    """A group of its own on the CPU, which can wait for as long as any run takes."""
+    return torch.distributed.new_group(backend="gloo", timeout=timedelta(days=365))
+
+
 def batch_per_process(total: int) -> int:
     """A config's batch is that of all processes together, so its schedule keeps its meaning."""
     if total % (processes := get_world_size()):
@@ -67,14 +135,14 @@ def from_main(decide: Callable[[], T]) -> T:
     """Let the main process alone look at files or change them, and give everyone its answer."""
     if not is_distributed():
         return decide()
-    outcome: list[T | WiderPersonError | None] = [None]
+    outcome: list[T | Exception | None] = [None]
     if is_main_process():
         try:
             outcome[0] = decide()
-        except WiderPersonError as error:
+        except (WiderPersonError, OSError) as error:
             outcome[0] = error
     broadcast_object_list(outcome)
-    if isinstance(outcome[0], WiderPersonError):
+    if isinstance(outcome[0], WiderPersonError | OSError):
         raise outcome[0]
     return cast(T, outcome[0])
 
@@ -112,8 +180,18 @@ def _slurm_as_torchrun() -> dict[str, str]:
         RANK=slurm["PROCID"], LOCAL_RANK=slurm["LOCALID"], WORLD_SIZE=slurm["STEP_NUM_TASKS"]
     )
     if "MASTER_ADDR" not in os.environ:
-        command = ["scontrol", "show", "hostnames", slurm["STEP_NODELIST"]]
-        place["MASTER_ADDR"] = subprocess.check_output(command, text=True).split()[0]
+        place["MASTER_ADDR"] = _first_host(slurm.get("STEP_NODELIST", ""))
     # By the job and the step, so that two on one machine do not meet.
     port = 20_000 + (16 * int(slurm["JOB_ID"]) + int(slurm.get("STEP_ID", 0))) % 10_000
     return place | {"MASTER_PORT": os.environ.get("MASTER_PORT", str(port))}
+
+
+def _first_host(node_list: str) -> str:
+    """Of one of Slurm's lists. `scontrol` could tell, but containers do not have it.
+
+    >>> _first_host("gpu[07-09,12],login1"), _first_host("rack[2,4]-n[01-16]"), _first_host("a,b")
+    ('gpu07', 'rack2-n01', 'a')
+    """
+    if not node_list:
+        raise SetupError("Slurm names no nodes. Set MASTER_ADDR to the first task's machine.")
+    return re.sub(r"\[(\d+)[^]]*]", r"\1", node_list).split(",")[0]

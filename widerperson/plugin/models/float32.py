@@ -4,10 +4,25 @@ bfloat16 has four values from 0.99 to 1, and the miss rate is decided among the 
 never lowers an elementwise op, so all the scores and box arithmetic that follow are float32 too.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from mmdet.models import RetinaHead, RPNHead, SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor, nn
+
+
+@contextmanager
+def full_float32(device: torch.device) -> Iterator[None]:
+    """No autocast, and no TF32, in which a GPU's float32 convolutions keep only 10 bits."""
+    cudnn = torch.backends.cudnn
+    allowed, cudnn.allow_tf32 = cudnn.allow_tf32, False
+    try:
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        cudnn.allow_tf32 = allowed
 
 
 class Float32Conv2d(nn.Conv2d):
@@ -17,7 +32,7 @@ class Float32Conv2d(nn.Conv2d):
         return cls(conv.in_channels, conv.out_channels, size, padding=size // 2)
 
     def forward(self, features: Tensor) -> Tensor:
-        with torch.autocast(features.device.type, enabled=False):
+        with full_float32(features.device):
             return super().forward(features.float())
 
 

@@ -1,14 +1,15 @@
 """Every work-around for mmdet 3.3.0, mmengine 0.10.7 and mmcv-lite 2.1.0.
 
-| Module        | What is broken without it                                               |
-|---------------|-------------------------------------------------------------------------|
-| `opencv`      | a missing system library fails deep inside an import                    |
-| `ops`         | mmdet cannot be imported without compiled mmcv, which no longer builds  |
-| `configs`     | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
-| `pickles`     | checkpoints do not load on torch 2.6 or later, or else run their code   |
-| `registries`  | a `type` can name any importable function                               |
-| `heads`       | SSD cannot predict                                                      |
-| `resume`      | resuming decodes every image that it skips                              |
+| Module            | What is broken without it                                               |
+|-------------------|-------------------------------------------------------------------------|
+| `opencv`          | a missing system library fails deep inside an import                    |
+| `ops`             | mmdet cannot be imported without compiled mmcv, which no longer builds  |
+| `configs`         | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
+| `pickles`         | checkpoints do not load on torch 2.6 or later, or else run their code   |
+| `registries`      | a `type` can name any importable function                               |
+| `heads`           | SSD cannot predict                                                      |
+| `resume`          | resuming decodes every image that it skips                              |
+| `checkpoint_hook` | old checkpoints are deleted by name, whoever wrote them                 |
 
 All of it happens in memory; no installed file is changed.
 """

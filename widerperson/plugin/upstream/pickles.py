@@ -2,16 +2,20 @@
 
 mmengine pickles its log history into every checkpoint, and torch 2.6 and later refuse to unpickle
 that. Here each class or function that torch does not trust is replaced by one that does nothing,
-so the tensors load and the rest is inert.
+so the tensors load and the rest is inert. Before 2.6, mmengine runs whatever a file holds, and
+torch cannot make such replacements, so there such a file is refused.
 """
 
+import os
 import pickle
 import pickletools
+import tarfile
+import tempfile
 import zipfile
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import urlparse
 
 import safetensors.torch
@@ -30,11 +34,25 @@ class _Inert:
     def __setstate__(self, state: object) -> None: ...
 
 
+class _TorchWithoutCode:
+    """`torch`, for mmengine's loaders of other schemes, such as `s3://`."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, name)
+
+    def load(self, source: StrPath | BinaryIO, *args: object, **kwargs: object) -> dict[str, Any]:
+        if isinstance(source, str | os.PathLike):
+            return load(source)
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "downloaded.pth")).write_bytes(source.read())
+            return load(path)
+
+
 def install() -> None:
     """Send mmengine's own loading, such as `init_cfg=dict(type="Pretrained")`, through `load`."""
-    if CAN_SUBSTITUTE:
-        mmengine_checkpoint.CheckpointLoader.register_scheme("", _load_for_mmengine, force=True)
-        mmengine_checkpoint.load_url = _load_for_mmengine
+    mmengine_checkpoint.CheckpointLoader.register_scheme("", _load_for_mmengine, force=True)
+    mmengine_checkpoint.load_url = _load_for_mmengine
+    mmengine_checkpoint.torch = _TorchWithoutCode()
 
 
 def load(location: StrPath) -> dict[str, Any]:
@@ -43,6 +61,8 @@ def load(location: StrPath) -> dict[str, Any]:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
+        if _escapes_weights_only(path):
+            raise pickle.UnpicklingError
         with _untrusted_made_inert(path):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except OSError:
@@ -74,6 +94,16 @@ def _local_file(location: str) -> Path:
         except OSError as error:
             raise InputError(f"{location}: cannot be downloaded ({error}).") from None
     return path
+
+
+def _escapes_weights_only(path: Path) -> bool:
+    """Before 2.6, torch runs TorchScript and its oldest format, a tar, even with `weights_only`."""
+    with suppress(tarfile.TarError), tarfile.open(path, "r:") as tar:
+        return bool(tar.next())
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return any(Path(name).name == "constants.pkl" for name in archive.namelist())
 
 
 def _untrusted_made_inert(path: Path) -> AbstractContextManager[Any]:
