@@ -21,15 +21,31 @@ def test_a_new_report_replaces_the_old_one_and_nothing_else(tmp_path):
     folder = page("old", "both").save(tmp_path / "r.html")
     write(folder / "mine.csv", "mine")
     page("both").save(tmp_path / "r.html")
-    assert sorted(path.name for path in folder.iterdir()) == [
+    assert sorted(path.name for path in folder.glob("[!.]*")) == [
         "both.csv",
         "both.md",
         "both.tex",
         "mine.csv",
     ]
-    with pytest.raises(InputError, match=r"mine\.csv: already exists"):
+    with pytest.raises(InputError, match=r"mine\.csv: `report` did not write"):
         page("mine").save(tmp_path / "r.html")
     assert (folder / "mine.csv").read_text() == "mine"
+
+
+def test_a_table_that_the_user_has_edited_is_kept(tmp_path):
+    edited = write(page("a").save(tmp_path / "r.html") / "a.tex", "mine")
+    with pytest.raises(InputError, match="has been changed since"):
+        page("a").save(tmp_path / "r.html")
+    page("b").save(tmp_path / "r.html")
+    assert edited.read_text() == "mine"
+
+
+def test_a_report_with_no_record_of_its_files_is_replaced_by_its_own_list(tmp_path):
+    folder = page("old", "both").save(tmp_path / "r.html")
+    [record] = folder.glob(".*")
+    record.unlink()
+    page("both").save(tmp_path / "r.html")
+    assert {path.stem for path in folder.glob("[!.]*")} == {"both"}
 
 
 @pytest.mark.parametrize(

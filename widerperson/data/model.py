@@ -160,6 +160,7 @@ class Detections:
         cls, image_ids: tuple[ImageId, ...], image_index: Ints, table: Floats, source: str
     ) -> "Detections":
         """From rows of `x1 y1 x2 y2 score` for all images, which are checked."""
+        check_total(len(table), source)
         found = cls(image_ids, image_index, table[:, :4], table[:, 4], source)
         if len(counts := np.bincount(image_index)):
             place = f"{source}, image {image_ids[counts.argmax()]}"
@@ -226,6 +227,14 @@ def group_rows(index: Ints, groups: int) -> list[Ints]:
 def check_count(boxes: int, limit: int, place: str) -> None:
     if boxes > limit:
         raise InputError(f"{place}: {boxes:,} boxes in one image; the limit is {limit:,}.")
+
+
+def check_total(detections: int, source: object) -> None:
+    if detections > limits.MAX_DETECTIONS:
+        raise InputError(
+            f"{source}: has over {limits.MAX_DETECTIONS:,} detections, which is the limit. Leave "
+            "out those with the lowest scores."
+        )
 
 
 def check_boxes(boxes_xyxy: Floats, place_of: Callable[[int], str]) -> None:

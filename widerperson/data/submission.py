@@ -4,7 +4,7 @@ from pathlib import Path, PurePath
 
 from widerperson.data import limits, names
 from widerperson.data.bundles import read_texts, write_texts
-from widerperson.data.model import Detections, Floats, ImageId, check_detections
+from widerperson.data.model import Detections, Floats, ImageId, check_detections, check_total
 from widerperson.data.text import format_counted_rows, parse_counted_rows
 from widerperson.errors import InputError
 
@@ -14,6 +14,7 @@ def read_submission(path: Path) -> Detections:
     found: dict[ImageId, Floats] = {}
     seen: dict[str, PurePath] = {}
     first: PurePath | None = None
+    rows = 0
     for file, text in read_texts(path):
         first = first or file
         if file.parts[:-1] != first.parts[:-1]:
@@ -24,6 +25,7 @@ def read_submission(path: Path) -> Detections:
         if (twin := seen.setdefault(names.key(file.stem), file)) is not file:
             raise InputError(f"{path}: {twin} and {file} are for the same image. Remove one.")
         found[file.stem] = _parse(text, f"{path}/{file}")
+        check_total(rows := rows + len(found[file.stem]), path)
     if not found:
         raise InputError(
             f"{path}: holds no detection files. Expected one ID.txt for each image, or Caltech's "

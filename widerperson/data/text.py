@@ -39,9 +39,9 @@ def decode(content: bytes, name: object) -> str:
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
 
 
-def split_lines(text: str) -> list[Line]:
+def split_lines(text: str, first_line: int = 1) -> list[Line]:
     """The number and the fields of each line that is not blank."""
-    numbered = enumerate(map(str.split, text.translate(_SEPARATORS).splitlines()), start=1)
+    numbered = enumerate(map(str.split, text.translate(_SEPARATORS).splitlines()), first_line)
     return [line for line in numbered if line[1]]
 
 

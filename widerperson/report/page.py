@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from widerperson.data.outputs import Outputs
 from widerperson.errors import InputError
-from widerperson.files import StrPath, atomic, write_text
+from widerperson.files import StrPath, write_text
 from widerperson.report.table import Table, printable
 from widerperson.version import __version__
 
-# Each page lists its files, so that the next one of that name can take their place.
+# This marks a page as ours, and says which files are its own if their folder has no record.
 _MANIFEST = re.compile(rb'<meta name="widerperson-files" content="([\w. ]*)">')
 _MANIFEST_WITHIN_BYTES = 2**16
 
@@ -53,20 +54,18 @@ class Page:
         An earlier report of that name is replaced, and nothing else is.
         """
         page = Path(path).expanduser()
-        earlier, folder = check_destination(page), _folder(page)
+        check_destination(page)
+        folder, outputs = _folder(page), _outputs(page)
         stems, files = self._files()
-        for taken in (name for name in files if name not in earlier and (folder / name).exists()):
-            raise InputError(f"{folder / taken}: already exists, and is not from {page.name}.")
-        # The page goes first: after a kill, it then still claims every file that was written.
+        outputs.check(folder / name for name in files)
+        outputs.remove([path for path in outputs.own() if path.name not in files])
+        for name, content in files.items():
+            with outputs.writing(folder / name) as temporary:
+                temporary.write_bytes(content)
         write_text(
             page,
             self.render(files=list(files), path_of=lambda item: f"{folder.name}/{stems[id(item)]}"),
         )
-        for name in earlier.difference(files):
-            (folder / name).unlink(missing_ok=True)
-        for name, content in files.items():
-            with atomic(folder / name) as temporary:
-                temporary.write_bytes(content)
         return folder
 
     def _files(self) -> tuple[dict[int, str], dict[str, bytes]]:
@@ -105,26 +104,40 @@ class Page:
         )
 
 
-def check_destination(page: Path) -> set[str]:
-    """Refuse a name that is not for a report. Returns the files of the report that has it."""
+def check_destination(page: Path) -> None:
+    """Refuse a name that is not for a report."""
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: a report's name must end in .html.")
     if _folder(page).is_file():
         raise InputError(f"{_folder(page)}: is a file, and the report needs a folder of that name.")
-    if not page.exists():
-        return set()
-    if page.is_file():
-        with page.open("rb") as file:
-            if listed := _MANIFEST.search(file.read(_MANIFEST_WITHIN_BYTES)):
-                return {name for name in listed[1].decode().split() if not name.startswith(".")}
-    raise InputError(f"{page}: already exists, and is not one of our reports. Choose another name.")
+    if page.exists() and _listed_files(page) is None:
+        raise InputError(
+            f"{page}: already exists, and is not one of our reports. Choose another name."
+        )
 
 
 def remove_report(page: Path) -> None:
-    """The page and the files that it lists, if there is one."""
-    for name in check_destination(page):
-        (_folder(page) / name).unlink(missing_ok=True)
+    """The page, if there is one, and those of its files that the user has not changed."""
+    check_destination(page)
+    _outputs(page).clear()
     page.unlink(missing_ok=True)
+
+
+def _outputs(page: Path) -> Outputs:
+    def listed() -> list[Path]:
+        paths = (_folder(page) / name for name in _listed_files(page) or ())
+        return [path for path in paths if path.is_file()]
+
+    return Outputs(_folder(page), "report", listed)
+
+
+def _listed_files(page: Path) -> list[str] | None:
+    """None if it is not one of our pages."""
+    if not page.is_file():
+        return None
+    with page.open("rb") as file:
+        listed = _MANIFEST.search(file.read(_MANIFEST_WITHIN_BYTES))
+    return [name for name in listed[1].decode().split() if name[0] != "."] if listed else None
 
 
 def _folder(page: Path) -> Path:

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _FILE = re.compile(r"(.*/)?set(\d\d)/V(\d{3})(?:/I(\d{5}))?\.txt", re.IGNORECASE)
 _MAX_FRAME = 100_000  # an image's name has five digits
+_BLOCK_LINES = 50_000  # parsed at once, which bounds memory
 Found = dict[tuple[Video, int], Floats]
 
 
@@ -99,7 +100,16 @@ def _match(folder: str, file: PurePath) -> re.Match[str] | None:
 
 def _parse(text: str, name: Path, columns: str) -> Floats:
     """Rows that end in `x y w h score`, with those boxes turned into `xyxy`."""
-    lines = split_lines(text)
+    lines = text.splitlines()
+    blocks = [
+        _parse_block("\n".join(lines[at : at + _BLOCK_LINES]), at + 1, name, columns)
+        for at in range(0, max(1, len(lines)), _BLOCK_LINES)
+    ]
+    return np.concatenate(blocks)
+
+
+def _parse_block(text: str, first_line: int, name: Path, columns: str) -> Floats:
+    lines = split_lines(text, first_line)
     table = parse_rows(lines, name, columns, has_commas="," in text)
 
     def place(row: int) -> str:
