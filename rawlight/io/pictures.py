@@ -67,7 +67,13 @@ def read_photo(path: Path) -> NDArray[np.uint8]:
             raise InputError(
                 f"{path}: is no 8-bit photo. If it is a mosaic, use `rawlight darken`."
             )
+        is_deep = any(";16" in str(tile[3]) for tile in getattr(picture, "tile", ()))
         pixels = np.asarray(picture.convert("RGB"))  # a TIFF is turned by now, and its tag is gone
+        if is_deep and pixels.max() < 2 ** (14 - 8):  # Pillow keeps only the high byte
+            raise InputError(
+                f"{path}: uses at most 14 of its 16 bits, so its white level is unknown. Save it "
+                "as an 8-bit photo."
+            )
         # Not exif_transpose: it also rewrites the EXIF block, and fails on cameras' odd tags.
         orientation = picture.getexif().get(Code.ORIENTATION, 1)
     flip_rows, flip_columns, transpose = TURNS.get(orientation, TURNS[1])

@@ -198,6 +198,16 @@ def test_a_photo_whose_accents_change_their_form_keeps_its_boxes(database, tmp_p
     assert (len(Store(database).listing()), person.state()["boxes"]) == (1, [["x", list(OLD)]])
 
 
+def test_the_first_releases_database_opens_and_exports(reference, database, tmp_path):
+    stored = reference / "stored" / "7150e9a"
+    shutil.copyfile(stored / "annotations.sqlite", database)
+    annotation_app(stored / "scenes" / "Images", database)
+    made = export(Store(database), tmp_path / "out")
+    assert (made.images, made.left_out) == (dict(train=2), dict(draft=1, todo=5))
+    with Store(database).transaction() as db:
+        assert db.execute("SELECT COUNT(*) FROM boxes").fetchone()[0] == 15
+
+
 def test_the_test_annotations_are_exported_apart(database, tmp_path):
     annotation_app(release(tmp_path / "data", {"1": [OLD]}, "test", (64, 48)), database)
     made = export(Store(database), tmp_path / "out")

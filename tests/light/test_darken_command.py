@@ -194,3 +194,13 @@ def test_a_refusal_is_one_message_and_changes_nothing(
     assert (done.code, done.out, done.err.count("\n")) == (1, "", 1)
     assert message in done.err
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_the_first_releases_frame_and_sensor_file_open(cli, reference, tmp_path):
+    stored = reference / "stored" / "7150e9a"
+    sensor = rawlight.Profile.read(stored / "sensor.yaml").sensor_for(rawlight.Frame(None))
+    assert sensor == rawlight.Sensor(0.280471, 3.0736, 14.715, 4095)
+    done = cli("darken", stored / "dark.dng", tmp_path / "a.dng", "--factor", 0.5, "--json")
+    figures = json.loads(done.out)
+    assert figures["electrons_before"] == pytest.approx(21.568, abs=0.001)
+    assert (figures["gain_dn_per_e"], "illustrative" in figures["history"][1]) == (0.4, True)

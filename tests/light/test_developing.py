@@ -7,6 +7,7 @@ import PIL.Image
 import PIL.ImageOps
 import pytest
 import rawpy
+import tifffile
 import torch
 
 import rawlight
@@ -64,6 +65,14 @@ def test_white_is_full_scale_and_the_noise_is_the_sensors():
     green = to_electrons(frame.mosaic_dn, sensor)[::2, 1::2]
     full = 0.001 * (4095 - 256) / 0.4
     assert (green.mean(), green.var()) == pytest.approx((full, full + 3.5**2), rel=0.02)
+
+
+def test_a_photo_of_twelve_bits_in_sixteen_is_not_taken_for_a_dark_one(cli, stripes, tmp_path):
+    command = ("unprocess", tmp_path / "a.tif", tmp_path / "a.dng", "--sensor", "generic")
+    tifffile.imwrite(tmp_path / "a.tif", stripes.astype("u2") * 16, photometric="rgb")
+    assert "14 of its 16 bits" in cli(*command).err
+    tifffile.imwrite(tmp_path / "a.tif", stripes.astype("u2") * 257, photometric="rgb")
+    assert cli(*command).code == 0
 
 
 def test_a_bayer_pattern_is_bilinear_up_to_its_edges():
