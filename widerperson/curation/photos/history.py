@@ -70,7 +70,7 @@ class History:
                 by_number[entries[at].group].append(place)
             groups = [group for number, group in by_number.items() if number is not None]
         had = [*(entry.split for entry in gone), *map(own.get, positions)]
-        inherited = {}
+        inherited: dict[int, str] = {}
         for group in groups:
             if split := min(
                 filter(None, (had[at] for at in group)), key=SPLITS.index, default=None
