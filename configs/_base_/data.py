@@ -1,6 +1,6 @@
 benchmark = "widerperson"  # on another benchmark, `test` uses that one's input size and split
 data_root = "data/WiderPerson"
-input_size = None  # if set, replaces the scale of every resize
+input_size = None  # if set, the size that images are resized to fit
 
 # The short edge becomes 800 px, unless the long edge would pass 1,400.
 resize = dict(type="Resize", scale=(1400, 800), keep_ratio=True)

@@ -14,6 +14,7 @@ from mmengine.runner import Runner
 from widerperson.errors import InputError, WiderPersonError
 from widerperson.files import StrPath
 from widerperson.plugin.config import SHARED_WITH_DATASETS, blamed_on, pedestrian_datasets
+from widerperson.plugin.mmdet_configs import has_left_coco, use_pedestrian_data
 from widerperson.shipped import config_path
 
 # Read by the runner although a config need not state them.
@@ -24,6 +25,10 @@ _OPTIONAL_KEYS = (
     *("custom_imports", "compile", "find_unused_parameters", "model_wrapper_cfg"),
     *("sync_bn", "activation_checkpointing", "efficient_conv_bn_eval"),
 )
+_ONE_BASE = (
+    " Two bases state the same setting. One of mmdet's configs needs none of ours beside it: "
+    "--data-root gives it our data and metric."
+)
 
 
 def load_config(
@@ -31,7 +36,8 @@ def load_config(
 ) -> Config:
     """A file or a shipped name, with `options` such as `{"train_cfg.max_iters": 10}` applied.
 
-    `settings` are top-level options that are skipped when None.
+    `settings` are top-level options that are skipped when None. One of mmdet's own configs gets our
+    datasets and metric when it is given a `data_root`.
     """
     loaded = copy.deepcopy(config) if isinstance(config, Config) else _read(config)
     changes = {key: value for key, value in settings.items() if value is not None}
@@ -42,14 +48,16 @@ def load_config(
         if (top := key.split(".")[0]) not in known:
             guess = "".join(f" Is it {word}?" for word in difflib.get_close_matches(top, known, 1))
             raise InputError(f"{loaded.filename}: has no setting {top!r}.{guess}")
+    if "model" not in loaded:
+        raise InputError(f"{loaded.filename}: has no model. Is it only a part of a config?")
     with blamed_on(loaded.filename):
+        if not pedestrian_datasets(loaded) and (changes.get("data_root") or has_left_coco(loaded)):
+            use_pedestrian_data(loaded)
         # A saved config has these in each dataset, where they would win.
         for dataset in pedestrian_datasets(loaded):
             for key in changes.keys() & SHARED_WITH_DATASETS:
                 dataset.pop(key, None)
         loaded.merge_from_dict(changes)
-    if "model" not in loaded:
-        raise InputError(f"{loaded.filename}: has no model. Is it only a part of a config?")
     return loaded
 
 
@@ -77,4 +85,5 @@ def _read(name: StrPath) -> Config:
         raise
     except Exception as error:  # a config is Python, and can raise anything
         cause = f"{type(error).__name__}: {error.__cause__ or error}".splitlines()[0]
-        raise InputError(f"{path}: cannot be loaded ({cause}).") from error
+        advice = _ONE_BASE if "Duplicate key" in cause else ""
+        raise InputError(f"{path}: cannot be loaded ({cause}).{advice}") from error

@@ -5,8 +5,10 @@ from widerperson.plugin import upstream
 upstream.install()  # before anything imports mmdet's models
 
 from widerperson.plugin import (  # noqa: E402
+    augmentation,
     dataset,
     hooks,
+    ignoring,
     loop,
     low_light,
     metric,
@@ -15,4 +17,16 @@ from widerperson.plugin import (  # noqa: E402
     transforms,
 )
 
-__all__ = ["dataset", "hooks", "loop", "low_light", "metric", "models", "runner", "transforms"]
+ignoring.install()
+
+__all__ = [
+    "augmentation",
+    "dataset",
+    "hooks",
+    "loop",
+    "low_light",
+    "metric",
+    "models",
+    "runner",
+    "transforms",
+]

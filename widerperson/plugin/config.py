@@ -9,6 +9,7 @@ from mmengine.config import Config
 
 from widerperson.errors import InputError
 from widerperson.plugin.classes import require_classes
+from widerperson.plugin.input_size import move_to_size, size_pair
 from widerperson.plugin.upstream.registries import nested_dicts
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
@@ -47,17 +48,9 @@ def complete(config: Config) -> None:
 
 
 def resize_to_input_size(config: Config) -> None:
-    loaders = [config.get(name) for name in LOADERS] if config.get("input_size") else []
-    for step in nested_dicts(loaders):
-        if step.get("type") in ("Resize", "RandomResize"):
-            step["scale"] = _size_pair(config.input_size)
-
-
-def _size_pair(size: object) -> tuple[int, ...]:
-    pair = tuple(size) if isinstance(size, list | tuple) else (size, size)
-    if len(pair) != 2 or not all(type(side) is int and side > 0 for side in pair):
-        raise InputError(f"input_size is {size!r}; expected pixels, as 800 or (1400,800).")
-    return pair
+    if size := config.get("input_size"):
+        for key in (*LOADERS, "custom_hooks"):  # a hook may switch to a pipeline of its own
+            move_to_size(config.get(key), size_pair(size))
 
 
 @contextmanager

@@ -10,11 +10,12 @@ from mmengine.dataset import BaseDataset
 
 from widerperson.data import Annotations, Role, read_annotations
 from widerperson.data.images import check_images
-from widerperson.data.model import Ints
+from widerperson.data.model import Floats, Ints, areas_px2
 from widerperson.data.mosaics import Mosaic, check_mosaics
 from widerperson.data.names import id_ranks
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import heights_px
+from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT
 from widerperson.plugin.classes import learnt_classes
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,8 @@ class PedestrianDataset(BaseDataset):
             always part of a larger one.
         person_category: for COCO data whose people have an unusual category name.
         all_classes: learn every category of COCO data, in the order of their ids, not only people.
+        whole_boxes: whether `RandomCollage` keeps the part of a box that is outside the image. By
+            default it does if the split has such boxes and its protocol does not clip them.
         without: the ids of images to leave out. `train` adds the copies of validation images.
     """
 
@@ -49,6 +52,7 @@ class PedestrianDataset(BaseDataset):
         fraction: float = 1,
         fraction_seed: int = 0,
         all_classes: bool = False,
+        whole_boxes: bool | None = None,
         without: Sequence[str] = (),
         **settings: Any,
     ) -> None:
@@ -58,6 +62,7 @@ class PedestrianDataset(BaseDataset):
             raise InputError("A fraction is for training: scoring needs the whole split.")
         self.ignore_regions, self.all_classes = ignore_regions, all_classes
         self.fraction, self.fraction_seed = fraction, fraction_seed
+        self.whole_boxes, self.has_ignore_regions = whole_boxes, False
         self.without = set(map(str, without))
         self.also_train_on = [also_train_on] if isinstance(also_train_on, str) else also_train_on
         # The metric is handed only the metainfo, and reads the same split from it.
@@ -86,11 +91,17 @@ class PedestrianDataset(BaseDataset):
             self._metainfo["classes"] = tuple(truth.class_names[number] for number in label_of)
         self._metainfo["person_label"] = person_label
         if not self.test_mode:
-            roles = _without_empty_boxes(truth, roles, sizes_wh)
+            inside = truth.boxes_xyxy.clip(0, np.tile(sizes_wh, 2)[truth.image_index])
+            roles = _without_empty_boxes(truth, roles, inside)
             if not (roles == Role.PERSON).any():
                 raise InputError(f"{truth.source}: has no annotated people to train on.")
             log.info("%s", _census(truth, roles))
-            self._report_tiny_people(truth, roles, sizes_wh, steps)
+            if self.whole_boxes is None:
+                self.whole_boxes = _has_whole_boxes(truth, roles, inside)
+            _report_leaving(truth, roles, inside, self.whole_boxes and "RandomCollage" in steps)
+            tiny = self._report_tiny_people(truth, roles, sizes_wh, steps)
+            is_any = tiny or Role.IGNORE in roles or {"PasteCrowds", "RandomCollage"} & set(steps)
+            self.has_ignore_regions = self.ignore_regions and bool(is_any)
         boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
         return [
             dict(
@@ -100,6 +111,7 @@ class PedestrianDataset(BaseDataset):
                 width=width,
                 height=height,
                 ignore_regions=self.ignore_regions,
+                whole_boxes=self.whole_boxes,
                 person_label=person_label,
                 instances=[
                     dict(bbox=boxes[row], bbox_label=labels[row], ignore_flag=is_ignored[row])
@@ -113,10 +125,11 @@ class PedestrianDataset(BaseDataset):
 
     def _report_tiny_people(
         self, truth: Annotations, roles: Ints, sizes_wh: Sizes, steps: Mapping[str, Any]
-    ) -> None:
+    ) -> int:
+        """Say how many people are ignored for their size, and return that."""
         box = getattr(steps.get("Resize") or steps.get("RandomResize"), "scale", ())
         if not (self.ignore_regions and "IgnoreTinyPeople" in steps and np.shape(box) == (2,)):
-            return
+            return 0
         zoom = (np.sort(np.array(box)) / np.sort(sizes_wh)).min(axis=1)[truth.image_index]
         heights = (heights_px(truth.boxes_xyxy) * zoom)[roles == Role.PERSON]
         limit = steps["IgnoreTinyPeople"].min_height_px
@@ -126,6 +139,7 @@ class PedestrianDataset(BaseDataset):
                 f"{tiny:,} of the {len(heights):,} targets are under {limit} px once resized to "
                 f"{box}, and are ignored. A larger input_size keeps more.",
             )
+        return int(tiny)
 
     def _roles(self, truth: Annotations) -> Ints:
         roles = truth.roles.copy()
@@ -158,17 +172,27 @@ def random_share(truth: Annotations, fraction: float, rng: np.random.Generator) 
     return truth.of_images(turn < max(1, round(fraction * len(truth.images))))
 
 
-def _without_empty_boxes(truth: Annotations, roles: Ints, sizes_wh: Sizes) -> Ints:
-    """Make boxes with no area inside their image background, and report those and the clipped."""
-    inside = truth.boxes_xyxy.clip(0, np.tile(sizes_wh, 2)[truth.image_index])
-    used = roles != Role.BACKGROUND
-    empty = used & (inside[:, 2:] <= inside[:, :2]).any(axis=1)
-    clipped = used & ~empty & (inside != truth.boxes_xyxy).any(axis=1)
+def _without_empty_boxes(truth: Annotations, roles: Ints, inside_xyxy: Floats) -> Ints:
+    """Make boxes with no area inside their image background, and report them."""
+    empty = (roles != Role.BACKGROUND) & (inside_xyxy[:, 2:] <= inside_xyxy[:, :2]).any(axis=1)
     if empty.any():
         log.warning("%s: dropped %d boxes with no area in their image.", truth.source, empty.sum())
-    if clipped.any():
-        log.info("%s: clipped %d boxes to their image.", truth.source, clipped.sum())
     return np.where(empty, Role.BACKGROUND, roles)
+
+
+def _has_whole_boxes(truth: Annotations, roles: Ints, inside_xyxy: Floats) -> bool:
+    """Whether boxes are scored as they leave the image. A few that stray by a pixel are slips."""
+    leaves = areas_px2(inside_xyxy) < 0.95 * areas_px2(truth.boxes_xyxy)
+    is_usual = leaves[roles == Role.PERSON].mean() >= 0.001
+    return bool(is_usual) and not DEFAULT_BY_FORMAT[truth.format].clips_boxes
+
+
+def _report_leaving(truth: Annotations, roles: Ints, inside_xyxy: Floats, is_kept: bool) -> None:
+    count = ((roles != Role.BACKGROUND) & (inside_xyxy != truth.boxes_xyxy).any(axis=1)).sum()
+    if count and is_kept:
+        log.info("%s: %d boxes leave their image, so whole boxes are learnt.", truth.source, count)
+    elif count:
+        log.info("%s: clipped %d boxes to their image.", truth.source, count)
 
 
 def _census(truth: Annotations, roles: Ints) -> str:

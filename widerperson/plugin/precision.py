@@ -1,12 +1,15 @@
 """Mixed precision, memory layout and fused optimisers."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import torch
+from mmcv.cnn import ConvModule
+from mmcv.cnn.bricks.transformer import FFN
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from widerperson.errors import InputError, SetupError
 from widerperson.plugin.models.float32 import Float32Conv2d, full_float32
@@ -82,9 +85,11 @@ def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> 
     """Give a model that is on its device the faster memory layout, and put it under autocast.
 
     Returns `autocast_dtype`. The layers that give logits and box offsets opt out: see `float32.py`.
-    So does the backbone of a model that `sees_mosaics`. The darkest signal there is a few DN on a
-    black level of hundreds, and bfloat16 rounds it more coarsely than the sensor's noise does. That
-    still holds in the backbone's last stage.
+    A model with none of those layers has only its hidden blocks under autocast, to the same end.
+
+    The backbone of a model that `sees_mosaics` opts out too. The darkest signal there is a few DN
+    on a black level of hundreds, and bfloat16 rounds it more coarsely than the sensor's noise does.
+    That still holds in the backbone's last stage.
     """
     device = next(model.parameters()).device
     require_kernels(device)
@@ -98,9 +103,30 @@ def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> 
     if sees_mosaics:
         backbone = model.get_submodule("backbone")
         backbone.forward = partial(_in_float32, backbone.forward)
-    if dtype:
+    if dtype and has_our_head:
         model.forward = torch.autocast(device.type, dtype)(model.forward)
+    elif dtype:
+        for block in _hidden_blocks(model):
+            block.forward = partial(_in_mixed, block.forward, torch.autocast(device.type, dtype))
     return dtype
+
+
+def _hidden_blocks(module: nn.Module) -> Iterator[nn.Module]:
+    """The parts of any detector that give features, and never a logit or a box."""
+    for name, child in module.named_children():
+        is_activated = isinstance(child, ConvModule) and child.with_activation
+        if name in ("backbone", "neck") or is_activated or isinstance(child, FFN):
+            yield child
+        else:
+            yield from _hidden_blocks(child)
+
+
+def _in_mixed(forward: Callable[..., Any], autocast: Any, *args: Any, **settings: Any) -> Any:
+    return tree_map_only(Tensor, _widened, autocast(forward)(*args, **settings))
+
+
+def _widened(features: Tensor) -> Tensor:
+    return features.float() if features.is_floating_point() else features
 
 
 def _in_float32(forward: Callable[[Tensor], Any], features: Tensor) -> Any:

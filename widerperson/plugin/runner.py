@@ -35,6 +35,7 @@ from widerperson.plugin.checkpoints import (
 from widerperson.plugin.classes import labels_of, require_classes
 from widerperson.plugin.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.hooks import CapHook, ProgressHook, diverged
+from widerperson.plugin.ignoring.check import require_ignoring
 from widerperson.plugin.metric import MissRateMetric
 from widerperson.plugin.precision import accelerate, fused, prepare_fused_step
 from widerperson.plugin.processes import SameModelHook, batch_per_process, from_main, joined
@@ -208,6 +209,7 @@ class PedestrianRunner(Runner):
         self._first_iter = self.iter
         if optimizer := getattr(self.optim_wrapper, "optimizer", None):
             prepare_fused_step(optimizer)
+        require_ignoring(self.detector, self.train_dataloader.dataset)
         from_main(self._take_work_dir)
         precision = str(self.dtype or torch.float32).removeprefix("torch.")
         start = f"Resuming at {self.iter:,} of" if self._resume else "Running"

@@ -6,8 +6,9 @@ from mmdet.registry import TASK_UTILS
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from widerperson.plugin.models import overlaps
+
 UNUSED, NEGATIVE = -1, 0  # mmdet's codes; a positive is its target's row plus 1
-_PAIRS_AT_ONCE = 2**22  # bounds memory: 660 people by 200,000 anchors would be 0.5 GB a temporary
 _RUNNERS_UP = 32  # candidates that each target keeps, for ties and for when its best is taken
 
 
@@ -33,11 +34,9 @@ def assign(
         return codes, best_iou
 
     nearest, favourites = torch.zeros_like(codes), []
-    areas, step = _areas(candidates), max(1, _PAIRS_AT_ONCE // len(candidates))
+    step = max(1, overlaps.PAIRS_AT_ONCE // len(candidates))
     for start in range(0, len(targets), step):
-        block = targets[start : start + step]
-        shared = _intersections(block, candidates)
-        iou = shared / (_areas(block)[:, None] + areas - shared).clamp(min=1e-6)
+        iou = overlaps.ious(targets[start : start + step], candidates)
         block_iou, block_row = iou.max(dim=0)
         nearest = torch.where(block_iou > best_iou, block_row + start, nearest)
         best_iou = torch.maximum(best_iou, block_iou)
@@ -45,9 +44,7 @@ def assign(
             favourites.append(iou.topk(min(_RUNNERS_UP, len(candidates)), dim=1))
 
     codes.masked_fill_(best_iou >= negative_iou, UNUSED)
-    for start in range(0, len(ignored), step):
-        covered = _intersections(ignored[start : start + step], candidates).amax(dim=0)
-        codes.masked_fill_((covered >= ignore_iof * areas) & (covered > 0), UNUSED)
+    codes.masked_fill_(overlaps.in_ignore_region(candidates, ignored, ignore_iof), UNUSED)
     codes = torch.where(best_iou >= positive_iou, nearest + 1, codes)
 
     if favourites:
@@ -74,16 +71,6 @@ def _one_candidate_each(ious: Tensor, rows: Tensor) -> dict[int, int]:
     return owners
 
 
-def _areas(boxes: Tensor) -> Tensor:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-
-
-def _intersections(few: Tensor, many: Tensor) -> Tensor:
-    a, b = few.T[:, :, None], many.T.contiguous()
-    width = torch.minimum(a[2], b[2]).sub_(torch.maximum(a[0], b[0])).clamp_(min=0)
-    return width.mul_(torch.minimum(a[3], b[3]).sub_(torch.maximum(a[1], b[1])).clamp_(min=0))
-
-
 @TASK_UTILS.register_module()
 class CrowdAssigner(BaseAssigner):
     """`assign`, in the place of `MaxIoUAssigner`.
@@ -97,7 +84,7 @@ class CrowdAssigner(BaseAssigner):
         pos_iou_thr: float,
         neg_iou_thr: float,
         match_every_target: bool,
-        ignore_iof_thr: float = 0.5,
+        ignore_iof_thr: float = overlaps.IGNORED_SHARE,
     ) -> None:
         self._rule = (pos_iou_thr, neg_iou_thr, ignore_iof_thr, match_every_target)
 

@@ -1,4 +1,4 @@
-"""Starting from ImageNet weights."""
+"""Starting from a backbone that was trained on ImageNet, or as part of a detector on COCO."""
 
 import logging
 import re
@@ -15,6 +15,7 @@ from widerperson.plugin.checkpoints import load_weights, read_checkpoint
 log = logging.getLogger(__name__)
 
 _HUB_FILE = "model.safetensors"
+_IN_A_DETECTOR = re.compile(r"(?:model\.)?backbone\.(?:conv_encoder\.)?model\.(.+)")
 _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar", ".safetensors")
 
 
@@ -55,6 +56,8 @@ class ImageNetInit:
     where mmengine's `Pretrained` only logs it.
     """
 
+    report = "Loaded ImageNet weights from %s."
+
     def __init__(self, weights: str | None = None) -> None:
         self.weights = weights
 
@@ -70,10 +73,47 @@ class ImageNetInit:
                 "This backbone has no ImageNet weights of its own. Give a name or a file as "
                 "model.init_cfg.weights, or start from random ones with model.init_cfg=None."
             )
-        weights = read_checkpoint(_weights_file(str(name)))["state_dict"]
+        weights = self.read(str(name))
         for part in parts:
             load_weights(part, part.select(weights), name)
-        log.info("Loaded ImageNet weights from %s.", name)
+        log.info(self.report, name)
+
+    def read(self, name: str) -> dict[str, Tensor]:
+        """The network's weights, under the names that a classifier gives them."""
+        weights = read_checkpoint(_weights_file(name))["state_dict"]
+        if _detector_backbone(weights):
+            raise InputError(
+                f"{name}: is a detector, not an ImageNet classifier. To start from its backbone, "
+                "set model.init_cfg.type=COCO."
+            )
+        return weights
+
+
+@WEIGHT_INITIALIZERS.register_module(name="COCO")
+class CocoInit(ImageNetInit):
+    """`ImageNet`'s like for the backbone of a Hugging Face detector: `facebook/detr-resnet-50`.
+
+    The detector must have been built on a network of timm, as DETR and its successors are.
+    """
+
+    report = (
+        "Loaded the backbone of %s, a detector trained on COCO. That is extra training data: "
+        "say so beside any result."
+    )
+
+    def read(self, name: str) -> dict[str, Tensor]:
+        weights = _detector_backbone(read_checkpoint(_weights_file(name))["state_dict"])
+        if not weights:
+            raise InputError(
+                f"{name}: is not a Hugging Face detector with a backbone from timm. For a "
+                "classifier's weights, set model.init_cfg.type=ImageNet."
+            )
+        return weights
+
+
+def _detector_backbone(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    found = ((_IN_A_DETECTOR.fullmatch(name), value) for name, value in weights.items())
+    return {match[1]: value for match, value in found if match}
 
 
 def _weights_file(name: str) -> str:

@@ -7,7 +7,8 @@
 | `configs`         | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
 | `pickles`         | checkpoints do not load on torch 2.6 or later, or else run their code   |
 | `registries`      | a `type` can name any importable function                               |
-| `heads`           | SSD cannot predict                                                      |
+| `heads`           | SSD cannot predict, nor can a DETR with one class                       |
+| `attention`       | deformable attention needs compiled mmcv on a GPU                       |
 | `resume`          | resuming decodes every image that it skips                              |
 | `checkpoint_hook` | old checkpoints are deleted by name, whoever wrote them                 |
 
@@ -20,9 +21,10 @@ from widerperson.plugin.upstream import opencv
 def install() -> None:
     opencv.require()
     # These import mmengine, and so OpenCV.
-    from widerperson.plugin.upstream import configs, heads, ops, pickles
+    from widerperson.plugin.upstream import attention, configs, heads, ops, pickles
 
     ops.install()
     configs.install()
     pickles.install()
     heads.install()
+    attention.install()

@@ -1,0 +1,42 @@
+# The crowd detector, small enough to train on a laptop's CPU on a COCO folder of your own.
+_base_ = "../widerperson/crowd_r50.py"
+
+data_root = None
+input_size = (960, 544)  # for detecting; training zooms to the people
+
+model = dict(
+    init_cfg=dict(type="COCO", weights="facebook/detr-resnet-50"),
+    neck=dict(out_channels=96),
+    bbox_head=dict(in_channels=96, stacked_convs=2),
+)
+
+train_dataloader = dict(
+    batch_size=2,
+    num_workers=0,
+    dataset=dict(
+        pipeline=[
+            dict(type="LoadUprightImage"),
+            dict(type="LoadAnnotations"),
+            dict(type="PasteCrowds"),
+            dict(type="RandomCollage", size=(384, 448)),
+            dict(type="RandomFlip", prob=0.5),
+            dict(type="RandomColours"),
+            dict(type="IgnoreTinyPeople", min_height_px=20),
+            dict(type="PackDetInputs"),
+        ]
+    ),
+)
+val_dataloader = test_dataloader = dict(num_workers=0)
+
+train_cfg = dict(max_iters=800, val_interval=100_000)
+optim_wrapper = dict(
+    optimizer=dict(lr=0.001),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.04))),
+    clip_grad=None,
+)
+param_scheduler = [
+    dict(type="LinearLR", by_epoch=False, start_factor=0.1, end=50),
+    dict(type="CosineAnnealingLR", by_epoch=False, eta_min=0),
+]
+auto_scale_lr = dict(base_batch_size=2)
+default_hooks = dict(checkpoint=dict(interval=500))

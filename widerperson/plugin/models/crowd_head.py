@@ -1,0 +1,147 @@
+"""The head of the crowd detector: one stage, no anchors, and a score that estimates the IoU."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmdet.registry import MODELS
+from mmdet.structures import SampleList
+from mmdet.utils import reduce_mean
+from mmengine.config import ConfigDict
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+from torchvision.ops import nms
+
+from widerperson.plugin.models import overlaps
+from widerperson.plugin.models.crowd_matching import NOBODY, match
+from widerperson.plugin.models.float32 import Float32Conv2d
+
+_FIRST_SCORE = 0.01
+_FIRST_REACH = (1.25, 3, 1.25, 3)  # in cells, to the left, top, right and bottom: a person's shape
+_BOX_LOSS_WEIGHT = 2
+
+
+@MODELS.register_module()
+class CrowdHead(nn.Module):
+    """Each cell of each map predicts a score and its distances to a person's four sides.
+
+    It is the `bbox_head` of a `SingleStageDetector`. The losses are the quality focal loss (Li et
+    al., 2020) and GIoU. Boxes are clipped to the image, unless those that it was trained on left
+    theirs: `whole_boxes`, which is saved with the weights, remembers that.
+
+    Args:
+        in_channels: of each map.
+        strides: of the maps, in pixels.
+        stacked_convs: the depth of the two towers, for scores and for boxes, which all maps share.
+        test_cfg: `score_thr`, `nms_pre`, `nms.iou_threshold` and `max_per_img`, as in mmdet.
+    """
+
+    whole_boxes: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        test_cfg: ConfigDict,
+        strides: Sequence[int] = (8, 16, 32),
+        stacked_convs: int = 2,
+        train_cfg: None = None,
+    ) -> None:
+        super().__init__()
+        self.strides, self.test_cfg = strides, test_cfg
+        self.score_tower = _tower(in_channels, stacked_convs)
+        self.box_tower = _tower(in_channels, stacked_convs)
+        self.crowd_cls = _predictor(in_channels, [math.log(_FIRST_SCORE / (1 - _FIRST_SCORE))])
+        self.crowd_reg = _predictor(in_channels, [math.log(cells) for cells in _FIRST_REACH])
+        self.register_buffer("whole_boxes", torch.tensor(False))
+
+    def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """Logits (images, n), `xyxy` boxes (images, n, 4), and each cell's x, y and stride."""
+        logits, reaches, grids = [], [], []
+        for features, stride in zip(maps, self.strides, strict=True):
+            logits.append(self.crowd_cls(self.score_tower(features)).flatten(1))
+            reaches.append(self.crowd_reg(self.box_tower(features)).flatten(2).transpose(1, 2))
+            grids.append(_cells(features, stride))
+        cells = torch.cat(grids)
+        reach = torch.cat(reaches, dim=1).clamp(max=8).exp() * cells[:, 2:]
+        boxes = torch.cat([cells[:, :2] - reach[..., :2], cells[:, :2] + reach[..., 2:]], dim=2)
+        return torch.cat(logits, dim=1), boxes, cells
+
+    def loss(self, maps: Sequence[Tensor], samples: SampleList) -> dict[str, Tensor]:
+        logits, boxes, cells = self(maps)
+        people = overlaps.stacked([sample.gt_instances.bboxes for sample in samples])
+        ignored = [sample.get("ignored_instances") for sample in samples]
+        regions = overlaps.stacked_regions(ignored, boxes.device)
+        frames = torch.tensor([sample.img_shape[::-1] * 2 for sample in samples])[:, None]
+        frames = frames.to(people.device, non_blocking=True)
+        self.whole_boxes |= ((people < -1) | (people > frames + 1)).any()
+
+        rows = match(logits, boxes, cells, people)
+        is_positive = rows != NOBODY
+        wanted = people.gather(1, rows.clamp(min=0)[..., None].expand_as(boxes))
+        iou, giou = _iou_and_giou(boxes, wanted)
+        quality = iou.detach() * is_positive
+        is_used = is_positive | ~overlaps.in_ignore_region(boxes, regions)
+        focal = F.binary_cross_entropy_with_logits(logits, quality, reduction="none")
+        focal = focal * (quality - logits.sigmoid()).square()
+        total = reduce_mean(quality.sum()).clamp(min=1)
+        return dict(
+            loss_cls=(focal * is_used).sum() / total,
+            loss_bbox=_BOX_LOSS_WEIGHT * ((1 - giou) * quality).sum() / total,
+        )
+
+    def predict(
+        self, maps: Sequence[Tensor], samples: SampleList, rescale: bool = False
+    ) -> list[InstanceData]:
+        logits, boxes, _ = self(maps)
+        results = []
+        for sample, own_logits, own_boxes in zip(samples, logits, boxes, strict=True):
+            found, scores = self.select(own_logits, own_boxes, boxes.new_tensor(sample.img_shape))
+            if rescale:
+                found = found / found.new_tensor(sample.scale_factor).repeat(2)
+            labels = torch.zeros_like(scores, dtype=torch.long)
+            results.append(InstanceData(bboxes=found, scores=scores, labels=labels))
+        return results
+
+    def select(self, logits: Tensor, boxes: Tensor, size_hw: Tensor) -> tuple[Tensor, Tensor]:
+        """One image's final boxes and scores, the best first. ONNX has every op of it."""
+        settings, scores = self.test_cfg, logits.sigmoid()
+        clipped = boxes.clamp(min=0).minimum(size_hw.flip(0).repeat(2))
+        boxes = torch.where(self.whole_boxes, boxes, clipped)
+        is_likely = (scores > settings.score_thr) & (overlaps.areas(clipped) > 0)
+        boxes, scores = boxes[is_likely], scores[is_likely]
+        best = scores.argsort(descending=True)[: settings.nms_pre]
+        boxes, scores = boxes[best], scores[best]
+        kept = nms(boxes, scores, settings.nms.iou_threshold)[: settings.max_per_img]
+        return boxes[kept], scores[kept]
+
+
+def _tower(channels: int, depth: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for _ in range(depth):
+        conv = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        layers += [conv, nn.GroupNorm(channels // 8, channels), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+def _predictor(channels: int, first_outputs: Sequence[float]) -> nn.Conv2d:
+    conv = Float32Conv2d(channels, len(first_outputs), 1)
+    nn.init.normal_(conv.weight, std=0.01)
+    conv.bias = nn.Parameter(torch.tensor(first_outputs))
+    return conv
+
+
+def _cells(features: Tensor, stride: int) -> Tensor:
+    """Rows of x, y and stride. A padded convolution centres its first cell on the first pixel."""
+    rows, columns = (torch.arange(side, device=features.device) for side in features.shape[2:])
+    y, x = torch.meshgrid(rows, columns, indexing="ij")
+    return (torch.stack([x, y, torch.ones_like(x)], dim=2).flatten(0, 1) * stride).float()
+
+
+def _iou_and_giou(boxes: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    """Of each box with its own wanted one."""
+    higher, lower = torch.maximum(boxes, wanted), torch.minimum(boxes, wanted)
+    shared = torch.mul(*(lower[..., 2:] - higher[..., :2]).clamp(min=0).unbind(-1))
+    union = (overlaps.areas(boxes) + overlaps.areas(wanted) - shared).clamp(min=1e-6)
+    hull = torch.mul(*(higher[..., 2:] - lower[..., :2]).unbind(-1)).clamp(min=1e-6)
+    return shared / union, shared / union - 1 + union / hull
