@@ -81,11 +81,11 @@ def _plugin() -> Iterator[Finding]:
 def _describe(name: str) -> str:
     import torch
 
-    from widerperson.plugin.precision import autocast_dtype, require_kernels
+    from widerperson.plugin.precision import autocast_dtype, name_of, require_kernels
 
     require_kernels(device := torch.device(name))
     dtype = autocast_dtype("auto", device)
-    precision = f"mixed precision in {str(dtype).removeprefix('torch.')}" if dtype else "float32"
+    precision = f"mixed precision in {name_of(dtype)}" if dtype else "float32"
     if name == "cuda":
         return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}, {precision}"
     unseen = f". There is an NVIDIA driver, but torch sees no GPU. {_MATCH_DRIVER}"

@@ -6,9 +6,9 @@ from mmdet.registry import MODELS
 from mmengine.registry import init_default_scope
 
 from tests.builders import photo, write
-from widerperson import read_detections
+from widerperson import InputError, read_detections
 from widerperson.data.images import read_rgb
-from widerperson.experiments import Detector, load_config
+from widerperson.experiments import Detector, detection, load_config
 from widerperson.plugin.checkpoints import describe, write_checkpoint
 from widerperson.plugin.config import complete
 from widerperson.report.pictures import save_picture
@@ -72,6 +72,84 @@ def test_a_bad_photo_is_refused_before_anything_is_written(cli, final, tmp_path)
     write(tmp_path / "2.jpg", "junk")
     assert "2.jpg: cannot be read" in cli("detect", final, tmp_path, "--out", tmp_path / "out").err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture
+def detect(cli, final, tmp_path):
+    """The command, from `tmp_path / "in"`, which has three photos, to `tmp_path / "out"`."""
+    for number in range(3):
+        photo(tmp_path / "in" / f"{number}.jpg", (64 + number, 48))
+    return lambda *flags: cli("detect", final, tmp_path / "in", "--out", tmp_path / "out", *flags)
+
+
+def pictures(tmp_path):
+    return sorted(path.name for path in tmp_path.glob("out/pictures/*"))
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_overwriting_replaces_its_own_pictures_and_no_photo(detect, tmp_path, has_record):
+    assert detect().code == 0
+    if not has_record:
+        (tmp_path / "out" / ".widerperson-detect.jsonl").unlink()
+    (tmp_path / "in" / "2.jpg").unlink()
+    photo(tmp_path / "out" / "pictures" / "mine.jpg")
+    assert detect("--overwrite").code == 0
+    assert pictures(tmp_path) == ["0.jpg", "1.jpg", "mine.jpg"]
+    mine = photo(tmp_path / "out" / "pictures" / "1.jpg").read_bytes()
+    assert "1.jpg: `detect` did not write this" in detect("--overwrite").err
+    assert (tmp_path / "out" / "pictures" / "1.jpg").read_bytes() == mine
+
+
+def test_each_photo_has_a_picture_of_its_own_and_a_strip_has_no_people(detect, tmp_path):
+    photo(tmp_path / "in" / "base.png", (600, 1))
+    photo(tmp_path / "in" / "base.png.jpg", (1, 600))
+    photo(tmp_path / "in" / "long.png", (70_000, 1))
+    assert "Images: 6" in detect().out
+    shapes = [read_rgb(tmp_path / "out/pictures" / n).shape[:2] for n in pictures(tmp_path)[3:]]
+    assert shapes == [(600, 1), (1, 600), (1, 65_500)]
+    assert len(read_detections(tmp_path / "out" / "detections.json").image_ids) == 3
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt(), InputError("2.jpg: is damaged.")])
+def test_a_stop_keeps_the_work_and_the_same_command_goes_on(detect, tmp_path, monkeypatch, stop):
+    def read_two(path):
+        if path.name == "2.jpg":
+            raise stop
+        return read_rgb(path)
+
+    monkeypatch.setattr(detection, "read_rgb", read_two)
+    assert "Stopped after 2 of 3 images" in detect().err
+    unfinished = read_detections(tmp_path / "out" / "detections.unfinished.json")
+    assert unfinished.image_ids == ("0.jpg", "1.jpg")
+    assert not (tmp_path / "out" / "detections.json").exists()
+
+    monkeypatch.undo()
+    seen, predict = [], Detector.predict
+    monkeypatch.setattr(Detector, "predict", lambda d, p: seen.append(p.name) or predict(d, p))
+    assert (detect().code, seen) == (0, ["2.jpg"])
+    [file] = tmp_path.glob("out/*.json")
+    resumed = file.read_bytes()
+    assert (detect("--overwrite").code, file.read_bytes()) == (0, resumed)
+
+
+def test_a_photo_that_fails_only_when_it_is_decoded_whole_can_be_skipped(
+    detect, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(detection, "checked_size_wh", lambda path: (64, 48))
+    write(tmp_path / "in" / "1.jpg", (tmp_path / "in" / "1.jpg").read_bytes()[:900])
+    assert "Skipped" in detect("--skip-unreadable").err
+    assert read_detections(tmp_path / "out" / "detections.json").image_ids == ("0.jpg", "2.jpg")
+
+
+def test_crowdhumans_format_has_the_same_boxes_and_each_images_size(detect, tmp_path):
+    assert detect().code == 0
+    as_coco = read_detections(file := tmp_path / "out" / "detections.json")
+    assert detect("--to", "crowdhuman", "--overwrite").code == 0
+    found = read_detections(file)
+    assert found.sizes_wh == {"0": (64, 48), "1": (65, 48), "2": (66, 48)}
+    assert found.boxes_xyxy == pytest.approx(as_coco.boxes_xyxy)
+    photo(tmp_path / "in" / "0.png")
+    assert "would have one ID" in detect("--to", "crowdhuman", "--overwrite").err
 
 
 def test_a_checkpoint_cannot_name_a_function_to_call(cli, final, tmp_path):

@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from filelock import FileLock
 
 from tests.builders import as_options, coco, photo, write
 from widerperson.experiments import Reproduction, load_config
+from widerperson.experiments.reproduction import code
 from widerperson.experiments.reproduction.outcomes import Outcome
 from widerperson.experiments.reproduction.plans import PLANS
 from widerperson.experiments.reproduction.variants import shorten
@@ -128,6 +130,7 @@ class TestReuse:
         training, test = folders()
         assert folders(options={"optim_wrapper.optimizer.lr": 0.1})[0] != training
         assert folders(shorten=0.5)[0] != training
+        assert folders(options={"train_cfg.images_per_pass": 1})[0] != training
         assert folders(options={"default_hooks.param_scheduler": None})[0] != training
         other_nms = folders(options={"model.test_cfg.rcnn.nms.iou_threshold": 0.6})
         assert (other_nms[0] == training, other_nms[1] == test) == (True, False)
@@ -149,6 +152,36 @@ class TestReuse:
     def test_and_a_changed_file_of_weights(self, folders, tmp_path, key):
         first, second = (folders(options={key: str(write(tmp_path / "w.pth", t))}) for t in "ab")
         assert first[0] != second[0]
+
+    def test_and_the_code_of_a_loss_or_of_what_it_imports(self, folders, tmp_path, monkeypatch):
+        source = (
+            "from mmdet.models import L1Loss\nfrom mmdet.registry import MODELS\n"
+            "from my_weights import WEIGHT\n@MODELS.register_module(force=True)\n"
+            "class MyLoss(L1Loss):\n    power = 1\n"
+        )
+        loss, weights = write(tmp_path / "my_loss.py", source), tmp_path / "my_weights.py"
+        write(weights, "WEIGHT = 1")
+        monkeypatch.syspath_prepend(tmp_path)
+        importlib.import_module("my_loss")
+        options = {"model.roi_head.bbox_head.loss_bbox.type": "MyLoss"}
+        trainings = [folders(options=options)[0]]
+        for file, text in [
+            (loss, f'"""Mine."""\n{source}# as it was'),
+            (loss, source.replace("power = 1", "power = 2")),
+            (weights, "WEIGHT = 2"),
+        ]:
+            write(file, text)
+            trainings.append(folders(options=options)[0])
+        assert [trainings.index(each) for each in trainings] == [0, 0, 2, 3]
+
+    @pytest.mark.parametrize(
+        ("package", "same"),
+        [("widerperson.plugin", False), ("mmdet", False), ("widerperson.evaluation", True)],
+    )
+    def test_and_our_code_or_mmdets(self, folders, monkeypatch, package, same):
+        before, hashed = folders(), code._of_package
+        monkeypatch.setattr(code, "_of_package", lambda name: hashed(name) * (name != package))
+        assert (folders()[0] == before[0], folders() == before) == (same, False)
 
     def test_an_option_with_no_effect_is_no_caveat(self, scenes):
         options = {"train_dataloader.num_workers": 0, "precision": "full"}
@@ -181,6 +214,13 @@ def test_a_run_that_could_give_no_figure_is_stopped(cli, scenes, tmp_path):
     }
     done = cli(*command, "--data-root", f"widerperson={scenes}", *as_options(SMALL | dump))
     assert "gave no MR" in done.err
+
+
+def test_no_table_is_made_from_images_that_were_trained_on(cli, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    write(data / "train.txt", "train_0000\nval_0000\n")
+    done = cli("reproduce", "riders", "--data-root", f"widerperson={data}", "--work-dir", tmp_path)
+    assert "(val_0000.jpg) are also training images" in done.err
 
 
 def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path, monkeypatch):

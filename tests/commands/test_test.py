@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 
-from tests.builders import TINY, as_options, box, coco, seq_video, vbb
+from tests.builders import TINY, as_options, box, coco, photo, seq_video, vbb, write
 from widerperson import evaluate, read_detections
 from widerperson.experiments import train
 from widerperson.plugin.runner import PedestrianRunner
@@ -114,3 +114,21 @@ def test_on_the_benchmark_that_it_was_trained_on_a_model_keeps_its_size(
     run = train(TINY, data_root=root, work_dir=tmp_path / "run", options=options)
     done = run_test("--json", checkpoint=run.folder / "final.pth", data_root=root)
     assert json.loads(done.out) == run.result.to_dict()
+
+
+def test_a_coco_split_with_no_annotations_gets_detections_and_no_result(run_test, tmp_path):
+    truth = coco(tmp_path / "data" / "test.json", [], size_wh=(120, 90))
+    done = run_test("--split", "test", data_root=truth.parent)
+    assert (done.code, done.out, "This split has no labels" in done.err) == (0, "", True)
+    assert len(read_detections(tmp_path / "test_test" / "detections.json").scores)
+    assert not (tmp_path / "test_test" / "result.json").exists()
+
+
+def test_crowdhuman_gets_its_own_protocol_and_format(run_test, tmp_path):
+    person = dict(tag="person", fbox=[9, 9, 30, 70], vbox=[9, 9, 30, 70])
+    truth = write(tmp_path / "data" / "annotation_val.odgt", dict(ID="a,1", gtboxes=[person]))
+    photo(truth.parent / "Images" / "a,1.jpg", (120, 90))
+    printed = json.loads(run_test("--json", data_root=truth.parent).out)
+    line = json.loads((file := tmp_path / "test_val" / "detections.json").read_text())
+    assert (printed["protocol"], line["ID"], line["width"]) == ("crowdhuman", "a,1", 120)
+    assert printed == evaluate(truth, file).to_dict()

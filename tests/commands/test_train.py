@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from tests.builders import QUICK, ROOT, TINY, as_options, box, coco, python, write
-from widerperson import config_path
+from widerperson import InputError, config_path
 from widerperson.experiments import demo, load_config
 
 
@@ -172,3 +172,10 @@ def test_the_demo_learns_and_says_that_its_data_is_generated(tmp_path):
     darkest, *_, brightest = (i.scores["easy"].value for i in run.sweep.curves["fixed"].levels)
     assert darkest > brightest
     assert "Simulated from sRGB" in (tmp_path / "light" / "sweep.html").read_text()
+
+
+def test_the_demo_replaces_none_of_the_users_files(tmp_path):
+    mine = write(tmp_path / "generated_scenes" / "val.txt", "mine")
+    with pytest.raises(InputError, match=r"val\.txt: `demo` did not write this"):
+        demo(tmp_path, overwrite=True, scenes={"train": 1, "val": 1})
+    assert mine.read_text() == "mine"

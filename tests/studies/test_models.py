@@ -22,7 +22,7 @@ from tests.builders import TINY, as_options, box, coco, python
 from tests.studies.posts import WHITE_E, write_posts
 from widerperson import InputError, read_annotations
 from widerperson.data.captures import Captures
-from widerperson.experiments import Detector, load_config
+from widerperson.experiments import Detector, light, load_config
 from widerperson.experiments import test as run_test
 from widerperson.experiments.light.viewers import ModelViewer
 from widerperson.plugin.classes import labels_of, person_label
@@ -233,3 +233,18 @@ def test_low_light_spreads_people_evenly_over_the_levels_that_the_dataset_lacks(
     assert np.histogram(decades[greys < 255], 4, (0, 1.02))[0] == pytest.approx([50] * 4, abs=18)
     np.random.seed(0)
     assert dataset[0]["img"][12:52, 20:36].mean() == greys[0]
+
+
+def test_a_study_is_in_float32_on_any_card_unless_told_and_says_so(
+    trained, scenes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("widerperson.plugin.precision.has_bfloat16", lambda: True)
+    monkeypatch.setattr(light.bench.Bench, "save", lambda *_: None)
+    monkeypatch.setattr(light.profiling, "profile_page", lambda *_: None)
+    settings = dict(sensor="generic", limit=1, resamples=100, work_dirs=tmp_path)
+    studies = [
+        light.profile(trained.folder / "final.pth", scenes, **settings, **own)
+        for own in ({}, dict(precision="auto"))
+    ]
+    assert [each.to_dict()["precision"] for each in studies] == ["float32", "bfloat16"]
+    assert len(list(tmp_path.iterdir())) == 2

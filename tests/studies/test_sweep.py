@@ -8,8 +8,10 @@ import torch
 from tests.builders import ROOT, box, coco, python, write
 from tests.studies.posts import BLIND_E, POST, WHITE_E, find_posts, write_posts
 from widerperson import InputError, evaluate, read_annotations
+from widerperson.analysis.light.study import Shot
 from widerperson.evaluation import PROTOCOLS
 from widerperson.experiments import light
+from widerperson.experiments.journal import Journal
 from widerperson.experiments.light import sweeping
 from widerperson.report.light.tables import half_sentence
 
@@ -181,7 +183,7 @@ def test_a_journal_of_a_later_format_or_a_damaged_one_is_refused(sweep, tmp_path
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(InputError, match="later format"):
         sweep()
-    write(file, "not a database" * 99)
+    write(file, bytes(100) + file.read_bytes()[100:])
     with pytest.raises(InputError, match="--overwrite"):
         sweep()
 
@@ -245,3 +247,31 @@ def test_the_command_writes_its_files_and_names_stay_text(cli, trained, tmp_path
     assert "With fixed gain, in percent. People: 1." in again.stdout
     bad = cli("light", "sweep", *common[:2], "--gain", "0")
     assert (bad.code, bad.err.count("\n")) == (1, 1)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("name", ["sweep.json", "sweep.sqlite", "sweep.html"])
+def test_a_users_file_of_the_same_name_is_never_replaced(sweep, tmp_path, name, overwrite):
+    mine = write(tmp_path / "out" / name, "{}")
+    with pytest.raises(InputError, match=name):
+        sweep(overwrite=overwrite)
+    assert mine.read_text() == "{}"
+
+
+def test_a_full_disk_is_named_and_the_sweep_goes_on_afterwards(sweep, monkeypatch):
+    add, calls = Journal.add, []
+
+    def add_one(journal, job, shots):
+        if job:
+            journal._database.execute("PRAGMA max_page_count = 1")
+            shots = [Shot(np.zeros((1000, 5)))]
+        add(journal, job, shots)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "add", add_one)
+        with pytest.raises(InputError, match=r"sweep\.sqlite.*disk is full") as error:
+            sweep()
+    assert "overwrite" not in str(error.value)
+    monkeypatch.setattr(Journal, "add", lambda _, job, shots: calls.append(job))
+    sweep()
+    assert calls == [1, 2, 3]

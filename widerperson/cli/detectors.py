@@ -21,6 +21,7 @@ from widerperson.report.pictures import DEFAULT_MIN_SCORE
 log = logging.getLogger(__name__)
 
 Precision = Enum("Precision", {"auto": "auto", "mixed": "mixed", "full": "full"})
+Format = Enum("Format", {"coco": "coco", "crowdhuman": "crowdhuman"})
 Launcher = Enum("Launcher", {"none": "none", "pytorch": "pytorch", "slurm": "slurm", "mpi": "mpi"})
 
 Config = Annotated[str, Argument(help="A file, or a shipped name such as widerperson/frcnn_vgg16.")]
@@ -145,6 +146,9 @@ def detect(
     skip_unreadable: Annotated[
         bool, Option("--skip-unreadable", help="Name a damaged photo and go on.")
     ] = False,
+    to: Annotated[
+        Format, Option(help="The file's format: COCO results, or CrowdHuman's dtboxes.")
+    ] = Format.coco,
 ) -> None:
     """Find people in photos, and write their boxes and annotated pictures."""
     from widerperson import experiments
@@ -158,6 +162,7 @@ def detect(
         precision=precision.value if precision else None,
         overwrite=overwrite,
         skip_unreadable=skip_unreadable,
+        to=to.value,
     )
     people, photos = (found.scores >= min_score).sum(), len(found.image_ids)
     print(f"Images: {photos:,}. People with a score of {min_score:g} or more: {people:,}.")

@@ -18,7 +18,7 @@ from widerperson.cli.detectors import (
     Checkpoint,
     Imports,
     Overwrite,
-    PrecisionOption,
+    Precision,
     import_modules,
 )
 from widerperson.cli.options import AsJson, Images, PersonCategory, ProtocolName, Truth
@@ -63,7 +63,9 @@ def _settings(
     seed: Annotated[int, Option(help="Of the noise, the choices and the resamples.")] = 0,
     resamples: Annotated[int, Option(help="For the intervals.")] = DEFAULT_RESAMPLES,
     batch_size: Annotated[int | None, Option(help="Default: 8 on a GPU, 1 on a CPU.")] = None,
-    precision: PrecisionOption = None,
+    precision: Annotated[
+        Precision | None, Option(help="Default: full, which is the same on any card.")
+    ] = None,
     cfg_options: CfgOptions = None,
     imports: Imports = None,
     work_dir: Annotated[

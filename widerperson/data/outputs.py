@@ -8,7 +8,7 @@ import json
 import logging
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -96,7 +96,12 @@ class Outputs:
             self._save()
 
     def clear(self) -> None:
-        self.remove([self.folder / name for name in self._checksums])
+        self.keep_only(())
+
+    def keep_only(self, paths: Container[Path]) -> None:
+        """Delete this command's other files, which an earlier run left."""
+        recorded = (self.folder / name for name in self._checksums)
+        self.remove([path for path in recorded if path not in paths])
 
     def move_to(self, folder: Path) -> None:
         """Move this command's files, with their record, to an empty folder."""

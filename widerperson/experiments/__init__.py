@@ -4,7 +4,8 @@ import widerperson.plugin  # noqa: F401  first, so that a broken install gets ou
 from widerperson.experiments import light
 from widerperson.experiments.configs import load_config
 from widerperson.experiments.demo import demo
-from widerperson.experiments.detection import Detector, detect
+from widerperson.experiments.detection import detect
+from widerperson.experiments.detector import Detector
 from widerperson.experiments.proposals import propose
 from widerperson.experiments.reproduction import Reproduction
 from widerperson.experiments.runs import Run, test, train

@@ -1,8 +1,11 @@
 """A whole experiment in a few minutes, on generated scenes, with nothing to download."""
 
 import logging
+import shutil
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +14,22 @@ import numpy as np
 from widerperson.analysis.light.sweep import Sweep
 from widerperson.data import read_annotations
 from widerperson.data.images import read_rgb
+from widerperson.data.outputs import Outputs, is_our_json
 from widerperson.data.scenes import write_scenes
 from widerperson.errors import InputError
 from widerperson.experiments import light
 from widerperson.experiments.detection import PICTURES
 from widerperson.experiments.runs import Run, train
-from widerperson.files import StrPath, unused_name, write_json
-from widerperson.plugin.work_dir import FINAL, RESULT, earlier_run
-from widerperson.report.pictures import save_picture
+from widerperson.files import StrPath, new_folder
+from widerperson.plugin.work_dir import FINAL, RESULT, WorkDir, earlier_run
+from widerperson.report.pictures import is_like_our_pictures, save_picture
 
 log = logging.getLogger(__name__)
 
 CONFIG = "demo/frcnn_r18_scratch"
 SCENES = {"train": 300, "val": 100, "test": 10}
 PICTURES_SAVED = 8
+_SCENES = "generated_scenes"
 SWEPT_SCENES, LEVELS_E = 20, (1, 3, 10, 30, 100, 300, 1000)
 
 
@@ -41,22 +46,25 @@ def demo(
     options: Mapping[str, Any] | None = None,
 ) -> Demo:
     """Draw scenes, train on some, score and picture the others, and darken a few of those."""
-    folder = Path(work_dir).expanduser() if work_dir else unused_name(Path("work_dirs", "demo"))
+    folder = Path(work_dir).expanduser() if work_dir else new_folder(Path("work_dirs", "demo"))
     if earlier_run(folder) and not overwrite:
         raise InputError(f"{folder}: already holds a run. Give --overwrite or another --work-dir.")
     log.info("The demo's data is generated: its figures say nothing about real photos.")
-    data_root = folder / "generated_scenes"
-    for seed, (split, count) in enumerate(scenes.items()):
-        write_scenes(data_root, split, count, np.random.default_rng(seed))
-
-    run = train(CONFIG, data_root=data_root, work_dir=folder, overwrite=overwrite, options=options)
+    outputs, data_root = Outputs(folder, "demo", partial(_unrecorded, folder)), folder / _SCENES
+    pictures = [folder / PICTURES / f"val_{number:04d}.jpg" for number in range(PICTURES_SAVED)]
+    outputs.check(pictures)
+    with outputs.locked():
+        _draw_scenes(scenes, outputs)
+        run = train(
+            CONFIG, data_root=data_root, work_dir=folder, overwrite=overwrite, options=options
+        )
     assert run.result is not None
     assert run.detections is not None
-    write_json(folder / RESULT, run.result.to_dict() | {"generated_data": True}, indent=2)
+    WorkDir(folder).write_json(folder / RESULT, run.result.to_dict() | {"generated_data": True}, 2)
     truth, found = read_annotations(data_root), run.detections.by_image()
-    for image in truth.images[:PICTURES_SAVED]:
-        picture = folder / PICTURES / f"{image.id}.jpg"
-        save_picture(picture, read_rgb(truth.image_path(image)), found[image.id])
+    for image, picture in zip(truth.images, pictures, strict=False):
+        with outputs.writing(picture) as temporary:
+            save_picture(temporary, read_rgb(truth.image_path(image)), found[image.id])
     sweep = light.sweep(
         folder / FINAL,
         truth,
@@ -69,3 +77,25 @@ def demo(
         overwrite=overwrite,
     )
     return Demo(**vars(run), sweep=sweep)
+
+
+def _draw_scenes(scenes: Mapping[str, int], outputs: Outputs) -> None:
+    """They are drawn elsewhere first, so that a user's file in the way is found in time."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for seed, (split, count) in enumerate(scenes.items()):
+            write_scenes(Path(scratch), split, count, np.random.default_rng(seed))
+        drawn = filter(Path.is_file, Path(scratch).rglob("*"))
+        sources = {outputs.folder / _SCENES / path.relative_to(scratch): path for path in drawn}
+        outputs.check(sources)
+        for path, source in sources.items():
+            with outputs.writing(path) as temporary:
+                shutil.copyfile(source, temporary)
+
+
+def _unrecorded(folder: Path) -> list[Path]:
+    if not is_our_json(folder / RESULT, "generated_data"):
+        return []
+    patterns = [f"{split}.txt" for split in SCENES]
+    patterns += [f"*/{split}_[0-9][0-9][0-9][0-9].jpg*" for split in SCENES]
+    scenes = [path for pattern in patterns for path in (folder / _SCENES).glob(pattern)]
+    return [*scenes, *filter(is_like_our_pictures, folder.glob(f"{PICTURES}/val_000[0-7].jpg"))]

@@ -1,101 +1,37 @@
-"""Finding people in photos, from a checkpoint alone."""
+"""`detect`: finding people in photos, and writing their boxes and pictures."""
 
+import hashlib
+import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
 
-import torch
-from mmdet.registry import MODELS
-from mmengine.config import Config, ConfigDict
-from mmengine.dataset import Compose, pseudo_collate
-from mmengine.device import get_device
-from mmengine.registry import DefaultScope
+import numpy as np
 
-from widerperson.data import Detections, ImageId, names
+from widerperson.analysis.light.study import Shot
+from widerperson.data import Detections, names
 from widerperson.data.coco_results import write_coco_results
+from widerperson.data.dtboxes import write_dtboxes
 from widerperson.data.images import checked_size_wh, read_rgb
-from widerperson.data.model import Floats
+from widerperson.data.model import Image, Size
+from widerperson.data.outputs import Outputs, checksum
+from widerperson.data.release import from_tables
 from widerperson.errors import InputError, some_of
-from widerperson.experiments.configs import load_config
+from widerperson.experiments.detector import Detector
+from widerperson.experiments.journal import Journal, fingerprint_of, open_journal
 from widerperson.files import StrPath
-from widerperson.plugin.checkpoints import (
-    describe,
-    load_weights,
-    read_checkpoint,
-    require_same_model,
-)
-from widerperson.plugin.classes import person_label
-from widerperson.plugin.config import blamed_on, resize_to_input_size
-from widerperson.plugin.metric import detection_rows
-from widerperson.plugin.precision import accelerate
-from widerperson.plugin.upstream.registries import require_registered
+from widerperson.plugin.caps import CapWatch, warn_of_caps
 from widerperson.progress import track
-from widerperson.report.pictures import DEFAULT_MIN_SCORE, save_picture
+from widerperson.report.pictures import DEFAULT_MIN_SCORE, is_like_our_pictures, save_picture
 
 log = logging.getLogger(__name__)
 
-DETECTIONS, PICTURES = "detections.json", "pictures"
-
-
-class Detector:
-    """The model that a checkpoint describes, or else `config` does, on the GPU if there is one.
-
-    `options` change the config; with none, they change the checkpoint's `model` and `input_size`.
-    """
-
-    def __init__(
-        self,
-        checkpoint: StrPath,
-        precision: str | None = None,
-        *,
-        config: Config | StrPath | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        saved = read_checkpoint(checkpoint)
-        meta = saved["meta"]
-        cfg = load_config(config or _own_config(meta, checkpoint), options)
-        resize_to_input_size(cfg)
-        described, source = describe(cfg), config or checkpoint
-        if not described["test_pipeline"]:
-            raise InputError(f"{source}: has no test_dataloader with a pipeline.")
-        self.model_config, self.steps = ConfigDict(cfg.model), described["test_pipeline"]
-        with blamed_on(source), DefaultScope.overwrite_default_scope("mmdet"):
-            self.model = MODELS.build(self.model_config)
-            self._pipeline = Compose(self.steps)
-        load_weights(self.model, saved["state_dict"], checkpoint)
-        require_same_model(meta, cfg, checkpoint)
-        self.person_label = person_label(meta, cfg, checkpoint)
-        self.dtype = accelerate(
-            self.model.to(get_device()).eval(), precision or described["precision"]
-        )
-
-    def __call__(self, image: StrPath) -> Floats:
-        """Rows of `x1 y1 x2 y2 score` in pixels of the upright image, the best first."""
-        return self.people_in(self.batch(image))[0]
-
-    def batch(self, image: StrPath) -> Any:
-        """The image as the model's test pipeline prepares it."""
-        return pseudo_collate([self._pipeline(dict(img_path=str(image), img_id=0))])
-
-    @torch.no_grad()
-    def people_in(self, batch: Any) -> list[Floats]:
-        samples = self.model.test_step(batch)
-        return [detection_rows(each.pred_instances, self.person_label) for each in samples]
-
-
-def _own_config(meta: Mapping[str, Any], checkpoint: StrPath) -> Config:
-    if not (meta.get("model") and meta.get("test_pipeline")):
-        raise InputError(
-            f"{checkpoint}: does not describe its model, as those from `widerperson train` do. "
-            "`widerperson test CONFIG CHECKPOINT` and `light --config` take it from a config."
-        )
-    require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
-    loader = dict(dataset=dict(pipeline=meta["test_pipeline"]))
-    settings = dict(model=meta["model"], precision=meta.get("precision", "full"))
-    settings["person_label"] = meta.get("person_label")
-    return Config(settings | dict(test_dataloader=loader), cfg_text=" ", filename=str(checkpoint))
+DETECTIONS, UNFINISHED, PICTURES = "detections.json", "detections.unfinished.json", "pictures"
+FORMATS = ("coco", "crowdhuman")
+_JOURNAL = ".detections.sqlite"
 
 
 def detect(
@@ -107,52 +43,179 @@ def detect(
     precision: str | None = None,
     overwrite: bool = False,
     skip_unreadable: bool = False,
+    to: str = "coco",
 ) -> Detections:
     """Detect in images and folders of images, and write `detections.json` and `pictures/` in `out`.
 
     The file has every detection, as COCO results whose ids are the images' paths from the folder
-    that holds them all. The pictures show those from `min_score` up.
+    that holds them all, or with `to="crowdhuman"` as `dtboxes`. The pictures show those from
+    `min_score` up. A call that is stopped keeps its work, and the same call goes on from there.
     """
     out = Path(out).expanduser()
-    photos = _find_photos(inputs, (out / PICTURES).resolve())
-    taken = [name for name in (DETECTIONS, PICTURES) if (out / name).exists()]
-    if taken and not overwrite:
-        raise InputError(f"{out}: already has {taken[0]}. Choose another --out, or --overwrite.")
-    for name, path in track(list(photos.items()), "Checking images", len(photos)):
-        try:
-            checked_size_wh(path)
-        except InputError as error:
-            if not skip_unreadable:
-                raise
-            log.warning("Skipped %s", error)
-            del photos[name]
+    outputs = Outputs(out, "detect", partial(_unrecorded, out))
+    paths = _find_photos(inputs, outputs)
+    _check_format(to, list(paths))
+    pictures = {name: out / PICTURES / own for name, own in picture_names(list(paths)).items()}
+    outputs.check([out / DETECTIONS], overwrite)
+    is_resumed = (out / _JOURNAL).exists()
+    outputs.check([out / UNFINISHED, *pictures.values()], overwrite or is_resumed)
+    sizes_wh = dict(_readable(paths, skip_unreadable))
 
-    detector = Detector(checkpoint, precision)
-    found: dict[ImageId, Floats] = {}
-    for name, path in track(photos.items(), "Detecting", len(photos)):
-        found[name] = detector(path)
-        picture = out / PICTURES / (name if name.endswith(".jpg") else f"{name}.jpg")
-        save_picture(picture, read_rgb(path), found[name], min_score)
-    detections = Detections.from_images(found)
-    write_coco_results(detections, out / DETECTIONS)
+    photos = _Photos(Detector(checkpoint, precision), outputs, min_score, to, sizes_wh)
+    fingerprint = f"{photos.detector.identity} {min_score}"
+    afresh = overwrite and fingerprint_of(out / _JOURNAL) != fingerprint
+    with open_journal(out / _JOURNAL, fingerprint, afresh) as journal:
+        try:
+            photos.detect({n: (paths[n], pictures[n]) for n in sizes_wh}, journal, skip_unreadable)
+        except BaseException:  # Ctrl-C too
+            photos.write_unfinished()
+            raise
+        detections = photos.write(DETECTIONS)
+        kept = {out / DETECTIONS, *(pictures[name] for name in photos.found)}
+        outputs.keep_only(kept)
+    (out / _JOURNAL).unlink()
+    warn_of_caps(shot.figures["caps"] for shot in photos.found.values())
     return detections
 
 
-def _find_photos(inputs: Sequence[StrPath], own_pictures: Path) -> dict[str, Path]:
-    """By name. Pictures from an earlier run are never taken for photos, so none is overwritten."""
+class _Photos:
+    """What one call has found so far."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        outputs: Outputs,
+        min_score: float,
+        to: str,
+        sizes_wh: Mapping[str, Size],
+    ) -> None:
+        self.detector, self._outputs, self._min_score = detector, outputs, min_score
+        self._to, self._sizes_wh = to, sizes_wh
+        self.found: dict[str, Shot] = {}
+
+    def detect(
+        self, jobs: Mapping[str, tuple[Path, Path]], journal: Journal, skip_unreadable: bool
+    ) -> None:
+        """`jobs` has each photo's file and its picture's."""
+        done = journal.read()
+        with closing(CapWatch(self.detector.model, self.detector.model_config)) as caps:
+            for name, (path, picture) in track(jobs.items(), "Detecting", len(jobs)):
+                job = _job_number(name, path, picture.name)
+                try:
+                    is_done = job in done and self._outputs.is_own(picture)
+                    rgb = None if is_done else read_rgb(path)
+                except InputError as error:
+                    _skip(error, skip_unreadable)
+                    continue
+                [shot] = done.get(job) or [self._shot(path, caps)]
+                if rgb is not None:
+                    with self._outputs.writing(picture) as temporary:
+                        save_picture(temporary, rgb, shot.detections, self._min_score)
+                if job not in done:
+                    journal.add(job, [shot])
+                self.found[name] = shot
+
+    def write(self, name: str) -> Detections:
+        detections = Detections.from_images({n: each.detections for n, each in self.found.items()})
+        with self._outputs.writing(self._outputs.folder / name) as temporary:
+            if self._to == "coco" or not self.found:
+                write_coco_results(detections, temporary)
+            else:
+                images = [Image(each, each, self._sizes_wh[each]) for each in self.found]
+                listing = from_tables(temporary, images, [np.empty((0, 5))] * len(images), False)
+                write_dtboxes(detections, temporary, listing)
+        return detections
+
+    def write_unfinished(self) -> None:
+        """Under a name of its own: scored as the whole, it would miss the other photos' people."""
+        with suppress(OSError):  # on a full disk, the journal has them all the same
+            if self.found:
+                self.write(UNFINISHED)
+                log.warning(
+                    f"Stopped after {len(self.found):,} of {len(self._sizes_wh):,} images, whose "
+                    f"boxes are in {self._outputs.folder / UNFINISHED}. The same command goes on "
+                    "from there."
+                )
+
+    def _shot(self, path: Path, caps: CapWatch) -> Shot:
+        samples = self.detector.predict(path)
+        [reached] = caps.reached(samples) or [[]]
+        return Shot(self.detector.people(samples), dict(caps=reached))
+
+
+def picture_names(photos: Sequence[str]) -> dict[str, str]:
+    """A JPEG's name for each photo, all different even where the file system ignores case.
+
+    >>> picture_names(["a.png", "a.png.jpg", "b.jpg", "B.jpg"])
+    {'a.png.jpg': 'a.png.jpg', 'b.jpg': 'b.jpg', 'B.jpg': 'B.jpg.jpg', 'a.png': 'a.png.jpg.jpg'}
+    """
+
+    def folded(name: object) -> str:
+        return names.composed(str(name)).casefold()
+
+    taken = {folded(folder) for name in photos for folder in PurePosixPath(name).parents}
+    pictures = {}
+    for name in sorted(photos, key=lambda name: not name.endswith(".jpg")):
+        picture = name if name.endswith(".jpg") else f"{name}.jpg"
+        while folded(picture) in taken:
+            picture += ".jpg"
+        taken.add(folded(picture))
+        pictures[name] = picture
+    return pictures
+
+
+def _check_format(to: str, photos: Sequence[str]) -> None:
+    if to not in FORMATS:
+        raise InputError(f"The format is {to!r}; expected {' or '.join(FORMATS)}.")
+    by_id: dict[str, str] = {}
+    for name in photos if to == "crowdhuman" else ():
+        if (other := by_id.setdefault(names.key(name), name)) != name:
+            raise InputError(
+                f"{other} and {name} would have one ID in CrowdHuman's format. Rename one, or "
+                "write COCO results."
+            )
+
+
+def _readable(paths: Mapping[str, Path], skip_unreadable: bool) -> Iterator[tuple[str, Size]]:
+    for name, path in track(paths.items(), "Checking images", len(paths)):
+        try:
+            yield name, checked_size_wh(path)
+        except InputError as error:
+            _skip(error, skip_unreadable)
+
+
+def _skip(error: InputError, is_allowed: bool) -> None:
+    if not is_allowed:
+        raise InputError(f"{error} To go on without it, give --skip-unreadable.") from error
+    log.warning("Skipped %s", error)
+
+
+def _job_number(name: str, path: Path, picture: str) -> int:
+    """The same while the photo is, whichever others come and go."""
+    described = json.dumps([name, checksum(path) if path.is_file() else None, picture])
+    return int.from_bytes(hashlib.sha256(described.encode()).digest()[:7], "big")
+
+
+def _find_photos(inputs: Sequence[StrPath], outputs: Outputs) -> dict[str, Path]:
+    """By name. Pictures from an earlier run are never taken for photos."""
     paths: list[Path] = []
+    out = outputs.folder.resolve()
+
+    def is_output(file: Path) -> bool:
+        is_inside = (real := file.resolve()).is_relative_to(out)
+        return is_inside and outputs.is_own(outputs.folder / real.relative_to(out))
+
     for given in inputs:
         path = Path(os.path.normpath(Path(given).expanduser().absolute()))
         if not path.exists():
             raise InputError(f"{given}: no such file or folder.")
-        if path.resolve().is_relative_to(own_pictures):
+        if path.resolve().is_relative_to(out / PICTURES):
             raise InputError(f"{given}: lies where the pictures are written. Choose another --out.")
         files = [
             file
             for file in sorted(path.rglob("*"))
-            if file.is_file()
-            and not names.is_clutter(file.relative_to(path))
-            and not file.resolve().is_relative_to(own_pictures)
+            if file.is_file() and not names.is_clutter(file.relative_to(path))
+            if not is_output(file)
         ]
         photos = [file for file in files if names.is_image_name(file.name)]
         if path.is_dir() and not photos:
@@ -164,3 +227,18 @@ def _find_photos(inputs: Sequence[StrPath], own_pictures: Path) -> dict[str, Pat
         raise InputError("Give at least one image or folder.")
     root = os.path.commonpath([path.parent for path in paths])
     return {path.relative_to(root).as_posix(): path for path in paths}
+
+
+def _unrecorded(out: Path) -> list[Path]:
+    """A file of detections is ours if it names a picture that is encoded as ours are.
+
+    Only the pictures that it names are taken for ours with it.
+    """
+    try:
+        listed = {row["image_id"] for row in json.loads((out / DETECTIONS).read_bytes())}
+    except (OSError, ValueError, LookupError, TypeError):
+        return []
+    named = {out / PICTURES / f"{name}{end}" for name in listed for end in ("", ".jpg")}
+    pictures = [path for path in (out / PICTURES).rglob("*.jpg") if path in named]
+    ours = list(filter(is_like_our_pictures, pictures))
+    return [out / DETECTIONS, *ours] if ours else []

@@ -11,7 +11,7 @@ from widerperson.data.conversion import write_detections
 from widerperson.data.images import check_images
 from widerperson.data.model import Floats
 from widerperson.errors import InputError
-from widerperson.experiments.detection import Detector
+from widerperson.experiments.detector import Detector
 from widerperson.files import StrPath
 from widerperson.plugin.metric import detection_rows
 from widerperson.progress import track

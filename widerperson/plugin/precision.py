@@ -34,6 +34,11 @@ def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
     return torch.float16 if before_ampere else torch.bfloat16
 
 
+def name_of(dtype: torch.dtype | None) -> str:
+    """Of what `autocast_dtype` gives."""
+    return str(dtype or torch.float32).removeprefix("torch.")
+
+
 def require_kernels(device: torch.device) -> None:
     """Refuse a GPU that this build of torch has no code for, which fails only at the first op."""
     if device.type != "cuda":

@@ -37,7 +37,7 @@ from widerperson.plugin.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.hooks import CapHook, ProgressHook, diverged
 from widerperson.plugin.ignoring.check import require_ignoring
 from widerperson.plugin.metric import MissRateMetric
-from widerperson.plugin.precision import accelerate, fused, prepare_fused_step
+from widerperson.plugin.precision import accelerate, fused, name_of, prepare_fused_step
 from widerperson.plugin.processes import SameModelHook, batch_per_process, from_main, joined
 from widerperson.plugin.upstream.checkpoint_hook import OwnCheckpointHook
 from widerperson.plugin.upstream.resume import schedule_replayed
@@ -211,7 +211,7 @@ class PedestrianRunner(Runner):
             prepare_fused_step(optimizer)
         require_ignoring(self.detector, self.train_dataloader.dataset)
         from_main(self._take_work_dir)
-        precision = str(self.dtype or torch.float32).removeprefix("torch.")
+        precision = name_of(self.dtype)
         start = f"Resuming at {self.iter:,} of" if self._resume else "Running"
         batch = self.world_size * self._train_dataloader["batch_size"] if self.distributed else 0
         shared = f", with a batch of {batch} over {self.world_size} processes" * self.distributed

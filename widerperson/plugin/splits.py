@@ -45,6 +45,13 @@ class Split:
         place = (self.settings.get(key) for key in ("data_root", "split", "person_category"))
         return read_annotations(**annotation_source(*place))
 
+    @property
+    def is_there(self) -> bool:
+        try:
+            return bool(self.files)
+        except InputError:
+            return False
+
     @cached_property
     def files(self) -> list[Path]:
         """What each image's pixels are read from."""

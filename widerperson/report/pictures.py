@@ -1,5 +1,6 @@
 """Detections drawn on their image."""
 
+import io
 from pathlib import Path
 
 import PIL.Image
@@ -11,6 +12,7 @@ from widerperson.files import atomic
 
 DEFAULT_MIN_SCORE = 0.5
 _GREEN = (0, 255, 90)
+_MAX_JPEG_SIDE_PX = 65_500
 
 
 def save_picture(
@@ -28,5 +30,21 @@ def save_picture(
         if right - left <= 1.5 * (x2 - x1):  # in a crowd, wider labels would hide the people
             draw.rectangle((left - 1, top - 1, right, bottom + 1), fill=_GREEN)
             draw.text(corner, label, "black", font)
+    picture.thumbnail((_MAX_JPEG_SIDE_PX, _MAX_JPEG_SIDE_PX))
     with atomic(path) as temporary:
-        picture.save(temporary, "JPEG", quality=92, subsampling=0)
+        temporary.write_bytes(_encoded(picture))
+
+
+def is_like_our_pictures(path: Path) -> bool:
+    """Whether a file begins as `save_picture`'s do: no metadata, and the same quantisation."""
+    ours = _encoded(PIL.Image.new("RGB", (1, 1)))
+    start = ours[: ours.index(b"\xff\xc0")]  # up to the frame's header, which has the size
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
+
+
+def _encoded(picture: PIL.Image.Image) -> bytes:
+    picture.save(content := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    return content.getvalue()

@@ -31,6 +31,7 @@ class Study:
     min_score: float
     resamples: int
     seed: int
+    precision: str | None = None  # that the detector ran in; None for a function
 
     @property
     def caveat(self) -> str:

@@ -22,14 +22,15 @@ from widerperson.data import Annotations, aodraw, read_annotations
 from widerperson.data.captures import AnySensor, Capture, Captures, as_camera
 from widerperson.data.model import Floats
 from widerperson.data.mosaics import MONO
+from widerperson.data.outputs import Outputs, is_our_json
 from widerperson.errors import InputError, some_of
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resampling
 from widerperson.evaluation.scoring import labelled_truth
-from widerperson.experiments.detection import Detector
-from widerperson.experiments.light.journal import open_journal
+from widerperson.experiments.detector import Detector
+from widerperson.experiments.journal import open_journal
 from widerperson.experiments.light.survey import Survey, ahead
 from widerperson.experiments.light.viewers import Function, FunctionViewer, ModelViewer, Viewer
-from widerperson.files import StrPath, remove, unused_name, write_json
+from widerperson.files import StrPath, unused_name
 from widerperson.plugin.work_dir import FINAL
 from widerperson.progress import Progress
 from widerperson.report.page import Page, check_destination, remove_report
@@ -69,6 +70,7 @@ class Bench:
         truth: a dataset, with `split`, `images` and `person_category` as for `read_annotations`.
         sensor: a sensor file, `generic`, or rawlight's `Profile` or `Sensor`.
         config: any mmdet config, for a checkpoint that does not describe its model; with `options`.
+        precision: by default `full`, whatever the config says, so that no card rounds the result.
         device: where a function wants its images, as tensors. By default they are NumPy arrays.
         iso_table: a CSV of names and ISOs. `iso` is for files that state none.
         cfa: the colour pattern of a PNG, a TIFF or an array, such as `RGGB`; or `mono`.
@@ -122,9 +124,12 @@ class Bench:
         elif device is not None:
             raise InputError("`device` is for a function. A checkpoint runs on the GPU, if any.")
         else:
+            precision = precision or (options or {}).get("precision", "full")
             model = Detector(detector, precision, config=config, options=options)
             self.viewer = ModelViewer(model, _name_of(Path(detector)))
-        self.study = Study(truth, self.viewer.name, "", (), min_score, resamples, seed)
+        self.study = Study(
+            truth, self.viewer.name, "", (), min_score, resamples, seed, self.viewer.precision
+        )
         self._batch_size = batch_size or (1 if self.viewer.device.type == "cpu" else 8)
         self._work_dir, self._work_dirs, self._overwrite = work_dir, work_dirs, overwrite
         self._stem = Path()  # of the study's files, once `shoot` has named them
@@ -164,10 +169,11 @@ class Bench:
         folder = self._work_dir or (unused_name(default) if is_function else default)
         self._stem = stem = Path(folder).expanduser() / name
         check_destination(stem.with_suffix(".html"))
+        self._outputs().check([stem.with_suffix(".json")])
         with open_journal(stem.with_suffix(".sqlite"), fingerprint, self._overwrite) as journal:
             if self._overwrite:
                 remove_report(stem.with_suffix(".html"))
-                remove(stem.with_suffix(".json"))
+                self._outputs().clear()
             if done := journal.read():
                 log.info("%s: %d of the %d images are done.", stem.parent, len(done), len(jobs))
                 if is_function:
@@ -196,9 +202,15 @@ class Bench:
         """`NAME.json` and `NAME.html`, beside the shots."""
         for note in content["notes"]:
             log.warning("%s", note)
-        write_json(self._stem.with_suffix(".json"), content, indent=1)
+        self._outputs().write_json(self._stem.with_suffix(".json"), content, indent=1)
         files = page.save(path := self._stem.with_suffix(".html"))
         log.info("The report is %s, with its JSON beside it and its tables in %s.", path, files)
+
+    def _outputs(self) -> Outputs:
+        file = self._stem.with_suffix(".json")
+        return Outputs(
+            file.parent, file.stem, lambda: [file] if is_our_json(file, "sensor", "caveats") else []
+        )
 
     @torch.no_grad()
     def _shots(self, capture: Capture, job: Job, inspect: Inspection | None) -> list[Shot]:

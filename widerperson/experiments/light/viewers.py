@@ -1,6 +1,5 @@
 """Detectors as the studies see them: each develops frames on its device, and finds people."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,9 +16,11 @@ from torch import Tensor
 import rawlight
 from widerperson.data.model import Detections, Floats
 from widerperson.errors import InputError
-from widerperson.experiments.detection import Detector
+from widerperson.experiments.detector import Detector
 from widerperson.plugin.config import blamed_on
 from widerperson.plugin.low_light import aodraw_input
+from widerperson.plugin.models.float32 import full_float32
+from widerperson.plugin.precision import name_of
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Viewer(Protocol):
     name: str
     device: torch.device
     develops: bool  # to sRGB; or else it takes the mosaic
+    precision: str | None  # None where it is not known
     identity: str  # changes with whatever changes its boxes, as far as that can be known
 
     def prepare(self, frame: rawlight.Frame) -> Any:
@@ -48,6 +50,7 @@ class FunctionViewer:
         self.device = torch.device(device or "cpu")
         self.name = self.identity = getattr(function, "__name__", type(function).__name__)
         self.develops = True
+        self.precision: str | None = None
 
     def prepare(self, frame: rawlight.Frame) -> Any:
         rgb = rawlight.develop(frame).round().to(torch.uint8)
@@ -70,7 +73,8 @@ class ModelViewer:
     def __init__(self, detector: Detector, name: str) -> None:
         self._detector, self.name = detector, name
         self.device = next(detector.model.parameters()).device
-        self.identity = _identity(detector)
+        self.identity = detector.identity
+        self.precision: str | None = name_of(detector.dtype)
         loader, *steps = (dict(s, type=s["type"].split(".")[-1]) for s in detector.steps)
         self.develops = loader["type"] != "LoadMosaic"
         self._as_floats = loader.get("to_float32", False)
@@ -111,7 +115,8 @@ class ModelViewer:
         return dict(inputs=bgr, data_samples=DetDataSample(metainfo=dict(img_id=0, **shapes)))
 
     def detect(self, batch: list[Any]) -> list[Floats]:
-        return self._detector.people_in(pseudo_collate(batch))
+        with full_float32(self.device):  # or the boxes would depend on whether the card has TF32
+            return self._detector.people_in(pseudo_collate(batch))
 
     def _loaded(self, frame: rawlight.Frame) -> dict[str, Any]:
         """What the pipeline's first step would give."""
@@ -126,11 +131,3 @@ class ModelViewer:
 
 def _is_plain(resize: dict[str, Any] | None) -> bool:
     return resize is not None and resize.keys() - {"keep_ratio"} == {"type", "scale"}
-
-
-def _identity(detector: Detector) -> str:
-    settings = [detector.model_config, detector.steps, detector.person_label, detector.dtype]
-    digest = hashlib.sha256(repr(settings).encode())
-    for weights in detector.model.state_dict().values():
-        digest.update(weights.cpu().flatten().view(torch.uint8).numpy().data)
-    return digest.hexdigest()

@@ -29,7 +29,7 @@ from widerperson.experiments.reproduction.plans import BASELINE, FPS, PLANS, Row
 from widerperson.files import StrPath
 from widerperson.plugin.config import pedestrian_datasets
 from widerperson.plugin.dataset import annotation_source
-from widerperson.plugin.processes import from_main, join
+from widerperson.plugin.processes import from_main, join, joined
 
 log = logging.getLogger(__name__)
 
@@ -119,6 +119,12 @@ class Reproduction:
                 cause += f" Give {BENCHMARKS[name].title} with --data-root {name}=DIR."
             raise InputError(cause)
         outcomes: dict[str, Outcome | LightOutcome] = {**self.light.run(self.work_dir)}
+        with joined(Config(dict(launcher=self._options["launcher"]))):
+            return self._run_jobs(outcomes)
+
+    def _run_jobs(
+        self, outcomes: dict[str, Outcome | LightOutcome]
+    ) -> dict[str, Outcome | LightOutcome]:
         waiting = False
         while True:
             outcomes |= from_main(partial(self._publish, set(self.names) - set(outcomes)))

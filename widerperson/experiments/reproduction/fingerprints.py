@@ -1,4 +1,4 @@
-"""What makes two runs the same: their settings and the content of their files, not any path."""
+"""What makes two runs the same: their settings, their code and the content of their files."""
 
 import hashlib
 import json
@@ -11,13 +11,14 @@ from mmengine.config import Config
 
 from widerperson.data import Annotations, seq
 from widerperson.errors import InputError
+from widerperson.experiments.reproduction import code
 from widerperson.progress import track
 
 # These change where and how a run is shown or executed, and not what it computes.
 _NO_EFFECT = (
     *("work_dir", "data_root", "benchmark", "resume", "launcher", "env_cfg"),
     *("log_processor", "log_level", "visualizer", "vis_backends"),
-    *("num_workers", "persistent_workers", "pin_memory", "val_interval", "images_per_pass"),
+    *("num_workers", "persistent_workers", "pin_memory", "val_interval"),
 )
 _IDLE_HOOKS = ("logger", "checkpoint", "progress", "timer", "visualization", "finite_loss")
 _SCORING = ("test_dataloader", "test_evaluator", "test_cfg")
@@ -29,7 +30,8 @@ def of_training(config: Config, data: str, starts_from: str | None) -> str:
     settings = config.to_dict()
     hooks = settings.pop("default_hooks", {})
     settings["hooks"] = {name: hook for name, hook in hooks.items() if name not in _IDLE_HOOKS}
-    return _digest([_essence(settings, (*_NO_EFFECT, *_SCORING)), data, starts_from])
+    sources = [code.of_packages(code.TRAINING), code.of_own_parts(config)]
+    return _digest([_essence(settings, (*_NO_EFFECT, *_SCORING)), data, starts_from, sources])
 
 
 def has_effect(option: str) -> bool:
@@ -44,7 +46,7 @@ def of_test(config: Config, data: str) -> str:
     """Among the tests of one training."""
     keys = ("test_dataloader", "test_evaluator", "input_size", "precision")
     settings = {key: config.to_dict().get(key) for key in keys} | {"model": config.model.test_cfg}
-    return _digest([_essence(settings, _NO_EFFECT), data])
+    return _digest([_essence(settings, _NO_EFFECT), data, code.of_packages(code.SCORING)])
 
 
 def of_data(truth: Annotations) -> str:

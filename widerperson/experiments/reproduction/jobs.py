@@ -1,5 +1,6 @@
 """One training or one test, in a folder that is named for its fingerprint."""
 
+import copy
 import json
 import platform
 from dataclasses import dataclass
@@ -12,9 +13,11 @@ from mmengine.config import Config
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.runs import test, train
-from widerperson.files import remove, write_json
+from widerperson.files import write_json
+from widerperson.plugin.config import pedestrian_datasets
 from widerperson.plugin.processes import from_main
-from widerperson.plugin.work_dir import FINAL, periodic_checkpoints
+from widerperson.plugin.splits import hold_out, splits_of
+from widerperson.plugin.work_dir import FINAL, WorkDir, periodic_checkpoints
 
 SCORE = "score.json"
 
@@ -59,8 +62,19 @@ class Job:
         folder = self.output.parent
         options = {"load_from": str(self.needs.output)} if self.needs else {}
         resume = from_main(lambda: bool(periodic_checkpoints(folder)))
-        train(self.config, work_dir=folder, resume=resume, options=options)
-        from_main(lambda: list(map(remove, periodic_checkpoints(folder))))  # a gigabyte each
+        config = copy.deepcopy(self.config)
+        if left_out := from_main(self._copies_of_test_images):
+            pedestrian_datasets(config, "train_dataloader")[0]["without"] = left_out
+        train(config, work_dir=folder, resume=resume, options=options)
+        from_main(lambda: WorkDir(folder).remove(periodic_checkpoints(folder)))  # a gigabyte each
+
+    def _copies_of_test_images(self) -> list[str]:
+        """`train` looks for those of its validation split, and these trainings have none."""
+        [training] = splits_of(self.config, "train_dataloader")
+        scored = [split for split in splits_of(self.config, "test_dataloader") if split.is_there]
+        if (left_out := hold_out([training], scored)) is None:
+            raise InputError(f"{training.truth.source}: has only copies of the test images.")
+        return [*training.settings.get("without", ()), *left_out[0]]
 
     def _test(self) -> None:
         assert self.needs

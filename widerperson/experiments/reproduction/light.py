@@ -14,7 +14,7 @@ from widerperson.data.mosaics import find_mosaics, own_errors
 from widerperson.errors import InputError
 from widerperson.experiments import light
 from widerperson.experiments.light.sweeping import PEOPLE
-from widerperson.experiments.reproduction import fingerprints
+from widerperson.experiments.reproduction import code, fingerprints
 from widerperson.experiments.reproduction import light_outcomes as outcomes
 from widerperson.experiments.reproduction import light_paper as paper
 from widerperson.files import StrPath
@@ -120,7 +120,7 @@ class LightReproduction:
         return missing
 
     def run(self, work_dir: Path) -> dict[str, outcomes.LightOutcome]:
-        """Each study is run once, resumes by itself, and has its own page in `work_dir/light`."""
+        """Each study is run once, resumes by itself, and has its page under `work_dir/light`."""
         done = {}
         for study in self.studies:
             truth = self._truth()
@@ -133,7 +133,7 @@ class LightReproduction:
                 options=self.options,
                 sensor=self.sensor,
                 iso_table=self.iso_table,
-                work_dirs=work_dir / "light",
+                work_dirs=work_dir / "light" / code.of_packages(code.STUDIES),
             )
             caveats = [*self._caveats(truth), *result.study.caveats]
             for name in (name for name in self.names if LIGHT_PLANS[name].study == study):

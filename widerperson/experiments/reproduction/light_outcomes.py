@@ -13,7 +13,7 @@ from widerperson.analysis.light.sweep import Sweep
 from widerperson.analysis.light.validation import Validation
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.reproduction.light_paper import Row
-from widerperson.files import write_json
+from widerperson.experiments.reproduction.outcomes import save_outcome
 from widerperson.report.light.beside import Line, Lines, beside_figure, beside_table
 from widerperson.report.light.tables import PAPER_MEASURES, spell_electrons
 from widerperson.report.page import Page, Section
@@ -46,8 +46,8 @@ class LightOutcome:
         plot = beside_figure(self.name, self.axis, self.lines, self.caveat)
         section = Section("Ours beside the paper's", "Higher AP is better.", [plot, self.table()])
         notes = [self.caveat] if self.caveat else []
-        Page(self.title, {}, notes, [section]).save(folder / f"{self.name}.html")
-        write_json(folder / f"{self.name}.json", self.to_dict(), indent=2)
+        page = Page(self.title, {}, notes, [section])
+        save_outcome(folder / f"{self.name}.json", self.to_dict(), page)
 
 
 def profile_lines(profile: Profile, axis: str, paper: Sequence[Row]) -> Lines:

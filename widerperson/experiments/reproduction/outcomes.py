@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from widerperson.data.outputs import Outputs, is_our_json
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.reproduction.plans import FPS, PLANS
-from widerperson.files import write_json
 from widerperson.report.page import Page, Section
 from widerperson.report.paper_figure import Point, paper_figure
 from widerperson.report.table import Cell, Table
@@ -66,8 +66,18 @@ class Outcome:
         plot = paper_figure(self.name, [p for p in self.points() if p.measure != FPS], self.caveat)
         section = Section("Ours beside the paper's", "Lower MR is better.", [self.table(), plot])
         notes = [self.caveat] if self.caveat else []
-        Page(PLANS[self.name].title, {}, notes, [section]).save(folder / f"{self.name}.html")
-        write_json(folder / f"{self.name}.json", self.to_dict(), indent=2)
+        page = Page(PLANS[self.name].title, {}, notes, [section])
+        save_outcome(folder / f"{self.name}.json", self.to_dict(), page)
+
+
+def save_outcome(file: Path, content: Mapping[str, Any], page: Page) -> None:
+    """The JSON, and the page beside it."""
+
+    def unrecorded() -> list[Path]:
+        return [path for path in file.parent.glob("*.json") if is_our_json(path, "plan", "caveats")]
+
+    Outputs(file.parent, "reproduce", unrecorded).write_json(file, content, indent=2)
+    page.save(file.with_suffix(".html"))
 
 
 def _measured(score: Mapping[str, Any], measure: str) -> float | None:

@@ -80,5 +80,6 @@ def _facts(study: Study, scoring: str | None = None) -> dict[str, str]:
         "Truth": f"{study.truth.source.name}, hash {study.truth.sha256()[:8]}",
         "Images in the split": f"{len(study.truth.images):,}",
         "Sensor": study.sensor,
+        **({"Precision": study.precision} if study.precision else {}),
         "Scoring": scoring or f"COCO's AP, on detections from a score of {study.min_score:g}",
     }

@@ -1,10 +1,10 @@
-"""The shots of a study as they are made, so that an interrupted one goes on where it stopped."""
+"""Detections as they are made, so that a study or `detect` goes on where it was stopped."""
 
 import io
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from widerperson.analysis.light.study import Shot
 from widerperson.errors import InputError
 
 JOURNAL_FORMAT_VERSION = 1
+_CANNOT_WRITE = ("disk is full", "disk I/O error", "unable to open", "readonly")  # SQLite's words
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE study (fingerprint TEXT NOT NULL);
@@ -53,9 +54,14 @@ class Journal:
 def open_journal(path: Path, fingerprint: str, overwrite: bool) -> Iterator[Journal]:
     """One that has the shots of another study is refused, unless `overwrite` starts it afresh."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    advice = "Give another --work-dir, or --overwrite."
+    advice = "Choose another folder, or give --overwrite."
     try:
         with FileLock(path.with_name(f".{path.stem}.lock"), timeout=0):
+            if not _is_journal(path):
+                raise InputError(
+                    f"{path}: is not one of our files, so it is never replaced. Move it away, or "
+                    "choose another folder."
+                )
             if overwrite:
                 path.unlink(missing_ok=True)
             with closing(sqlite3.connect(path)) as database:
@@ -76,4 +82,26 @@ def open_journal(path: Path, fingerprint: str, overwrite: bool) -> Iterator[Jour
     except Timeout:
         raise InputError(f"{path}: another command is working on it.") from None
     except sqlite3.DatabaseError as error:
-        raise InputError(f"{path}: cannot be used ({error}). {advice}") from None
+        if not any(cause in str(error) for cause in _CANNOT_WRITE):
+            raise InputError(f"{path}: cannot be used ({error}). {advice}") from None
+        raise InputError(
+            f"{path}: cannot be written ({error}). If the disk is full, free some space: the "
+            "finished images are kept, and the command goes on from there."
+        ) from None
+
+
+def fingerprint_of(path: Path) -> str | None:
+    """None if there is no journal that can be read."""
+    if path.is_file():
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as database:
+            return next((each for (each,) in database.execute("SELECT * FROM study")), None)
+    return None
+
+
+def _is_journal(path: Path) -> bool:
+    """Or is nothing yet. The first page has the schema, even if the rest is damaged."""
+    if not path.exists():
+        return True
+    with path.open("rb") as file:
+        first_page = file.read(2**16)
+    return not first_page or b"CREATE TABLE study (fingerprint" in first_page
