@@ -84,7 +84,7 @@ def test_the_sweep_is_scored_again_from_its_journal_with_no_detection(stored, mo
 
 
 def test_the_sensor_file_and_the_darkened_frame(stored):
-    sensor = rawlight.Profile.read("sensor.yaml").at(None)
+    sensor = rawlight.Profile.read("sensor.yaml").sensor_for(rawlight.Frame(np.full((2, 2), 99.0)))
     assert (np.mean(sensor.gain_dn_per_e), sensor.white_dn) == pytest.approx((0.280471, 4095))
     frame = rawlight.read("dark.dng")
     assert (frame.is_ours, frame.mosaic_dn.shape) == (True, (384, 512))
@@ -107,6 +107,7 @@ def test_the_annotations(stored):
 def test_the_leaderboard_takes_more_entries_for_the_same_truth(stored):
     board = Board(stored / "leaderboard.sqlite")
     assert board.contest.truth_sha256 == read_annotations("scenes").sha256()
-    board.add("account-1", "again", False, evaluate("scenes", "submission.zip").to_dict(), 9)
+    result = evaluate("scenes", "submission.zip").to_dict() | dict(warnings=[])
+    board.add("account-1", "again", False, result, per_day=9)
     page = standings_page(board.contest, board.ranking()).render()
     assert ("demo" in page, "again" in page) == (True, True)

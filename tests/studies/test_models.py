@@ -240,10 +240,11 @@ def test_a_study_is_in_float32_on_any_card_unless_told_and_says_so(
 ):
     monkeypatch.setattr("widerperson.plugin.precision.has_bfloat16", lambda: True)
     monkeypatch.setattr(light.bench.Bench, "save", lambda *_: None)
-    monkeypatch.setattr(light.profiling, "profile_page", lambda *_: None)
-    settings = dict(sensor="generic", limit=1, resamples=100, work_dirs=tmp_path)
+    monkeypatch.setattr(light.sweeping, "_strip", lambda *_: None)
+    monkeypatch.setattr(light.sweeping, "sweep_page", lambda *_: None)
+    settings = dict(sensor="generic", limit=1, levels_e=[9], resamples=100, work_dirs=tmp_path)
     studies = [
-        light.profile(trained.folder / "final.pth", scenes, **settings, **own)
+        light.sweep(trained.folder / "final.pth", scenes, **settings, **own)
         for own in ({}, dict(precision="auto"))
     ]
     assert [each.to_dict()["precision"] for each in studies] == ["float32", "bfloat16"]

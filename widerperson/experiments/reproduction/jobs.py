@@ -14,7 +14,7 @@ from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.runs import test, train
 from widerperson.files import write_json
-from widerperson.plugin.config import pedestrian_datasets
+from widerperson.plugin.config import complete, pedestrian_datasets
 from widerperson.plugin.processes import from_main
 from widerperson.plugin.splits import hold_out, splits_of
 from widerperson.plugin.work_dir import FINAL, WorkDir, periodic_checkpoints
@@ -70,8 +70,9 @@ class Job:
 
     def _copies_of_test_images(self) -> list[str]:
         """`train` looks for those of its validation split, and these trainings have none."""
-        [training] = splits_of(self.config, "train_dataloader")
-        scored = [split for split in splits_of(self.config, "test_dataloader") if split.is_there]
+        complete(config := copy.deepcopy(self.config))
+        [training] = splits_of(config, "train_dataloader")
+        scored = [split for split in splits_of(config, "test_dataloader") if split.is_there]
         if (left_out := hold_out([training], scored)) is None:
             raise InputError(f"{training.truth.source}: has only copies of the test images.")
         return [*training.settings.get("without", ()), *left_out[0]]
