@@ -104,10 +104,10 @@ def test_the_annotations(stored):
     assert sum(len(store.image(number)["boxes"]) for number in range(1, 9)) == 15
 
 
-def test_the_leaderboard_takes_more_entries_for_the_same_truth(stored):
+def test_the_leaderboard_is_of_the_same_truth_and_shows_its_entry(stored):
     board = Board(stored / "leaderboard.sqlite")
     assert board.contest.truth_sha256 == read_annotations("scenes").sha256()
-    result = evaluate("scenes", "submission.zip").to_dict() | dict(warnings=[])
-    board.add("account-1", "again", False, result, per_day=9)
-    page = standings_page(board.contest, board.ranking()).render()
-    assert ("demo" in page, "again" in page) == (True, True)
+    [entry] = board.ranking()
+    rate = evaluate("scenes", "submission.zip").subsets["hard"].mr_percent
+    page = standings_page(board.contest, [entry]).render()
+    assert ("demo" in page, f"{rate:.2f}" in page) == (True, True)

@@ -8,7 +8,7 @@ import time
 import pytest
 from filelock import FileLock
 
-from tests.builders import as_options, coco, photo, write
+from tests.builders import as_options, box, coco, photo, write
 from widerperson.experiments import Reproduction, load_config
 from widerperson.experiments.reproduction import code
 from widerperson.experiments.reproduction.outcomes import Outcome
@@ -203,7 +203,7 @@ class TestReuse:
 
 def test_a_run_that_could_give_no_figure_is_stopped(cli, scenes, tmp_path):
     for split in ("train", "val"):
-        coco(tmp_path / "coco" / f"{split}.json", [], size_wh=(40, 30))
+        coco(tmp_path / "coco" / f"{split}.json", [box(1, 1, 9, 20)], size_wh=(40, 30))
     command = ("reproduce", "riders", "--base", BASE, "--shorten", 0.002, "--work-dir", tmp_path)
     assert (
         "protocol, which has no" in cli(*command, "--data-root", f"widerperson={tmp_path}/coco").err

@@ -50,6 +50,8 @@ class PedestrianRunner(Runner):
     _resume: bool
     _load_from: str | None
     _train_dataloader: Any
+    _val_loop: Any
+    model: nn.Module
     optim_wrapper: Any
 
     _overwrite = False
