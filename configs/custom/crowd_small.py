@@ -30,8 +30,8 @@ val_dataloader = test_dataloader = dict(num_workers=0)
 
 train_cfg = dict(max_iters=800, val_interval=100_000)
 optim_wrapper = dict(
-    optimizer=dict(lr=0.001),
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.04))),
+    optimizer=dict(type="MuonAdamW", lr=0.001),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.04, muon=False))),
     clip_grad=None,
 )
 param_scheduler = [

@@ -13,6 +13,7 @@ from widerperson.plugin import (  # noqa: E402
     low_light,
     metric,
     models,
+    optimizer,
     runner,
     transforms,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "low_light",
     "metric",
     "models",
+    "optimizer",
     "runner",
     "transforms",
 ]

@@ -64,7 +64,7 @@ def fused(optimizer: Mapping[str, Any], device: str) -> dict[str, Any]:
     """An optimiser's settings, with its whole step as one kernel where torch has that."""
     is_there = torch.__version__ >= "2.4" and device in ("cpu", "cuda")
     is_open = not {"fused", "foreach", "differentiable", "dampening"} & optimizer.keys()
-    suits = is_there and is_open and optimizer.get("type") in ("SGD", "Adam", "AdamW")
+    suits = is_there and is_open and optimizer.get("type") in ("SGD", "Adam", "AdamW", "MuonAdamW")
     return {**optimizer, "fused": True} if suits else dict(optimizer)
 
 

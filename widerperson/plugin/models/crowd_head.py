@@ -20,6 +20,7 @@ from widerperson.plugin.models.float32 import Float32Conv2d
 _FIRST_SCORE = 0.01
 _FIRST_REACH = (1.25, 3, 1.25, 3)  # in cells, to the left, top, right and bottom: a person's shape
 _BOX_LOSS_WEIGHT = 2
+_VOTING_IOU = 0.6
 
 
 @MODELS.register_module()
@@ -113,7 +114,16 @@ class CrowdHead(nn.Module):
         best = scores.argsort(descending=True)[: settings.nms_pre]
         boxes, scores = boxes[best], scores[best]
         kept = nms(boxes, scores, settings.nms.iou_threshold)[: settings.max_per_img]
-        return boxes[kept], scores[kept]
+        return _voted(boxes[kept], boxes, scores), scores[kept]
+
+
+def _voted(kept: Tensor, boxes: Tensor, scores: Tensor) -> Tensor:
+    """Each kept box as the mean of those that agree with it (Gidaris and Komodakis, 2015)."""
+    iou = overlaps.ious(kept, boxes)
+    votes = (iou > _VOTING_IOU) * iou * scores.square()
+    # Summed by hand, as autocast would round a matrix product to a few pixels.
+    sums = [(votes * side).sum(dim=1) for side in boxes.unbind(1)]
+    return torch.stack(sums, dim=1) / votes.sum(dim=1, keepdim=True)
 
 
 def _tower(channels: int, depth: int) -> nn.Sequential:
