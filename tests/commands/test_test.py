@@ -33,6 +33,23 @@ def test_the_unlabelled_split_gets_a_submission(run_test, tmp_path):
     assert not (tmp_path / "test_test" / "result.json").exists()
 
 
+def test_a_split_whose_annotations_are_empty_gets_detections_and_no_result(run_test, tmp_path):
+    truth = coco(tmp_path / "data" / "test.json", [], size_wh=(120, 90))
+    assert run_test("--split", "test", data_root=truth.parent).code == 0
+    assert read_detections(tmp_path / "test_test" / "detections.json").image_ids == (1,)
+    assert not (tmp_path / "test_test" / "result.json").exists()
+
+
+def test_crowdhuman_gets_its_own_protocol_and_dtboxes(run_test, tmp_path):
+    line = dict(ID="1,a", gtboxes=[dict(tag="person", fbox=[9, 9, 30, 170])])
+    truth = write(tmp_path / "data" / "annotation_val.odgt", line)
+    photo(truth.parent / "Images" / "1,a.jpg", (120, 90))
+    printed = json.loads(run_test("--json", data_root=truth.parent).out)
+    found = tmp_path / "test_val" / "detections.json"
+    assert (printed["protocol"], json.loads(found.read_text())["width"]) == ("crowdhuman", 120)
+    assert printed == evaluate(truth, found).to_dict()
+
+
 def test_coco_data_gets_the_citypersons_protocol_and_coco_results(run_test, tmp_path):
     boxes = [box(9, 9, 30, 70, category_id=2)]
     truth = coco(tmp_path / "data" / "val.json", boxes, 2, ("car", "person"), (120, 90))

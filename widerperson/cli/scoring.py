@@ -108,18 +108,17 @@ def recall(
     report: options.Report = None,
     names: options.Names = None,
     as_json: options.AsJson = False,
+    images: options.Images = None,
     person_category: options.PersonCategory = None,
     category_id: options.CategoryId = None,
 ) -> None:
     """Give recall against the number of proposals per image."""
     found = analysis.proposal_recall(
-        truth,
+        read_annotations(truth, split, person_category, images),
         options.named_files(proposals, names),
         min_iou=iou,
-        split=split,
         protocol=protocol,
         subsets=subsets or (),
-        person_category=person_category,
         category_id=category_id,
     )
     if as_json:

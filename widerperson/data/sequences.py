@@ -52,7 +52,7 @@ def frames_in_view(truth: Annotations, frames: Frames) -> float:
     pairs = [(people[a], people[b]) for a, b in _some(list(pairwise(frames)))]
     stayed = [agreement.lies_on(a, b, tolerance=1).any(axis=0) for a, b in pairs]
     arrivals = sum(np.count_nonzero(~each) for each in stayed)
-    return sum(map(len, stayed)) / arrivals if arrivals else np.inf
+    return sum(each.size for each in stayed) / arrivals if arrivals else np.inf
 
 
 def _videos_among(

@@ -26,7 +26,7 @@ class Units:
     def of(cls, truth: Annotations) -> "Units":
         """Slices go with their frame. Sequences stay whole if there are three or more."""
         people = truth.image_index[truth.roles == Role.PERSON]
-        weights = 1.0 + np.bincount(people, minlength=len(truth.images))
+        weights = np.bincount(people, minlength=len(truth.images)).astype(np.float64) + 1
         index, sequences = truth.origin_index(), find_sequences(truth)
         if not sequences:
             return cls("images", index, weights)
