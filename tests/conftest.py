@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from tests.builders import QUICK, ROOT, citypersons, runner, seq_video, vbb, write
+from tests.builders import QUICK, ROOT, citypersons, photo, runner, seq_video, vbb, write
 from widerperson import read_annotations
 from widerperson.cli import main
 from widerperson.data.raw_scenes import write_raw_scenes
@@ -101,3 +101,13 @@ def benchmarks(scenes, tmp_path_factory):
         vbb(videos / "annotations" / f"{video}.vbb", dict.fromkeys(range(frames), people), frames)
         seq_video(videos / f"{video}.seq", frames)
     return dict(widerperson=scenes, citypersons=city, caltech=videos)
+
+
+@pytest.fixture(scope="session")
+def crowdhuman(tmp_path_factory):
+    """One image in CrowdHuman's layout, with a person who leaves it."""
+    crowd = tmp_path_factory.mktemp("CrowdHuman")
+    gtboxes = [dict(tag="person", fbox=[-9, 20, 50, 150]), dict(tag="mask", fbox=[99, 0, 60, 60])]
+    write(crowd / "annotation_train.odgt", dict(ID="1,a", gtboxes=gtboxes))
+    photo(crowd / "Images" / "1,a.jpg", (200, 160))
+    return crowd

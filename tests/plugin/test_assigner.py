@@ -4,7 +4,7 @@ import torch
 from torchvision.ops import box_area, box_iou
 
 from tests.builders import random_boxes
-from widerperson.plugin.models import assigner
+from widerperson.plugin.models import overlaps
 from widerperson.plugin.models.assigner import NEGATIVE, UNUSED, assign
 
 
@@ -48,7 +48,7 @@ def test_no_candidates():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_blocks_give_what_the_whole_matrix_gives(seed, monkeypatch):
-    monkeypatch.setattr(assigner, "_PAIRS_AT_ONCE", 7 * 3000)
+    monkeypatch.setattr(overlaps, "PAIRS_AT_ONCE", 7 * 3000)
     rng = np.random.default_rng(seed)
     candidates, targets = (torch.tensor(random_boxes(rng, n)).float() for n in (3000, 60))
     best, row = box_iou(candidates, targets).max(dim=1)
@@ -82,7 +82,7 @@ def plain_assign(candidates, targets, ignored):
 @pytest.mark.parametrize("seed", range(6))
 def test_it_equals_a_plain_reference_on_random_crowds(seed, monkeypatch):
     """Half of the people stand close behind another, and so want the same candidates."""
-    monkeypatch.setattr(assigner, "_PAIRS_AT_ONCE", 7 * 600)
+    monkeypatch.setattr(overlaps, "PAIRS_AT_ONCE", 7 * 600)
     rng = np.random.default_rng(seed)
     people = random_boxes(rng, 40)
     crowd = np.vstack([people, people + rng.normal(0, 1, people.shape)])

@@ -1,5 +1,7 @@
 """Every shipped config, through the runner, on data in its own dataset's layout."""
 
+import re
+
 import pytest
 import torch
 
@@ -9,7 +11,9 @@ from widerperson.shipped import config_names
 
 
 @pytest.mark.parametrize("name", config_names())
-def test_a_training_step_reaches_every_weight(name, benchmarks, aodraw, tmp_path, monkeypatch):
+def test_a_training_step_reaches_every_weight(
+    name, benchmarks, aodraw, crowdhuman, tmp_path, monkeypatch
+):
     """Small, from random weights, and with no checkpoint, so that it takes seconds."""
     monkeypatch.setattr(PedestrianRunner, "save_checkpoint", lambda *_, **__: None)
     cfg = load_config(name)
@@ -20,7 +24,11 @@ def test_a_training_step_reaches_every_weight(name, benchmarks, aodraw, tmp_path
     options |= {"train_dataloader.batch_size": 1, "train_dataloader.num_workers": 0}
     if "roi_head" in cfg.model:
         options["model.train_cfg.rpn_proposal.max_per_img"] = 4
-    root = (benchmarks | dict(aodraw=aodraw))[cfg.benchmark]
+    if "num_queries" in cfg.model:
+        options["model.num_queries"] = 30
+    for step in cfg.train_dataloader.dataset.pipeline:
+        step.update(dict(size=(160, 128)) if step.type == "RandomCollage" else {})
+    root = (benchmarks | dict(aodraw=aodraw, crowdhuman=crowdhuman))[cfg.benchmark]
     runner = PedestrianRunner.from_cfg(load_config(cfg, options, data_root=root, work_dir=tmp_path))
     learnt = {name: w for name, w in runner.model.named_parameters() if w.requires_grad}
     before, reached = {}, set()
@@ -31,7 +39,7 @@ def test_a_training_step_reaches_every_weight(name, benchmarks, aodraw, tmp_path
     )
     runner.train()
     assert reached == set(learnt)  # or DDP would wait for the others for ever
-    scoring = [path for path in learnt if "_cls." in path]
+    scoring = [path for path in learnt if re.search(r"_cls\.|cls_branches", path)]
     assert scoring
     assert not any(torch.equal(learnt[path].flatten()[:999], before[path]) for path in scoring)
     assert all(weight.isfinite().all() for weight in learnt.values())

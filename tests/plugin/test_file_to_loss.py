@@ -1,4 +1,7 @@
-"""What each shipped config's losses are really given, starting from an annotation file."""
+"""What the losses of the detectors with anchors are really given, from an annotation file.
+
+test_ignoring.py does the same for the detectors without.
+"""
 
 import functools
 import re
@@ -23,9 +26,11 @@ PEOPLE = [(20, 40, 61, 140), (250, 100, 291, 200)]  # the second stands in the r
 TINY_PERSON = (90, 280, 97, 298)
 CROWD = [(4 + 14 * i, 5 + 30 * j, 13 + 14 * i, 27 + 30 * j) for i in range(30) for j in range(10)]
 
-# The other configs are frcnn_vgg16 with changes that test_paper.py lists.
+# The other folders' configs are these with changes that test_paper.py lists.
 DETECTORS = [
-    name for name in config_names() if name.startswith(("widerperson/", "custom/", "demo/"))
+    name
+    for name in config_names()
+    if re.match("(widerperson|custom|demo)/(frcnn|retinanet|cascade|crowddet)", name)
 ]
 every_config = pytest.mark.parametrize("name", DETECTORS, scope="module")
 

@@ -12,7 +12,7 @@ from mmengine.registry import init_default_scope
 
 from tests.builders import release, write
 from widerperson import InputError
-from widerperson.experiments import load_config, train
+from widerperson.experiments import Detector, load_config, train
 from widerperson.plugin.ignoring.check import require_ignoring, unresponsive_terms
 from widerperson.plugin.precision import accelerate
 
@@ -236,3 +236,14 @@ class TestOwnModel:
         assert not list((tmp_path / "run").glob("*.pth"))
         way_out = {"model.drops_regions": True, "train_dataloader.dataset.ignore_regions": False}
         assert (run(**way_out).folder / "final.pth").is_file()
+
+
+@pytest.mark.parametrize(("dataset_name", "is_whole"), [("crowdhuman", True), ("scenes", False)])
+def test_whole_boxes_go_from_the_dataset_to_the_checkpoint(
+    dataset_name, is_whole, request, tmp_path
+):
+    options = dict.fromkeys(("model.init_cfg", "val_dataloader", "val_cfg", "val_evaluator"))
+    options |= {"model.backbone.depth": 18, "model.neck.in_channels": [128, 256, 512]}
+    place = dict(data_root=request.getfixturevalue(dataset_name), work_dir=tmp_path)
+    train("custom/crowd_small", options=options | {"train_cfg.max_iters": 2}, **place)
+    assert Detector(tmp_path / "final.pth").model.bbox_head.whole_boxes == is_whole

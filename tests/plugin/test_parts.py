@@ -17,7 +17,7 @@ from widerperson.plugin.models.backbones import (
     ResNetRoILayers,
     VGG16RoILayers,
 )
-from widerperson.plugin.models.imagenet import ImageNetInit
+from widerperson.plugin.models.imagenet import CocoInit, ImageNetInit
 from widerperson.plugin.models.roi import EnhancedRoIPool
 from widerperson.plugin.models.sampler import DynamicSampler
 from widerperson.plugin.precision import autocast_dtype
@@ -173,3 +173,27 @@ class TestImageNet:
             layers = VGG16RoILayers()
         for weights in (timm, plain):
             torch.testing.assert_close(layers.select(weights), wanted)
+
+
+class TestCoco:
+    @pytest.fixture
+    def files(self, tmp_path):
+        """A ResNet's weights as a classifier's, and under the names that DETR gives them."""
+        weights = torchvision.models.resnet18().state_dict()
+        detector = {f"model.backbone.conv_encoder.model.{k}": v for k, v in weights.items()}
+        detector = {k: v for k, v in detector.items() if "num_batches" not in k and "fc." not in k}
+        torch.save(weights, tmp_path / "classifier.pth")
+        torch.save(detector | {"model.encoder.weight": torch.ones(1)}, tmp_path / "detector.pth")
+        return weights, tmp_path / "classifier.pth", tmp_path / "detector.pth"
+
+    def test_the_backbone_is_filled_and_the_extra_data_is_named(self, files, caplog):
+        caplog.set_level("INFO", "widerperson")
+        CocoInit(files[2])(backbone := DilatedResNet(18, out_stages=(3, 4, 5)))
+        assert all(torch.equal(v, files[0][k]) for k, v in backbone.state_dict().items())
+        assert "trained on COCO. That is extra training data" in caplog.text
+
+    def test_neither_kind_of_weights_passes_for_the_other(self, files):
+        with pytest.raises(InputError, match=r"init_cfg\.type=ImageNet"):
+            CocoInit(files[1])(DilatedResNet(18))
+        with pytest.raises(InputError, match=r"init_cfg\.type=COCO"):
+            ImageNetInit(files[2])(DilatedResNet(18))

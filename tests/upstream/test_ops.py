@@ -76,3 +76,12 @@ def test_a_compiled_extension_is_left_alone_and_a_broken_one_is_explained(tmp_pa
     monkeypatch.setattr(ops, "EXTENSION", "broken_ext")
     with pytest.raises(SetupError, match=r"undefined symbol.*mmcv-lite"):
         ops.install()
+
+
+def test_deformable_attention_needs_no_compiled_op_on_a_gpu():
+    """The call that mmcv makes there. One query samples the second of two cells."""
+    from mmcv.ops.multi_scale_deform_attn import MultiScaleDeformableAttnFunction
+
+    values, shapes = torch.tensor([3.0, 7.0]).view(1, 2, 1, 1), torch.tensor([[1, 2]])
+    place, weight = torch.tensor([0.75, 0.5]).view(1, 1, 1, 1, 1, 2), torch.ones(1, 1, 1, 1, 1)
+    assert MultiScaleDeformableAttnFunction.apply(values, shapes, None, place, weight, 64) == 7

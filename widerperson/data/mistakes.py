@@ -129,8 +129,7 @@ def _check_corners(truth: Annotations) -> None:
     if all(image.size_wh for image in truth.images):
         edges = 1 + np.array([image.size_wh for image in truth.images])[truth.image_index]
         leave, leave_as_corners = (
-            int((ends > edges).any(axis=1).sum())
-            for ends in (truth.boxes_xyxy[:, 2:], xywh[:, 2:])
+            int((ends > edges).any(axis=1).sum()) for ends in (truth.boxes_xyxy[:, 2:], xywh[:, 2:])
         )
         if leave >= max(2 * leave_as_corners + 2, len(xywh) / 4):
             raise InputError(

@@ -1,8 +1,10 @@
 """Settings that our configs state once, and checks that need no data."""
 
 import os
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
@@ -60,4 +62,7 @@ def blamed_on(config: object) -> Iterator[None]:
         yield
     except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
         cause = str(error.args[0] if error.args else "").split(" Please check")[0]
+        if not cause:  # mmdet checks many settings with a bare `assert`
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            cause = f"`{place.line}` in {Path(place.filename).name}"
         raise InputError(f"{config}: cannot be built ({type(error).__name__}: {cause}).") from error

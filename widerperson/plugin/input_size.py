@@ -41,6 +41,8 @@ def move_to_size(pipeline: Any, size: Pair) -> None:
     largest = max((pair for step, key in firsts for pair in _pairs(step[key])), key=sorted)
     for step, key in _settings(pipeline, _RESIZES | _MOSAICS | _OTHERS):
         moved = [_moved(pair, largest, size) for pair in _pairs(step[key])]
+        if step.get("crop_type") == "absolute_range":  # a least and a greatest side, not a shape
+            moved = [size_pair([round(side * min(size) / min(largest)) for side in step[key]])]
         step[key] = moved if key == "scales" or np.ndim(step[key]) == 2 else moved[0]
 
 

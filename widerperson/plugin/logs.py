@@ -19,6 +19,7 @@ _ROUTINE = (
     "The prefix is not set in metric",
     "Failed to search registry with scope",
     "is skipped since its requires_grad",
+    "is skipped since bypass_duplicate",
     "`resume_param_scheduler` is True but",
 )
 

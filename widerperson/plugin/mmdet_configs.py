@@ -5,6 +5,7 @@ from typing import Any
 
 from mmengine.config import Config
 
+from widerperson.errors import InputError
 from widerperson.plugin.config import LOADERS
 from widerperson.plugin.upstream.registries import nested_dicts
 
@@ -34,6 +35,12 @@ def use_pedestrian_data(config: Config) -> None:
 
     The pipelines, the batch, the optimiser, the schedule and the hooks stay the config's own.
     """
+    steps = nested_dicts(config.get("train_dataloader"))
+    if any(step.get("with_mask") or step.get("with_seg") for step in steps):
+        raise InputError(
+            f"{config.filename}: learns masks, and pedestrian datasets have only boxes. Take a "
+            "base that only detects, such as Faster R-CNN for Mask R-CNN."
+        )
     for loader, split in _SPLITS.items():
         for dataset in [part for part in nested_dicts(config.get(loader)) if "ann_file" in part]:
             for key in _SOURCE_KEYS:

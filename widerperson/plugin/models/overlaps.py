@@ -33,12 +33,14 @@ def in_ignore_region(boxes: Tensor, regions: Tensor, share: float = IGNORED_SHAR
     """Whether one of `regions`, (..., m, 4), covers `share` or more of each box, (..., n, 4).
 
     No detector here learns such a box as background. It is an anchor, a proposal or, in a
-    detector that has neither, the box that it predicts.
+    detector that has neither, the box that it predicts. One that has no area, as in a head that
+    has just begun to learn, counts as a pixel.
 
-    >>> boxes = torch.tensor([[0.0, 0, 10, 10], [6, 0, 16, 10]])
+    >>> boxes = torch.tensor([[0.0, 0, 10, 10], [6, 0, 16, 10], [5, 5, 5, 5]])
     >>> in_ignore_region(boxes, torch.tensor([[-99.0, 0, 10, 10]])).tolist()
-    [True, False]
+    [True, False, True]
     """
+    boxes = torch.cat([boxes[..., :2], boxes[..., 2:].maximum(boxes[..., :2] + 1)], dim=-1)
     covered = torch.zeros_like(boxes[..., 0])
     step = max(1, PAIRS_AT_ONCE // max(1, covered.numel()))
     for start in range(0, regions.shape[-2], step):
