@@ -1,7 +1,6 @@
 """What is known of a camera, as a YAML file, and the `Sensor` that follows for one frame."""
 
 import difflib
-import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,8 +15,6 @@ from rawlight.errors import InputError
 from rawlight.frame import Frame, by_filter
 from rawlight.paths import MARK, StrPath, new_file, read_limited
 from rawlight.sensor import Sensor, as_level, check_levels
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 LEVELS = ("gain_dn_per_e", "read_noise_dn", "black_dn", "white_dn")
@@ -114,10 +111,11 @@ class Profile:
         """
         own, listed = _own(frame), self._listed_for(frame)
         whites = [each["white_dn"] for each in (own, listed) if "white_dn" in each]
-        if whites and max(whites) > 1.5 * min(whites):
-            log.warning(
-                "%s: its white level is %g, and that of %s %g. Is the gain for this camera?",
-                *(frame.source, own["white_dn"], self.name, listed["white_dn"]),
+        if whites and max(whites) > 1.5 * min(whites) and self.quality != "illustrative":
+            raise InputError(
+                f"{frame.source}: its white level is {own['white_dn']:g}, and that of {self.name} "
+                f"{listed['white_dn']:g}, so the gain there is for another camera or bit depth. "
+                "Calibrate on frames like this one, or remove white_dn if the gain does hold."
             )
         return own | {key: listed[key] for key in self.supplies(frame)}
 

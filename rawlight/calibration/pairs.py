@@ -7,8 +7,9 @@ fixed pattern, so half the variance of their difference is that noise.
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
+from statistics import NormalDist
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from rawlight.frame import Frame
 log = logging.getLogger(__name__)
 
 LINEAR_UP_TO = 0.7  # of saturation, as the standard says
-_MAX_AT_ZERO = 0.02  # of a dark frame's sites
+_MAX_AT_ZERO, _MIN_ABOVE_ZERO = 0.02, 0.1  # of a dark frame's sites
 _MAX_MISMATCH = 0.05  # between a pair's signals; lamps flicker by less
 
 
@@ -102,10 +103,30 @@ def _measure(name: str, a: Floats, b: Floats, first: Frame, names: str) -> _Poin
     )
 
 
+def _uncut(dark: _Point) -> _Point:
+    """The Gaussian that gives this dark pair's mean and share of zeros when it is cut off at 0 DN.
+
+    Its spread takes in the fixed pattern, which the cut keeps from cancelling.
+    """
+    above = 1 - dark.share_at_zero
+    if above < _MIN_ABOVE_ZERO:
+        raise InputError(
+            f"{dark.names}: are nearly all 0, so they show no read noise. Raise the camera's "
+            "black level, or give frames from which it has not been subtracted."
+        )
+    z = NormalDist().inv_cdf(dark.share_at_zero)  # of 0.5 DN, under which a value rounds to 0
+    spread = (dark.mean_dn - above / 2) / (NormalDist().pdf(z) - z * above)
+    shift = 0.5 - z * spread - dark.mean_dn
+    means_dn = (dark.means_dn[0] + shift, dark.means_dn[1] + shift)
+    return replace(dark, means_dn=means_dn, variance_dn2=dark.variance_dn2 and spread**2)
+
+
 def _fit(lit: list[_Point], dark: list[_Point]) -> Curve:
     filters = dict.fromkeys(point.filter for point in dark)
     if filters.keys() != {point.filter for point in lit}:
         raise InputError("The dark frames have another colour pattern than the lit ones.")
+    is_rough = any(point.share_at_zero > _MAX_AT_ZERO for point in dark)
+    dark = [_uncut(point) if point.share_at_zero > _MAX_AT_ZERO else point for point in dark]
     black = {f: float(np.mean([p.mean_dn for p in dark if p.filter == f])) for f in filters}
     dark_variance = float(np.mean([point.variance_dn2 for point in dark]))
     for point in [*lit, *dark]:
@@ -115,8 +136,6 @@ def _fit(lit: list[_Point], dark: list[_Point]) -> Curve:
                 f"{point.names}: are no pair, as their means are {point.means_dn[0]:.1f} and "
                 f"{point.means_dn[1]:.1f} DN. Give the two frames of each exposure together."
             )
-    if is_rough := max(point.share_at_zero for point in dark) > _MAX_AT_ZERO:
-        log.warning("The dark frames are cut off at 0 DN, so the read noise comes out too low.")
 
     signals = np.array([point.mean_dn - black[point.filter] for point in lit])
     variances = np.array([point.variance_dn2 for point in lit])

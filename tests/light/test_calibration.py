@@ -47,6 +47,25 @@ def test_neither_the_pattern_nor_saturation_bends_the_fit(full_well):
     assert (curve.gain_dn_per_e, curve.read_noise_dn) == pytest.approx((0.5, 3), rel=0.015)
 
 
+@pytest.mark.parametrize("black_dn", [0, 3])
+def test_dark_frames_that_are_cut_off_at_0_still_give_the_read_noise(black_dn):
+    camera = replace(CAMERA, black_dn=black_dn)
+    found = from_pairs(pairs(300, 3000, sensor=camera), pairs(0, sensor=camera))
+    curve = found.by_iso[None]
+    assert (curve.gain_dn_per_e, curve.read_noise_dn) == pytest.approx((0.5, 3), rel=0.02)
+    assert (*curve.black_dn.values(), found.quality) == (pytest.approx(black_dn, abs=0.1), "rough")
+    with pytest.raises(InputError, match="nearly all 0"):
+        from_pairs(pairs(300, sensor=camera), [Frame(np.zeros(SHAPE, np.uint16))] * 2)
+
+
+def test_a_sensor_file_of_another_bit_depth_is_refused(cli, tmp_path):
+    source = dng(tmp_path / "a.dng", np.full(SHAPE, 900, np.uint16))
+    sensor = write(tmp_path / "s.yaml", dict(gain_dn_per_e=1, read_noise_dn=2, white_dn=4095))
+    darken = ("darken", source, tmp_path / "b.dng", "--factor", 0.1, "--sensor")
+    assert "another camera or bit depth" in cli(*darken, sensor).err
+    assert cli(*darken, "generic").code == 0
+
+
 def test_neither_flicker_nor_a_lamp_in_the_picture_does():
     rng, scene = np.random.default_rng(0), np.linspace(500, 15_000, SHAPE[1]) * np.ones(SHAPE)
     scene[:5] = 99_000
