@@ -8,7 +8,7 @@ import copy
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS
+from mmdet.registry import MODELS, TASK_UTILS
 from mmengine.config import Config
 from torch import Tensor, nn
 from torchvision.ops import SqueezeExcitation, roi_pool
@@ -24,11 +24,19 @@ _STOCK_TYPES = {
     "ChunkedRoIHead": "StandardRoIHead",
     "ScoreFusingRoIHead": "StandardRoIHead",
     "EnhancedRoIPool": "PlainEnhancedRoIPool",
-    "CrowdAssigner": "MaxIoUAssigner",
+    "CrowdAssigner": "PlainMaxIoUAssigner",
     "LoadUprightImage": "LoadImageFromFile",
     "PedestrianDataset": "CocoDataset",
     "PedestrianTrainLoop": "IterBasedTrainLoop",
 }
+
+
+_Assigner: Any = TASK_UTILS.get("MaxIoUAssigner")
+
+
+@TASK_UTILS.register_module()
+class PlainMaxIoUAssigner(_Assigner):
+    assign = _Assigner.assign.__wrapped__  # without the plugin's rule for ignore regions
 
 
 @MODELS.register_module()

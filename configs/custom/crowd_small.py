@@ -7,7 +7,7 @@ input_size = (960, 544)  # for detecting; training zooms to the people
 model = dict(
     init_cfg=dict(type="COCO", weights="facebook/detr-resnet-50"),
     neck=dict(out_channels=96),
-    bbox_head=dict(in_channels=96, stacked_convs=2),
+    bbox_head=dict(stacked_convs=2),
 )
 
 train_dataloader = dict(

@@ -1,4 +1,4 @@
-# mmdet's DDQ DETR (Zhang et al., 2023) on ResNet-50, on the crowd detector's data. Not in the paper.
+# mmdet's DDQ DETR (Zhang et al., 2023) on ResNet-50 and the crowd detector's data.
 _base_ = "../_base_/collages.py"
 
 attention = dict(embed_dims=256, dropout=0)

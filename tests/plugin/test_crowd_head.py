@@ -21,8 +21,10 @@ CROWD = torch.tensor(
 def head():
     init_default_scope("mmdet")
     torch.manual_seed(0)
-    model = load_config("custom/crowd_small", {"model.bbox_head.in_channels": 16}).model
-    return MODELS.build(model.bbox_head | dict(test_cfg=model.test_cfg))
+    model = load_config("custom/crowd_small").model
+    return MODELS.build(
+        model.bbox_head | dict(in_channels=16, strides=(8, 16, 32), test_cfg=model.test_cfg)
+    )
 
 
 def maps(images=1):
@@ -107,7 +109,7 @@ def test_boxes_are_clipped_unless_those_of_training_left_their_image(head, train
 
 
 def test_a_box_is_the_mean_of_those_that_agree_with_it(head):
-    boxes = [(0, 0, 40, 100), (0, 0, 40, 80), (0, 0, 40, 55)]  # IoUs of 1, 0.8 and 0.55
+    boxes = [(0, 0, 40, 100), (0, 0, 40, 80), (0, 0, 40, 48)]  # IoUs of 1, 0.8 and 0.48
     found, scores = selected(head, boxes, [0.8, 0.4, 0.7])
     bottom = (0.64 * 100 + 0.8 * 0.16 * 80) / (0.64 + 0.8 * 0.16)
     assert found.tolist() == [pytest.approx([0, 0, 40, bottom])]
@@ -117,3 +119,22 @@ def test_a_box_is_the_mean_of_those_that_agree_with_it(head):
 def test_no_likely_box_gives_no_detection(head):
     found, scores = selected(head, [(0, 0, 40, 100)], [0.01])
     assert (found.shape, scores.shape) == ((0, 4), (0,))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "strides"),
+    [
+        (dict(type="DilatedResNet", depth=18, out_stages=(2, 3, 4, 5)), [8, 16, 32]),
+        (dict(type="DilatedVGG16", stride=16), [16, 32, 64]),
+        (dict(type="TimmBackbone", name="mobilenetv3_small_050"), [8, 16, 32]),
+        (dict(type="TimmPyramid", name="mobilenetv3_small_050"), [8, 16, 32]),
+        (dict(type="ConvNeXtPyramid", depths=(1,) * 4, channels=(8, 8, 16, 32)), [8, 16, 32]),
+        (dict(type="ResNet", depth=18), [8, 16, 32]),
+    ],
+)
+def test_the_detector_fits_itself_to_any_backbone(backbone, strides):
+    init_default_scope("mmdet")
+    model = MODELS.build(dict(load_config("custom/crowd_small").model, backbone=backbone))
+    _, _, cells = model(torch.zeros(1, 3, 64, 128))
+    assert cells[:, 2].unique().tolist() == strides
+    assert cells[:, :2].amax(dim=0).tolist() == [128 - strides[0], 64 - strides[0]]

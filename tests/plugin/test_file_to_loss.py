@@ -17,6 +17,7 @@ from torchvision.ops import box_area
 from tests.builders import box, coco, release
 from widerperson import read_annotations
 from widerperson.experiments import load_config
+from widerperson.plugin.config import complete
 from widerperson.plugin.precision import accelerate
 from widerperson.shipped import config_names
 
@@ -208,3 +209,13 @@ def test_height_is_judged_after_resizing(tmp_path):
     release(tmp_path, {"1": [(1, 0, 0, 16, 38), (1, 50, 0, 66, 40)]}, "train", (896, 640))
     sample = first_sample("widerperson/frcnn_vgg16", tmp_path)["data_samples"]
     assert sample.ignored_instances.bboxes.tensor.tolist() == [[0, 0, 8, 19]]
+
+
+@pytest.mark.parametrize(("size", "is_warned"), [(448, True), (896, False)])
+def test_a_size_that_hides_the_validation_people_is_named(size, is_warned, tmp_path, caplog):
+    release(tmp_path, {"1": [(1, 0, 0, 16, 38), (1, 50, 0, 66, 40)]}, "val", (896, 640))
+    cfg = load_config("custom/crowd_small", {"input_size": size}, data_root=tmp_path)
+    complete(cfg)
+    init_default_scope("mmdet")
+    DATASETS.build(cfg.val_dataloader.dataset)
+    assert ("1 of its 2 people under 20 px" in caplog.text) == is_warned

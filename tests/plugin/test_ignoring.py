@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 import torch
-from mmdet.models import FCOSHead, SingleStageDetector
+from mmdet.models import FCOSHead
 from mmdet.registry import DATASETS, MODELS
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
@@ -14,6 +14,7 @@ from tests.builders import release, write
 from widerperson import InputError
 from widerperson.experiments import Detector, load_config, train
 from widerperson.plugin.ignoring.check import require_ignoring, unresponsive_terms
+from widerperson.plugin.models.crowd_detector import CrowdDetector
 from widerperson.plugin.precision import accelerate
 
 SIZE = (288, 256)
@@ -205,7 +206,7 @@ def test_a_head_that_mmdet_gives_no_regions_is_refused(tmp_path):
 
 
 @MODELS.register_module()
-class OwnDetector(SingleStageDetector):
+class OwnDetector(CrowdDetector):
     def __init__(self, drops_regions, **parts):
         super().__init__(**parts)
         self.drops_regions = drops_regions
@@ -222,7 +223,7 @@ class TestOwnModel:
     def run(self, tmp_path):
         dataset(tmp_path)
         options = {"model.type": "OwnDetector", "model.init_cfg": None, "train_cfg.max_iters": 1}
-        options |= {"model.backbone.depth": 18, "model.neck.in_channels": [128, 256, 512]}
+        options |= {"model.backbone.depth": 18}
         options["train_dataloader.dataset.pipeline"] = [dict(type=step) for step in STEPS]
         place = dict(data_root=tmp_path, work_dir=tmp_path / "run")
         return lambda **more: train("custom/crowd_small", options=options | more, **place)
@@ -243,7 +244,7 @@ def test_whole_boxes_go_from_the_dataset_to_the_checkpoint(
     dataset_name, is_whole, request, tmp_path
 ):
     options = dict.fromkeys(("model.init_cfg", "val_dataloader", "val_cfg", "val_evaluator"))
-    options |= {"model.backbone.depth": 18, "model.neck.in_channels": [128, 256, 512]}
+    options |= {"model.backbone.depth": 18}
     place = dict(data_root=request.getfixturevalue(dataset_name), work_dir=tmp_path)
     train("custom/crowd_small", options=options | {"train_cfg.max_iters": 2}, **place)
     assert Detector(tmp_path / "final.pth").model.bbox_head.whole_boxes == is_whole

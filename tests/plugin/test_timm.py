@@ -1,15 +1,16 @@
 import re
+import shutil
 
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
 
-from tests.builders import ROOT, as_options, box, coco, write
-from widerperson import InputError
+from tests.builders import ROOT, as_options, write
+from widerperson import InputError, convert
 from widerperson.experiments import Detector
 from widerperson.plugin.models.imagenet import ImageNetInit
-from widerperson.plugin.models.timm_backbones import TimmBackbone
+from widerperson.plugin.models.timm_backbones import TimmBackbone, TimmPyramid
 
 
 def weights_file(name, folder):
@@ -73,21 +74,25 @@ def test_another_networks_weights_are_refused(tmp_path):
         ImageNetInit(file)(TimmBackbone("efficientnet_b0"))
 
 
-def test_the_tutorial(cli, tmp_path, monkeypatch):
+def test_the_tutorial(cli, scenes, tmp_path, monkeypatch):
     """Its own config and commands, with a few steps and with weights from a file."""
     text = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     [config] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "mobilenet.py", config)
+    shutil.copytree(scenes / "Images", "my_photos/Images")
     for split in ("train", "val"):
-        coco(tmp_path / "my_photos" / f"{split}.json", [box(9, 9, 30, 70)], 2, size_wh=(120, 90))
+        convert(scenes, f"my_photos/{split}.json", to="coco", split=split)
     _, file = weights_file(re.search(r'name="(.*?)"', config)[1], tmp_path)
-    quick = as_options({"train_cfg.max_iters": 2, "model.init_cfg.weights": file})
+    small = {"train_cfg.max_iters": 2, "input_size": 128}
+    weights = {"custom/crowd_small": {"model.init_cfg": None}}
+    weights["mobilenet.py"] = {"model.init_cfg.weights": file}
 
     commands = [line.split()[1:] for line in re.findall(r"^widerperson .*", text, re.MULTILINE)]
-    assert [command[0] for command in commands] == ["stats", "train", "test", "eval", "detect"]
     for command in commands:
-        done = cli(*command, *quick * (command[0] == "train"))
+        options = as_options(small | weights[command[1]]) if command[0] == "train" else []
+        done = cli(*command, *options)
         assert done.code == 0, done.err
     assert (tmp_path / "report.html").is_file()
-    assert isinstance(Detector("work_dirs/mobilenet/final.pth").model.backbone, TimmBackbone)
+    assert (tmp_path / "found" / "detections.json").is_file()
+    assert isinstance(Detector("work_dirs/mobilenet/final.pth").model.backbone, TimmPyramid)

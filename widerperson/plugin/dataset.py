@@ -20,6 +20,8 @@ from widerperson.plugin.classes import learnt_classes
 
 log = logging.getLogger(__name__)
 
+_LEAST_HEIGHT_PX = 20
+
 Sizes = list[tuple[int, int]]
 
 
@@ -102,6 +104,8 @@ class PedestrianDataset(BaseDataset):
             tiny = self._report_tiny_people(truth, roles, sizes_wh, steps)
             is_any = tiny or Role.IGNORE in roles or {"PasteCrowds", "RandomCollage"} & set(steps)
             self.has_ignore_regions = self.ignore_regions and bool(is_any)
+        else:
+            _report_shrunk_people(truth, sizes_wh, steps)
         boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
         return [
             dict(
@@ -127,11 +131,9 @@ class PedestrianDataset(BaseDataset):
         self, truth: Annotations, roles: Ints, sizes_wh: Sizes, steps: Mapping[str, Any]
     ) -> int:
         """Say how many people are ignored for their size, and return that."""
-        box = getattr(steps.get("Resize") or steps.get("RandomResize"), "scale", ())
-        if not (self.ignore_regions and "IgnoreTinyPeople" in steps and np.shape(box) == (2,)):
+        if not (self.ignore_regions and "IgnoreTinyPeople" in steps and (box := _fitted_to(steps))):
             return 0
-        zoom = (np.sort(np.array(box)) / np.sort(sizes_wh)).min(axis=1)[truth.image_index]
-        heights = (heights_px(truth.boxes_xyxy) * zoom)[roles == Role.PERSON]
+        heights = _resized_heights_px(truth, sizes_wh, box)[roles == Role.PERSON]
         limit = steps["IgnoreTinyPeople"].min_height_px
         if tiny := np.count_nonzero(heights < limit):
             log.log(
@@ -170,6 +172,30 @@ def random_share(truth: Annotations, fraction: float, rng: np.random.Generator) 
     """At least one image. The choice goes by id, so the order of the listing is nothing."""
     turn = rng.permutation(len(truth.images))[id_ranks(truth)]
     return truth.of_images(turn < max(1, round(fraction * len(truth.images))))
+
+
+def _fitted_to(steps: Mapping[str, Any]) -> tuple[int, int] | None:
+    """The size that the pipeline resizes images to fit, if it has just one."""
+    box: Any = getattr(steps.get("Resize") or steps.get("RandomResize"), "scale", ())
+    return box if np.shape(box) == (2,) else None
+
+
+def _resized_heights_px(truth: Annotations, sizes_wh: Sizes, box: tuple[int, int]) -> Floats:
+    zoom = (np.sort(np.array(box)) / np.sort(sizes_wh)).min(axis=1)
+    return heights_px(truth.boxes_xyxy) * zoom[truth.image_index]
+
+
+def _report_shrunk_people(truth: Annotations, sizes_wh: Sizes, steps: Mapping[str, Any]) -> None:
+    """Warn if many of those who are scored become smaller than anyone whom a model learns."""
+    if not (box := _fitted_to(steps)):
+        return
+    is_scored = (truth.roles == Role.PERSON) & (heights_px(truth.boxes_xyxy) >= _LEAST_HEIGHT_PX)
+    is_lost = _resized_heights_px(truth, sizes_wh, box)[is_scored] < _LEAST_HEIGHT_PX
+    if is_lost.sum() > len(is_lost) / 4:
+        log.warning(
+            f"{truth.source}: resizing to {box} makes {is_lost.sum():,} of its {len(is_lost):,} "
+            f"people under {_LEAST_HEIGHT_PX} px, too small to find. Set a larger input_size."
+        )
 
 
 def _without_empty_boxes(truth: Annotations, roles: Ints, inside_xyxy: Floats) -> Ints:

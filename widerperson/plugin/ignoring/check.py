@@ -20,7 +20,7 @@ _IMAGES = 2  # a batch norm after global pooling fails on one
 
 
 def require_ignoring(model: Any, dataset: Any) -> None:
-    """Refuse a model whose loss does not respond to an ignore region. The model is left as it is."""
+    """Refuse a model whose loss does not respond to an ignore region. It is left as it is."""
     if not _has_ignore_regions(dataset):
         return
     with _left_unchanged(model):

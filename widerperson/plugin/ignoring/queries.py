@@ -1,4 +1,4 @@
-"""Ignore regions in the DETR family, whose heads are given only each image's targets and metainfo."""
+"""Ignore regions in the DETR family, whose heads get only each image's targets and metainfo."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -20,14 +20,14 @@ from widerperson.plugin.models.float32 import Float32Conv2d
 _FIRST_SCORE = 0.01
 _FIRST_REACH = (1.25, 3, 1.25, 3)  # in cells, to the left, top, right and bottom: a person's shape
 _BOX_LOSS_WEIGHT = 2
-_VOTING_IOU = 0.6
+_VOTING_IOU = 0.5
 
 
 @MODELS.register_module()
 class CrowdHead(nn.Module):
     """Each cell of each map predicts a score and its distances to a person's four sides.
 
-    It is the `bbox_head` of a `SingleStageDetector`. The losses are the quality focal loss (Li et
+    It is the `bbox_head` of a `CrowdDetector`. The losses are the quality focal loss (Li et
     al., 2020) and GIoU. Boxes are clipped to the image, unless those that it was trained on left
     theirs: `whole_boxes`, which is saved with the weights, remembers that.
 
@@ -44,7 +44,7 @@ class CrowdHead(nn.Module):
         self,
         in_channels: int,
         test_cfg: ConfigDict,
-        strides: Sequence[int] = (8, 16, 32),
+        strides: Sequence[int],
         stacked_convs: int = 2,
         train_cfg: None = None,
     ) -> None:

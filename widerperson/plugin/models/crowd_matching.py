@@ -40,7 +40,7 @@ def match(logits: Tensor, boxes: Tensor, cells: Tensor, people: Tensor) -> Tenso
 def _candidates(
     logits: Tensor, boxes: Tensor, cells: Tensor, people: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each person's cheapest costs and their cells, (images, m, k), and how many they should get."""
+    """Each person's cheapest costs and their cells, (images, m, k), and how many to take."""
     iou, logits = overlaps.ious(people, boxes), logits[:, None]
     x, y, stride = cells.T
     # The centre is that of the part within the maps, as a whole box may leave the image.

@@ -1,4 +1,4 @@
-"""How boxes overlap, and the one rule for ignore regions. Boxes are `xyxy`; any set may be empty."""
+"""How boxes overlap, and the one rule for ignore regions. Boxes are `xyxy`, and may be none."""
 
 from collections.abc import Sequence
 

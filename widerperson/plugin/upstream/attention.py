@@ -1,4 +1,4 @@
-"""On a GPU, mmcv's deformable attention always calls its compiled op, although it has a plain one."""
+"""On a GPU, mmcv's deformable attention calls its compiled op, although it has a plain one."""
 
 from typing import Any
 

@@ -1,0 +1,52 @@
+"""The crowd detector: any backbone, a feature pyramid and `CrowdHead`."""
+
+from typing import Any
+
+import torch
+from mmdet.models import SingleStageDetector
+from mmdet.registry import MODELS
+from torch import nn
+
+from widerperson.errors import InputError
+
+_FINEST_STRIDE = 8
+_LEVELS = 3
+_PROBE_PX = 128
+
+
+@MODELS.register_module()
+class CrowdDetector(SingleStageDetector):
+    """A one-stage detector whose neck and head are sized to fit its backbone.
+
+    The head gets the backbone's maps from stride 8 on. Where those are fewer than three, the neck
+    makes coarser ones. So a config states only the backbone, and the neck's `out_channels`.
+    """
+
+    def __init__(
+        self,
+        backbone: dict[str, Any],
+        neck: dict[str, Any],
+        bbox_head: dict[str, Any],
+        **settings: Any,
+    ) -> None:
+        network = MODELS.build(backbone)
+        channels, all_strides = _channels_and_strides(network)
+        if not (strides := [stride for stride in all_strides if stride >= _FINEST_STRIDE]):
+            raise InputError(f"The backbone has no map of stride 8 or more, only {all_strides}.")
+        skipped = len(all_strides) - len(strides)
+        while len(strides) < _LEVELS:
+            strides.append(2 * strides[-1])
+        super().__init__(
+            backbone=dict(type=lambda: network),  # or mmdet would build it again
+            neck=dict(neck, in_channels=channels, start_level=skipped, num_outs=len(strides)),
+            bbox_head=dict(bbox_head, in_channels=neck["out_channels"], strides=strides),
+            **settings,
+        )
+
+
+@torch.no_grad()
+def _channels_and_strides(backbone: nn.Module) -> tuple[list[int], list[int]]:
+    backbone.eval()  # mmdet's backbones return None from this
+    maps = backbone(torch.zeros(1, 3, _PROBE_PX, _PROBE_PX))
+    backbone.train()
+    return [each.shape[1] for each in maps], [round(_PROBE_PX / each.shape[2]) for each in maps]
