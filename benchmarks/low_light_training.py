@@ -24,8 +24,8 @@ def compared(sweeps: dict[str, Sweep], levels: list[Level]) -> str:
     }
     gap = widerperson.compare(first.study.truth, found).differences[0]
     before, after = (level.scores[gap.subset].value for level in levels)
-    low, high = gap.interval_points
-    return f"{before:.1f} | {after:.1f} | {gap.points:+.1f} ({low:+.1f} to {high:+.1f})"
+    interval = " to ".join(f"{end:+.1f}" for end in gap.interval_points or ()) or "one short video"
+    return f"{before:.1f} | {after:.1f} | {gap.points:+.1f} ({interval})"
 
 
 @styled()

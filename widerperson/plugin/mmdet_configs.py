@@ -15,7 +15,7 @@ _COCO_ROOT = "data/coco/"
 _SPLITS = dict(zip(LOADERS, ("train", "val", "val"), strict=True))
 # What says where another dataset's files are, and which of its images and classes to use.
 _SOURCE_KEYS = ("ann_file", "data_root", "data_prefix", "metainfo", "filter_cfg", "backend_args")
-_STEPS = {
+_STEPS: dict[str, dict[str, Any]] = {
     "LoadImageFromFile": dict(type="LoadUprightImage"),
     "FilterAnnotations": dict(type="IgnoreTinyPeople", min_height_px=1),  # or they are background
 }

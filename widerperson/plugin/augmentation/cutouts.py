@@ -48,7 +48,8 @@ def cut_out(pixels: Pixels, box_xyxy: NDArray[np.int64]) -> Cutout:
     guess[is_core] = cv2.GC_FGD
     guess = np.pad(guess, margin, constant_values=cv2.GC_BGD).astype(np.uint8)
     cv2.setRNGSeed(0)  # for its k-means
-    cv2.grabCut(small.astype(np.uint8), guess, None, None, None, 1, cv2.GC_INIT_WITH_MASK)
+    models = np.zeros((1, 65)), np.zeros((1, 65))  # its room for two mixtures of colours
+    cv2.grabCut(small.astype(np.uint8), guess, (0, 0, *size), *models, 1, cv2.GC_INIT_WITH_MASK)
     mask = np.isin(guess, (cv2.GC_FGD, cv2.GC_PR_FGD))[margin:-margin, margin:-margin]
     if mask[height * 8 // 10 :].mean() < 0.15:  # the legs were taken for the ground
         mask[height // 2 :] |= usual_silhouette(width, height, girth=0.8)[height // 2 :]
@@ -57,4 +58,4 @@ def cut_out(pixels: Pixels, box_xyxy: NDArray[np.int64]) -> Cutout:
     kept = cv2.resize(
         pixels[top:bottom, left:right], None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA
     )
-    return Cutout(kept, cv2.GaussianBlur(mask.astype(np.float32), (3, 3), 0.7))
+    return Cutout(kept, cv2.GaussianBlur(mask.astype(np.float32), (3, 3), 0.7).astype(np.float32))

@@ -13,6 +13,8 @@ from widerperson.data.model import Floats, areas_px2
 from widerperson.plugin.augmentation.cutouts import Cutout, Mask, cut_out, usual_silhouette
 from widerperson.plugin.augmentation.photo import Photo, clipped, random_generator
 
+Range = tuple[int, int]
+
 _KEPT_CUTOUTS = 600
 _MIN_CUTOUT_PX = 64
 _MIN_VISIBLE = 0.25  # whoever is covered to less is ignored
@@ -38,9 +40,7 @@ class PasteCrowds(BaseTransform):
         people: the least and the most people in a group.
     """
 
-    def __init__(
-        self, prob: float = 0.7, groups: Sequence[int] = (1, 4), people: Sequence[int] = (2, 7)
-    ) -> None:
+    def __init__(self, prob: float = 0.7, groups: Range = (1, 4), people: Range = (2, 7)) -> None:
         self.prob, self.groups, self.people = prob, groups, people
         self._cutouts: deque[Cutout] = deque(maxlen=_KEPT_CUTOUTS)
 
@@ -79,7 +79,7 @@ def _stands_alone(box: Floats, photo: Photo) -> bool:
     width, height = box[2:] - box[:2]
     is_within = (box[:2] >= 1).all() and (box[2:] <= photo.size_wh - 1).all()
     is_upright = height >= _MIN_CUTOUT_PX and 0.2 < width / height < 0.6
-    return (
+    return bool(
         is_within
         and is_upright
         and _shared_areas(box, photo.boxes_xyxy).sum() < 1.1 * width * height
