@@ -85,13 +85,10 @@ def _instances(boxes: Boxes) -> InstanceData:
 def _left_unchanged(model: torch.nn.Module) -> Iterator[None]:
     """In training mode, after which its statistics and all random generators are put back."""
     buffers = {name: value.clone() for name, value in model.named_buffers()}
-    numpy_state, python_state, was_training = (
-        np.random.get_state(),
-        random.getstate(),
-        model.training,
-    )
-    device = next(model.parameters()).device
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    was_training = model.training
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(gpus):
         model.train()
         yield
     model.train(was_training)

@@ -17,7 +17,8 @@ def areas(boxes: Tensor) -> Tensor:
 
 def intersections(few: Tensor, many: Tensor) -> Tensor:
     """The area that each pair shares: (..., m, 4) and (..., n, 4) give (..., m, n)."""
-    a, b = few.movedim(-1, 0)[..., None], many.movedim(-1, 0).contiguous()[..., None, :]
+    a = [side[..., None] for side in few.unbind(-1)]
+    b = [side.contiguous()[..., None, :] for side in many.unbind(-1)]
     width = torch.minimum(a[2], b[2]).sub_(torch.maximum(a[0], b[0])).clamp_(min=0)
     return width.mul_(torch.minimum(a[3], b[3]).sub_(torch.maximum(a[1], b[1])).clamp_(min=0))
 
