@@ -10,7 +10,6 @@ from torch import nn
 from widerperson.errors import InputError
 
 _FINEST_STRIDE = 8
-_LEVELS = 3
 _PROBE_PX = 128
 
 
@@ -18,8 +17,8 @@ _PROBE_PX = 128
 class CrowdDetector(SingleStageDetector):
     """A one-stage detector whose neck and head are sized to fit its backbone.
 
-    The head gets the backbone's maps from stride 8 on. Where those are fewer than three, the neck
-    makes coarser ones. So a config states only the backbone, and the neck's `out_channels`.
+    The head gets the backbone's maps from stride 8 on. Where those are fewer than the neck's
+    `num_outs`, it makes coarser ones. So a config changes the backbone and nothing else.
     """
 
     def __init__(
@@ -34,7 +33,7 @@ class CrowdDetector(SingleStageDetector):
         if not (strides := [stride for stride in all_strides if stride >= _FINEST_STRIDE]):
             raise InputError(f"The backbone has no map of stride 8 or more, only {all_strides}.")
         skipped = len(all_strides) - len(strides)
-        while len(strides) < _LEVELS:
+        while len(strides) < neck["num_outs"]:
             strides.append(2 * strides[-1])
         super().__init__(
             backbone=dict(type=lambda: network),  # or mmdet would build it again
