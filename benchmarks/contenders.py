@@ -29,9 +29,9 @@ from widerperson.experiments import light, load_config
 from widerperson.experiments.configs import parse_options
 from widerperson.experiments.light.bench import Bench
 from widerperson.experiments.light.viewers import ModelViewer
-from widerperson.plugin.checkpoints import describe, write_checkpoint
-from widerperson.plugin.config import resize_to_input_size
-from widerperson.plugin.runner import PedestrianRunner
+from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
+from widerperson.plugin.runner.config import resize_to_input_size
+from widerperson.plugin.runner.runner import PedestrianRunner
 
 Figures = dict[str, float]
 
@@ -91,7 +91,9 @@ def train(who: str, cfg: Config, steps: int) -> Figures:
 
         runner.model.roi_head._bbox_forward = noted_forward
     # Random weights stand in for pretrained ones here, so the same layers must stay frozen.
-    as_pretrained = mock.patch("widerperson.plugin.first_weights.random_parts", return_value=[])
+    as_pretrained = mock.patch(
+        "widerperson.plugin.runner.first_weights.random_parts", return_value=[]
+    )
     with mock.patch.object(runner, "save_checkpoint"), as_pretrained:
         runner.train()
     figures = dict(seconds=watch.seconds)

@@ -23,7 +23,7 @@ _TINY = ("input_size=64", "train_dataloader.num_workers=0", "test_dataloader.num
 _FEW_ROIS = ("model.train_cfg.rpn_proposal.max_per_img=2", "model.test_cfg.rpn.max_per_img=2")
 _MACHINE = """
 import json, torch
-from widerperson.plugin.precision import has_bfloat16
+from widerperson.plugin.runner.precision import has_bfloat16
 gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
 print(json.dumps(dict(gpu=gpu, cpu_has_bfloat16=has_bfloat16(), torch=torch.__version__)))
 """

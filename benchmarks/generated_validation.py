@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from widerperson.cli import main
-from widerperson.data.raw_scenes import SENSOR_FILE, write_raw_scenes
+from widerperson.data.scenes.raw_frames import SENSOR_FILE, write_raw_scenes
 
 DAYS, NIGHTS, PAIRS = 60, 90, 100
 

@@ -9,8 +9,8 @@ import numpy as np
 import PIL.Image
 
 from widerperson.data import Role, read_annotations
-from widerperson.data.images import stated_size_wh
-from widerperson.data.scenes import ASPECT, draw_scene
+from widerperson.data.images.reading import stated_size_wh
+from widerperson.data.scenes.street import ASPECT, draw_scene
 from widerperson.files import write_json
 
 Record = dict[str, Any]  # `width`, `height`, `boxes` as xyxy, and whether each is `ignored`

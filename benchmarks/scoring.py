@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import Row, Settings, in_turns, middle
-from widerperson.data import Annotations, Detections, read_annotations, read_detections, release
-from widerperson.data.coco import write_coco
-from widerperson.data.coco_results import write_coco_results
-from widerperson.data.model import Floats, Image
+from widerperson.data import Annotations, Detections, read_annotations, read_detections
+from widerperson.data.annotations import Image
+from widerperson.data.boxes import Floats
+from widerperson.data.formats import widerperson
+from widerperson.data.formats.coco import write_coco
+from widerperson.data.formats.coco_results import write_coco_results
+from widerperson.data.formats.submission import write_submission
 from widerperson.data.names import as_numbers
-from widerperson.data.submission import write_submission
 
 TIMES, FULLEST = 10, 10_000
 
@@ -83,7 +85,9 @@ def _copies(truth: Annotations, found: list[Floats], root: Path, times: int) -> 
     rows = np.column_stack([truth.class_ids, truth.boxes_xyxy])
     tables = [rows[own] for own in truth.rows_by_image()] * times
     images = [Image(f"{at:06d}", f"{at:06d}.jpg") for at in range(len(tables))]
-    release.write_release(release.from_tables(root / "val.txt", images, tables, True), root, "val")
+    widerperson.write_release(
+        widerperson.from_tables(root / "val.txt", images, tables, True), root, "val"
+    )
     named = dict(zip((image.id for image in images), found * times, strict=True))
     write_submission(Detections.from_images(named), root / "found")
     return root

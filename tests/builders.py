@@ -13,8 +13,8 @@ import PIL.Image
 import pytest
 from scipy.io import savemat
 
-from widerperson.data.model import Image
-from widerperson.data.release import from_tables
+from widerperson.data.annotations import Image
+from widerperson.data.formats.widerperson import from_tables
 
 ROOT = Path(__file__).parents[1]
 TINY = "demo/frcnn_r18_scratch"

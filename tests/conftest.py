@@ -8,12 +8,23 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from tests.builders import QUICK, ROOT, citypersons, photo, runner, seq_video, vbb, write
+from tests.builders import (
+    QUICK,
+    ROOT,
+    TINY,
+    as_options,
+    citypersons,
+    photo,
+    runner,
+    seq_video,
+    vbb,
+    write,
+)
 from widerperson import read_annotations
 from widerperson.cli import main
-from widerperson.data.raw_scenes import write_raw_scenes
-from widerperson.data.scenes import write_scenes
-from widerperson.data.slicing import slice_split
+from widerperson.data.raw.slicing import slice_split
+from widerperson.data.scenes.raw_frames import write_raw_scenes
+from widerperson.data.scenes.street import write_scenes
 
 # Users do not have it, and mmdet would import it. One test uses it, in a process of its own.
 sys.modules["mmpretrain"] = None
@@ -111,3 +122,14 @@ def crowdhuman(tmp_path_factory):
     write(crowd / "annotation_train.odgt", dict(ID="1,a", gtboxes=gtboxes))
     photo(crowd / "Images" / "1,a.jpg", (200, 160))
     return crowd
+
+
+@pytest.fixture
+def train(cli, scenes, tmp_path):
+    """The command, for a few steps in `tmp_path / "run"`."""
+
+    def run(*arguments, config=TINY, data_root=scenes, options=()):
+        places = ("--data-root", data_root, "--work-dir", tmp_path / "run")
+        return cli("train", config, *places, *as_options(QUICK | dict(options)), *arguments)
+
+    return run

@@ -81,7 +81,7 @@ def _plugin() -> Iterator[Finding]:
 def _describe(name: str) -> str:
     import torch
 
-    from widerperson.plugin.precision import autocast_dtype, name_of, require_kernels
+    from widerperson.plugin.runner.precision import autocast_dtype, name_of, require_kernels
 
     require_kernels(device := torch.device(name))
     dtype = autocast_dtype("auto", device)
@@ -96,7 +96,7 @@ def _describe(name: str) -> str:
 def _device_and_ops() -> Iterator[Finding]:
     from mmengine.device import get_device
 
-    from widerperson.plugin.probes import probes
+    from widerperson.plugin.upstream.op_checks import probes
 
     device = get_device()
     yield (finding := _check("device", partial(_describe, device), _MATCH_DRIVER))

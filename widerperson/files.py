@@ -1,6 +1,6 @@
 """Writing files so that a kill loses nothing.
 
-Which files a command may replace is decided by `widerperson.data.outputs.Outputs`.
+Which files a command may replace is decided by `widerperson.outputs.Outputs`.
 """
 
 import errno

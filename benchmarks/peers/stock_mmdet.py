@@ -13,7 +13,7 @@ from mmengine.config import Config
 from torch import Tensor, nn
 from torchvision.ops import SqueezeExcitation, roi_pool
 
-from widerperson.plugin.config import LOADERS, resize_to_input_size
+from widerperson.plugin.runner.config import LOADERS, resize_to_input_size
 from widerperson.plugin.upstream.registries import nested_dicts
 
 _STOCK_TYPES = {

@@ -8,8 +8,8 @@ import pytest
 from tests.builders import box, coco, photo, random_boxes, release, vbb, write
 from widerperson import statistics
 from widerperson.analysis.datasets import PAIR_IOUS, overlapping_pairs
-from widerperson.data.model import Image
-from widerperson.data.release import from_tables
+from widerperson.data.annotations import Image
+from widerperson.data.formats.widerperson import from_tables
 from widerperson.evaluation.overlap import iou
 
 

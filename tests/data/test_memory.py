@@ -7,7 +7,7 @@ import pytest
 from tests.builders import box, counted, write
 from widerperson import InputError, read_annotations, read_detections
 from widerperson.data import limits
-from widerperson.data.caltech import results
+from widerperson.data.formats.caltech import results
 
 ROWS = 5000
 

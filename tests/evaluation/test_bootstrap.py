@@ -6,7 +6,7 @@ import pytest
 from tests.builders import in_memory, random_boxes
 from tests.evaluation.test_properties import sized
 from widerperson import Comparison, InputError, compare, evaluate
-from widerperson.data.model import TargetList
+from widerperson.data.annotations import TargetList
 from widerperson.evaluation import PROTOCOLS, Result, SubsetResult
 from widerperson.evaluation.bootstrap import ResampledMissRate
 from widerperson.evaluation.curves import Curve, cut_at_each_detection, log_average

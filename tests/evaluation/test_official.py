@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from widerperson import evaluate, read_annotations, read_detections
-from widerperson.data.coco import write_coco
-from widerperson.data.coco_results import write_coco_results
+from widerperson.data.formats.coco import write_coco
+from widerperson.data.formats.coco_results import write_coco_results
 
 
 def assert_official(subsets, official):

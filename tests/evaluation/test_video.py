@@ -8,7 +8,7 @@ import pytest
 from tests.builders import in_memory, random_boxes
 from widerperson import Comparison, Detections, compare, read_annotations
 from widerperson.analysis.light.study import Estimate, Study
-from widerperson.data.model import Image, TargetList
+from widerperson.data.annotations import Image, TargetList
 from widerperson.data.sequences import find_sequences
 from widerperson.evaluation import PROTOCOLS, Result, SubsetResult
 from widerperson.evaluation.curves import Curve, cut_at_each_detection, log_average

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.data import Annotations, Role, citypersons, read_annotations, release
-from widerperson.data.model import Bools, Floats, Format, Ints
-from widerperson.data.sizes import known_sizes_wh
+from widerperson.data import Annotations, Role, read_annotations
+from widerperson.data.annotations import Format
+from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.data.formats import citypersons, widerperson
+from widerperson.data.images.sizes import known_sizes_wh
 from widerperson.evaluation.overlap import heights_px, iou
 from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT
 from widerperson.evaluation.result import VERSIONS
@@ -32,8 +34,13 @@ class Counting:
 # Any other format counts its people, and its ignored boxes.
 COUNTING: dict[Format, Counting] = {
     "widerperson": Counting(
-        (release.PEDESTRIAN, release.RIDER, release.PARTLY_VISIBLE, release.IGNORE_REGION),
-        (release.CROWD,),
+        (
+            widerperson.PEDESTRIAN,
+            widerperson.RIDER,
+            widerperson.PARTLY_VISIBLE,
+            widerperson.IGNORE_REGION,
+        ),
+        (widerperson.CROWD,),
     ),
     "citypersons": Counting(
         (citypersons.PEDESTRIAN, citypersons.RIDER, citypersons.SITTING),

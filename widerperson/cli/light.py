@@ -23,7 +23,7 @@ from widerperson.cli.detectors import (
 )
 from widerperson.cli.options import AsJson, Images, PersonCategory, ProtocolName, Truth
 from widerperson.cli.output import print_json, print_tables
-from widerperson.data.aodraw import OVERLAP_PX, SLICE_PX
+from widerperson.data.formats.aodraw import OVERLAP_PX, SLICE_PX
 from widerperson.errors import InputError
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
 
@@ -96,7 +96,7 @@ def _settings(
 ) -> dict[str, Any]:
     """The arguments that every study takes, from the options that every command has."""
     from rawlight.cli.options import camera
-    from widerperson.data.mosaics import own_errors
+    from widerperson.data.raw.mosaics import own_errors
     from widerperson.experiments.configs import parse_options
 
     import_modules(imports)
@@ -230,7 +230,7 @@ def slice_frames(
     ] = True,
 ) -> None:
     """Cut AODRaw's full RAW frames into its slices. Slices that exist are kept."""
-    from widerperson.data.slicing import slice_split
+    from widerperson.data.raw.slicing import slice_split
 
     made = slice_split(root, split, size_px=size, overlap_px=overlap, skip_empty=skip_empty)
     print(f"Wrote {made.written:,} of the {made.slices:,} slices that {made.annotations} lists.")

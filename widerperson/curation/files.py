@@ -8,8 +8,8 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from widerperson.data import Annotations, ImageId, names, read_annotations, read_detections
-from widerperson.data.formats import split_names
-from widerperson.data.model import Floats
+from widerperson.data.boxes import Floats
+from widerperson.data.reading import split_names
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from widerperson.data.model import Annotations, Bools, Floats, Ints, Role, group_rows
+from widerperson.data.annotations import Annotations, Role
+from widerperson.data.boxes import Bools, Floats, Ints, group_rows
 
 _IMAGES, _DETECTIONS, _PEOPLE = 200, 300, 300  # the most that are looked at; boxes in each image
 

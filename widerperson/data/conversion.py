@@ -6,26 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from widerperson.data import names, seq
-from widerperson.data.bundles import text_names
-from widerperson.data.caltech.layout import Video
-from widerperson.data.caltech.results import write_caltech_results
-from widerperson.data.coco import RENUMBERED, coco_ids, write_coco
-from widerperson.data.coco_results import write_coco_results
-from widerperson.data.dtboxes import write_dtboxes
-from widerperson.data.formats import (
+from widerperson.data import names
+from widerperson.data.annotations import Annotations, Role
+from widerperson.data.boxes import ImageId
+from widerperson.data.detections import Detections
+from widerperson.data.formats.caltech.layout import Video
+from widerperson.data.formats.caltech.results import write_caltech_results
+from widerperson.data.formats.coco import RENUMBERED, coco_ids, write_coco
+from widerperson.data.formats.coco_results import write_coco_results
+from widerperson.data.formats.dtboxes import write_dtboxes
+from widerperson.data.formats.submission import write_submission
+from widerperson.data.formats.widerperson import is_release, write_release
+from widerperson.data.images import seq
+from widerperson.data.images.reading import image_exists
+from widerperson.data.mistakes import check_against
+from widerperson.data.parsing.bundles import text_names
+from widerperson.data.parsing.records import read_records
+from widerperson.data.reading import (
     JSON_SUFFIXES,
     existing,
     read_annotations,
     read_detections,
     split_names,
 )
-from widerperson.data.images import image_exists
-from widerperson.data.mistakes import check_against
-from widerperson.data.model import Annotations, Detections, ImageId, Role
-from widerperson.data.records import read_records
-from widerperson.data.release import is_release, write_release
-from widerperson.data.submission import write_submission
 from widerperson.errors import InputError
 from widerperson.files import StrPath, atomic
 from widerperson.progress import track

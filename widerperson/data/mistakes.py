@@ -8,16 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from widerperson.data import agreement, names
-from widerperson.data.model import (
-    Annotations,
-    Bools,
-    Detections,
-    Floats,
-    Ints,
-    Role,
-    areas_px2,
-    boxes_xyxy_to_xywh,
-)
+from widerperson.data.annotations import Annotations, Role
+from widerperson.data.boxes import Bools, Floats, Ints, areas_px2, boxes_xyxy_to_xywh
+from widerperson.data.detections import Detections
 from widerperson.errors import InputError
 
 # Rounding and clipping make a real detector, or annotator, repeat the odd box. These are far past.

@@ -10,7 +10,8 @@ from pathlib import Path, PurePath, PurePosixPath
 
 import numpy as np
 
-from widerperson.data.model import Annotations, ImageId, Ints
+from widerperson.data.annotations import Annotations
+from widerperson.data.boxes import ImageId, Ints
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 

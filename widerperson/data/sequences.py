@@ -12,8 +12,9 @@ from itertools import pairwise
 import numpy as np
 
 from widerperson.data import agreement
-from widerperson.data.caltech.layout import parse_frame
-from widerperson.data.model import Annotations, Floats, Role
+from widerperson.data.annotations import Annotations, Role
+from widerperson.data.boxes import Floats
+from widerperson.data.formats.caltech.layout import parse_frame
 
 Frames = list[int]  # positions in the split, in the order of time
 _NUMBER = re.compile(r"(\d+)")

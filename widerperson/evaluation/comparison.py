@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from widerperson.data import Annotations, Detections
-from widerperson.data.model import Floats
+from widerperson.data.boxes import Floats
 from widerperson.data.names import distinct_labels
 from widerperson.errors import InputError
 from widerperson.evaluation.bootstrap import ResampledMissRate, draw_images

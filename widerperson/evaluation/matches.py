@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widerperson.data import Annotations, Detections, Role
-from widerperson.data.model import Floats, Ints, TargetList, group_rows
+from widerperson.data.annotations import TargetList
+from widerperson.data.boxes import Floats, Ints, group_rows
+from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.names import id_ranks, locate
-from widerperson.data.sizes import detected_sizes_wh
 from widerperson.evaluation.curves import Curve
 from widerperson.evaluation.matching import DROPPED, Scene
 from widerperson.evaluation.overlap import heights_px

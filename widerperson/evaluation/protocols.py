@@ -6,9 +6,10 @@ from math import inf, nextafter
 
 import numpy as np
 
-from widerperson.data.caltech.layout import SIZE_WH, parse_frame
-from widerperson.data.citypersons import is_cityscapes
-from widerperson.data.model import Annotations, Bools, Floats, Format, Ints, Role, TargetList
+from widerperson.data.annotations import Annotations, Format, Role, TargetList
+from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.data.formats.caltech.layout import SIZE_WH, parse_frame
+from widerperson.data.formats.citypersons import is_cityscapes
 from widerperson.errors import InputError
 from widerperson.evaluation import curves, matching
 from widerperson.evaluation.overlap import heights_px

@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from widerperson.data.model import Annotations, Floats, Ints, Role
+from widerperson.data.annotations import Annotations, Role
+from widerperson.data.boxes import Floats, Ints
 from widerperson.data.sequences import find_sequences, frames_in_view
 
 Kind = Literal["images", "sequences", "blocks"]

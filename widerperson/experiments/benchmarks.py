@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from mmengine.config import Config
 
-from widerperson.data.formats import benchmark_of
+from widerperson.data.reading import benchmark_of
 from widerperson.files import StrPath
-from widerperson.plugin.checkpoints import read_checkpoint
-from widerperson.plugin.config import pedestrian_datasets
+from widerperson.plugin.runner.checkpoints import read_checkpoint
+from widerperson.plugin.runner.config import pedestrian_datasets
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from mmengine.runner import Runner
 
 from widerperson.errors import InputError, WiderPersonError
 from widerperson.files import StrPath
-from widerperson.plugin.config import SHARED_WITH_DATASETS, blamed_on, pedestrian_datasets
-from widerperson.plugin.mmdet_configs import has_left_coco, use_pedestrian_data
+from widerperson.plugin.runner.config import SHARED_WITH_DATASETS, blamed_on, pedestrian_datasets
+from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
 from widerperson.shipped import config_path
 
 # Read by the runner although a config need not state them.

@@ -13,15 +13,15 @@ import numpy as np
 
 from widerperson.analysis.light.sweep import Sweep
 from widerperson.data import read_annotations
-from widerperson.data.images import read_rgb
-from widerperson.data.outputs import Outputs, is_our_json
-from widerperson.data.scenes import write_scenes
+from widerperson.data.images.reading import read_rgb
+from widerperson.data.scenes.street import write_scenes
 from widerperson.errors import InputError
 from widerperson.experiments import light
 from widerperson.experiments.detection import PICTURES
 from widerperson.experiments.runs import Run, train
 from widerperson.files import StrPath, new_folder
-from widerperson.plugin.work_dir import FINAL, RESULT, WorkDir, earlier_run
+from widerperson.outputs import Outputs, is_our_json
+from widerperson.plugin.runner.work_dir import FINAL, RESULT, WorkDir, earlier_run
 from widerperson.report.pictures import is_like_our_pictures, save_picture
 
 log = logging.getLogger(__name__)

@@ -13,17 +13,18 @@ import numpy as np
 
 from widerperson.analysis.light.study import Shot
 from widerperson.data import Detections, names
-from widerperson.data.coco_results import write_coco_results
-from widerperson.data.dtboxes import write_dtboxes
-from widerperson.data.images import checked_size_wh, read_rgb
-from widerperson.data.model import Image, Size
-from widerperson.data.outputs import Outputs, checksum
-from widerperson.data.release import from_tables
+from widerperson.data.annotations import Image
+from widerperson.data.boxes import Size
+from widerperson.data.formats.coco_results import write_coco_results
+from widerperson.data.formats.dtboxes import write_dtboxes
+from widerperson.data.formats.widerperson import from_tables
+from widerperson.data.images.reading import checked_size_wh, read_rgb
 from widerperson.errors import InputError, some_of
 from widerperson.experiments.detector import Detector
 from widerperson.experiments.journal import Journal, fingerprint_of, open_journal
 from widerperson.files import StrPath
-from widerperson.plugin.caps import CapWatch, warn_of_caps
+from widerperson.outputs import Outputs, checksum
+from widerperson.plugin.models.caps import CapWatch, warn_of_caps
 from widerperson.progress import track
 from widerperson.report.pictures import DEFAULT_MIN_SCORE, is_like_our_pictures, save_picture
 

@@ -15,22 +15,22 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from mmengine.registry import DefaultScope
 
-from widerperson.data.images import stated_size_wh
-from widerperson.data.model import Floats
+from widerperson.data.boxes import Floats
+from widerperson.data.images.reading import stated_size_wh
 from widerperson.errors import InputError
 from widerperson.experiments.configs import load_config
 from widerperson.files import StrPath
-from widerperson.plugin.checkpoints import (
+from widerperson.plugin.datasets.classes import person_label
+from widerperson.plugin.datasets.metric import detection_rows
+from widerperson.plugin.runner.checkpoints import (
     describe,
     load_weights,
     read_checkpoint,
     require_same_model,
     sees_mosaics,
 )
-from widerperson.plugin.classes import person_label
-from widerperson.plugin.config import blamed_on, resize_to_input_size
-from widerperson.plugin.metric import detection_rows
-from widerperson.plugin.precision import accelerate
+from widerperson.plugin.runner.config import blamed_on, resize_to_input_size
+from widerperson.plugin.runner.precision import accelerate
 from widerperson.plugin.upstream.registries import require_registered
 
 

@@ -6,14 +6,14 @@ import torch
 from mmengine.config import ConfigDict
 
 from widerperson.data import Annotations, Detections, limits, names, read_annotations
-from widerperson.data.coco_results import write_coco_results
+from widerperson.data.boxes import Floats
 from widerperson.data.conversion import write_detections
-from widerperson.data.images import check_images
-from widerperson.data.model import Floats
+from widerperson.data.formats.coco_results import write_coco_results
+from widerperson.data.images.reading import check_images
 from widerperson.errors import InputError
 from widerperson.experiments.detector import Detector
 from widerperson.files import StrPath
-from widerperson.plugin.metric import detection_rows
+from widerperson.plugin.datasets.metric import detection_rows
 from widerperson.progress import track
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from mmengine.config import Config
 
 from widerperson.data import Annotations, Detections
-from widerperson.data.caltech.results import write_caltech_results
-from widerperson.data.coco_results import write_coco_results
-from widerperson.data.dtboxes import write_dtboxes
-from widerperson.data.submission import write_submission
+from widerperson.data.formats.caltech.results import write_caltech_results
+from widerperson.data.formats.coco_results import write_coco_results
+from widerperson.data.formats.dtboxes import write_dtboxes
+from widerperson.data.formats.submission import write_submission
 from widerperson.errors import InputError
 from widerperson.evaluation import Result
 from widerperson.experiments.benchmarks import (
@@ -22,11 +22,11 @@ from widerperson.experiments.benchmarks import (
 )
 from widerperson.experiments.configs import load_config
 from widerperson.files import StrPath, new_folder, write_json
-from widerperson.plugin.config import pedestrian_datasets
-from widerperson.plugin.hooks import SpeedHook
-from widerperson.plugin.processes import from_main, joined
-from widerperson.plugin.runner import PedestrianRunner, miss_rate_metric
-from widerperson.plugin.work_dir import RESULT, WorkDir, record_test
+from widerperson.plugin.runner.config import pedestrian_datasets
+from widerperson.plugin.runner.hooks import SpeedHook
+from widerperson.plugin.runner.processes import from_main, joined
+from widerperson.plugin.runner.runner import PedestrianRunner, miss_rate_metric
+from widerperson.plugin.runner.work_dir import RESULT, WorkDir, record_test
 
 
 @dataclass(frozen=True)

@@ -4,31 +4,9 @@ from widerperson.plugin import upstream
 
 upstream.install()  # before anything imports mmdet's models
 
-from widerperson.plugin import (  # noqa: E402
-    augmentation,
-    dataset,
-    hooks,
-    ignoring,
-    loop,
-    low_light,
-    metric,
-    models,
-    optimizer,
-    runner,
-    transforms,
-)
+from widerperson.plugin import datasets, models, runner  # noqa: E402
+from widerperson.plugin.models import ignoring  # noqa: E402
 
 ignoring.install()
 
-__all__ = [
-    "augmentation",
-    "dataset",
-    "hooks",
-    "loop",
-    "low_light",
-    "metric",
-    "models",
-    "optimizer",
-    "runner",
-    "transforms",
-]
+__all__ = ["datasets", "models", "runner"]

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from widerperson.data.outputs import Outputs
 from widerperson.errors import InputError
 from widerperson.files import StrPath, write_text
+from widerperson.outputs import Outputs
 from widerperson.report.table import Table, printable
 from widerperson.version import __version__
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import PIL.Image
 from PIL import ImageDraw, ImageFont
 
-from widerperson.data.images import Pixels
-from widerperson.data.model import Floats
+from widerperson.data.boxes import Floats
+from widerperson.data.images.reading import Pixels
 from widerperson.files import atomic
 
 DEFAULT_MIN_SCORE = 0.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from widerperson.data.model import Floats, Ints
+from widerperson.data.boxes import Floats, Ints
 from widerperson.errors import InputError
 
 BINS_PER_DECADE = 4

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from widerperson.analysis.light.study import Shot, Study
-from widerperson.data.model import Floats, Ints, Role
+from widerperson.data.annotations import Role
+from widerperson.data.boxes import Floats, Ints
 from widerperson.evaluation.coco_ap import AveragePrecision, Trial
 from widerperson.evaluation.matching import DROPPED, FALSE_POSITIVE
 from widerperson.evaluation.overlap import iou

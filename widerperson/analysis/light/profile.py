@@ -8,7 +8,8 @@ import numpy as np
 
 from widerperson.analysis.light.balance import BalancedLevels
 from widerperson.analysis.light.study import Resampler, Scores, Shot, Study, as_dicts, estimates
-from widerperson.data.model import Floats, Ints, Role, areas_px2
+from widerperson.data.annotations import Role
+from widerperson.data.boxes import Floats, Ints, areas_px2
 from widerperson.errors import InputError
 from widerperson.evaluation.coco_ap import MEASURES, AveragePrecision, Trial
 from widerperson.evaluation.matching import DROPPED

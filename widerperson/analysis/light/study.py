@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.data.model import Annotations, Floats, Ints
+from widerperson.data.annotations import Annotations
+from widerperson.data.boxes import Floats, Ints
 from widerperson.evaluation.bootstrap import draw_images
 from widerperson.evaluation.result import VERSIONS
 from widerperson.evaluation.units import Units

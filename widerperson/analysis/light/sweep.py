@@ -16,7 +16,8 @@ from widerperson.analysis.light.study import (
     as_dicts,
     estimates,
 )
-from widerperson.data.model import Detections, Floats, ImageId, Ints
+from widerperson.data.boxes import Floats, ImageId, Ints
+from widerperson.data.detections import Detections
 from widerperson.errors import InputError
 from widerperson.evaluation.bootstrap import ResampledMissRate
 from widerperson.evaluation.coco_ap import MEASURES

@@ -10,7 +10,8 @@ import numpy as np
 from widerperson.analysis.light.lone import LonePeople
 from widerperson.analysis.light.selection import candidates, disjoint_parts, pair
 from widerperson.analysis.light.study import Estimate, Scores, Shot, Study, as_dicts, estimates
-from widerperson.data.model import Annotations, Floats, Ints, areas_px2
+from widerperson.data.annotations import Annotations
+from widerperson.data.boxes import Floats, Ints, areas_px2
 from widerperson.errors import InputError
 from widerperson.evaluation.coco_ap import MEASURES
 

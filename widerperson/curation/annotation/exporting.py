@@ -11,9 +11,17 @@ import PIL.Image
 
 from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of
 from widerperson.curation.files import EXPORT_INDEX, held_out_of
-from widerperson.data import jpeg, release
-from widerperson.data.images import Pixels, image_exists, plain_jpeg, read_rgb, stated_size_wh
-from widerperson.data.model import Floats, Image
+from widerperson.data.annotations import Image
+from widerperson.data.boxes import Floats
+from widerperson.data.formats import widerperson
+from widerperson.data.images import jpeg
+from widerperson.data.images.reading import (
+    Pixels,
+    image_exists,
+    plain_jpeg,
+    read_rgb,
+    stated_size_wh,
+)
 from widerperson.errors import InputError
 from widerperson.files import StrPath, atomic, write_text
 from widerperson.progress import track
@@ -111,7 +119,7 @@ def _write_split(
 ) -> None:
     own = [image for image in images if image["split"] == split]
     listed = [Image(image["name"], f"{image['name']}.jpg") for image in own]
-    truth = release.from_tables(
+    truth = widerperson.from_tables(
         root / f"{split}.txt", listed, [tables[i["id"]] for i in own], labelled
     )
-    release.write_release(truth, root, split)
+    widerperson.write_release(truth, root, split)

@@ -9,8 +9,8 @@ from widerperson.curation.annotation.sources import read_source
 from widerperson.curation.annotation.store import Store, boxes_of
 from widerperson.curation.database import checked_name
 from widerperson.data import names
-from widerperson.data.model import Floats
-from widerperson.data.release import CLASS_NAMES
+from widerperson.data.boxes import Floats
+from widerperson.data.formats.widerperson import CLASS_NAMES
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import iou
 from widerperson.files import StrPath

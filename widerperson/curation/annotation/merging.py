@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from widerperson.data import limits
-from widerperson.data.release import CLASS_NAMES
+from widerperson.data.formats.widerperson import CLASS_NAMES
 from widerperson.errors import InputError
 
 Box = tuple[float, ...]  # class x1 y1 x2 y2

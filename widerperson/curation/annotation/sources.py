@@ -11,10 +11,11 @@ import numpy as np
 
 from widerperson.curation.files import EXPORT_INDEX, files_in, held_out_of, read_splits
 from widerperson.curation.photos.manifest import KEPT, MANIFEST, read_manifest
-from widerperson.data import Annotations, ImageId, Role, read_annotations, release
-from widerperson.data.formats import existing, split_names
-from widerperson.data.images import is_photo
-from widerperson.data.model import Floats
+from widerperson.data import Annotations, ImageId, Role, read_annotations
+from widerperson.data.boxes import Floats
+from widerperson.data.formats import widerperson
+from widerperson.data.images.reading import is_photo
+from widerperson.data.reading import existing, split_names
 from widerperson.errors import InputError
 from widerperson.files import StrPath
 
@@ -75,7 +76,7 @@ def _dataset(path: Path, split: str | None) -> Source:
         if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
             log.warning("%s: left out %d boxes of other objects.", truth.source, objects)
         truth = truth.of_rows(truth.roles != Role.BACKGROUND)
-        table = np.column_stack([release.release_classes(truth), truth.boxes_xyxy])
+        table = np.column_stack([widerperson.release_classes(truth), truth.boxes_xyxy])
         for image, rows in zip(truth.images, truth.rows_by_image(), strict=True):
             file = Path(os.path.relpath(truth.root.resolve() / image.path, root)).as_posix()
             boxes = table[rows] if truth.labelled else None

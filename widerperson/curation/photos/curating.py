@@ -27,11 +27,11 @@ from widerperson.curation.photos.manifest import (
     Manifest,
 )
 from widerperson.data import names
-from widerperson.data.formats import existing
-from widerperson.data.outputs import Outputs
-from widerperson.data.records import read_json, records
+from widerperson.data.parsing.records import read_json, records
+from widerperson.data.reading import existing
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
+from widerperson.outputs import Outputs
 
 log = logging.getLogger(__name__)
 

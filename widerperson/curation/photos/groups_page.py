@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from widerperson.curation.files import THUMBNAILS
 from widerperson.curation.photos.manifest import Entry, Manifest
-from widerperson.data.images import read_shrunk
-from widerperson.data.outputs import Outputs
+from widerperson.data.images.reading import read_shrunk
+from widerperson.outputs import Outputs
 from widerperson.progress import track
 from widerperson.report.page import Page
 

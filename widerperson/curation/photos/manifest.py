@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from widerperson.curation.photos.hashing import HASH_BYTES
-from widerperson.data.outputs import Outputs
-from widerperson.data.records import Record, read_json, records
+from widerperson.data.parsing.records import Record, read_json, records
 from widerperson.errors import InputError
 from widerperson.files import write_json
+from widerperson.outputs import Outputs
 from widerperson.report.table import Table
 from widerperson.version import __version__
 

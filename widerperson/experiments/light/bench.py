@@ -18,11 +18,11 @@ from rawlight import VARIANTS, Frame, Sensor
 from rawlight.darkening import is_too_noisy
 from rawlight.folders import RAW_SUFFIXES
 from widerperson.analysis.light.study import Shot, Study
-from widerperson.data import Annotations, aodraw, read_annotations
-from widerperson.data.captures import AnySensor, Capture, Captures, as_camera
-from widerperson.data.model import Floats
-from widerperson.data.mosaics import MONO
-from widerperson.data.outputs import Outputs, is_our_json
+from widerperson.data import Annotations, read_annotations
+from widerperson.data.boxes import Floats
+from widerperson.data.formats import aodraw
+from widerperson.data.raw.exposures import AnySensor, Capture, Captures, as_camera
+from widerperson.data.raw.mosaics import MONO
 from widerperson.errors import InputError, some_of
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resampling
 from widerperson.evaluation.scoring import labelled_truth
@@ -31,7 +31,8 @@ from widerperson.experiments.journal import open_journal
 from widerperson.experiments.light.survey import Survey, ahead
 from widerperson.experiments.light.viewers import Function, FunctionViewer, ModelViewer, Viewer
 from widerperson.files import StrPath, unused_name
-from widerperson.plugin.work_dir import FINAL
+from widerperson.outputs import Outputs, is_our_json
+from widerperson.plugin.runner.work_dir import FINAL
 from widerperson.progress import Progress
 from widerperson.report.page import Page, check_destination, remove_report
 

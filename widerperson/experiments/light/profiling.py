@@ -6,9 +6,9 @@ import numpy as np
 
 from widerperson.analysis.light.profile import INTERVALS, Profile
 from widerperson.data import Annotations, Role
-from widerperson.data.captures import Capture
-from widerperson.data.model import Floats
-from widerperson.data.mosaics import own_errors
+from widerperson.data.boxes import Floats
+from widerperson.data.raw.exposures import Capture
+from widerperson.data.raw.mosaics import own_errors
 from widerperson.errors import InputError
 from widerperson.experiments.light.bench import Bench, Exposure, Job
 from widerperson.experiments.light.viewers import Function

@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from rawlight import Sensor
-from widerperson.data.captures import Capture, Captures
-from widerperson.data.model import Floats
+from widerperson.data.boxes import Floats
+from widerperson.data.raw.exposures import Capture, Captures
 from widerperson.progress import track
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from widerperson.analysis.light.selection import brightest, candidates
 from widerperson.analysis.light.study import Shot
 from widerperson.analysis.light.sweep import PAPER_LEVELS_E, Subject, Sweep
 from widerperson.data import Annotations
-from widerperson.data.mosaics import own_errors
+from widerperson.data.raw.mosaics import own_errors
 from widerperson.errors import InputError
 from widerperson.evaluation.protocols import Protocol, choose_protocol
 from widerperson.experiments.light.bench import Bench, Exposure, Job, check_limit

@@ -10,9 +10,9 @@ from rawlight import VARIANTS
 from rawlight.calibration.single import noise_points
 from widerperson.analysis.light.validation import REAL, Validation, draw_runs, pair_runs
 from widerperson.data import Annotations
-from widerperson.data.captures import Capture
-from widerperson.data.model import Floats
-from widerperson.data.mosaics import own_errors
+from widerperson.data.boxes import Floats
+from widerperson.data.raw.exposures import Capture
+from widerperson.data.raw.mosaics import own_errors
 from widerperson.errors import InputError
 from widerperson.experiments.light.bench import Bench, Exposure, Job, check_limit
 from widerperson.experiments.light.viewers import Function

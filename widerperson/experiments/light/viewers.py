@@ -14,13 +14,14 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 import rawlight
-from widerperson.data.model import Detections, Floats
+from widerperson.data.boxes import Floats
+from widerperson.data.detections import Detections
 from widerperson.errors import InputError
 from widerperson.experiments.detector import Detector
-from widerperson.plugin.config import blamed_on
-from widerperson.plugin.low_light import aodraw_input
+from widerperson.plugin.datasets.low_light import aodraw_input
 from widerperson.plugin.models.float32 import full_float32
-from widerperson.plugin.precision import name_of
+from widerperson.plugin.runner.config import blamed_on
+from widerperson.plugin.runner.precision import name_of
 
 log = logging.getLogger(__name__)
 

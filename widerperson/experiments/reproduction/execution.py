@@ -15,7 +15,7 @@ from mmengine.config import Config
 from mmengine.dist import is_distributed, is_main_process
 
 from widerperson.data import read_annotations
-from widerperson.data.model import Format
+from widerperson.data.annotations import Format
 from widerperson.errors import InputError
 from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT, PROTOCOLS
 from widerperson.experiments.benchmarks import BENCHMARKS, own_benchmark, switch_benchmark
@@ -27,9 +27,9 @@ from widerperson.experiments.reproduction.light_outcomes import LightOutcome
 from widerperson.experiments.reproduction.outcomes import Outcome
 from widerperson.experiments.reproduction.plans import BASELINE, FPS, PLANS, Row, Training
 from widerperson.files import StrPath
-from widerperson.plugin.config import pedestrian_datasets
-from widerperson.plugin.dataset import annotation_source
-from widerperson.plugin.processes import from_main, join, joined
+from widerperson.plugin.datasets.dataset import annotation_source
+from widerperson.plugin.runner.config import pedestrian_datasets
+from widerperson.plugin.runner.processes import from_main, join, joined
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from mmengine.config import Config
 
-from widerperson.data import Annotations, seq
+from widerperson.data import Annotations
+from widerperson.data.images import seq
 from widerperson.errors import InputError
 from widerperson.experiments.reproduction import code
 from widerperson.progress import track

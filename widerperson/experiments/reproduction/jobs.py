@@ -14,10 +14,10 @@ from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.runs import test, train
 from widerperson.files import write_json
-from widerperson.plugin.config import complete, pedestrian_datasets
-from widerperson.plugin.processes import from_main
-from widerperson.plugin.splits import hold_out, splits_of
-from widerperson.plugin.work_dir import FINAL, WorkDir, periodic_checkpoints
+from widerperson.plugin.runner.config import complete, pedestrian_datasets
+from widerperson.plugin.runner.processes import from_main
+from widerperson.plugin.runner.splits import hold_out, splits_of
+from widerperson.plugin.runner.work_dir import FINAL, WorkDir, periodic_checkpoints
 
 SCORE = "score.json"
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from rawlight import Profile
-from widerperson.data import Annotations, Role, aodraw, read_annotations
-from widerperson.data.mosaics import find_mosaics, own_errors
+from widerperson.data import Annotations, Role, read_annotations
+from widerperson.data.formats import aodraw
+from widerperson.data.raw.mosaics import find_mosaics, own_errors
 from widerperson.errors import InputError
 from widerperson.experiments import light
 from widerperson.experiments.light.sweeping import PEOPLE
@@ -18,7 +19,7 @@ from widerperson.experiments.reproduction import code, fingerprints
 from widerperson.experiments.reproduction import light_outcomes as outcomes
 from widerperson.experiments.reproduction import light_paper as paper
 from widerperson.files import StrPath
-from widerperson.plugin.checkpoints import read_checkpoint
+from widerperson.plugin.runner.checkpoints import read_checkpoint
 from widerperson.report.light.beside import Lines
 
 CONFIG, SPLIT = "aodraw/cascade_convnext_raw", "test_slices"

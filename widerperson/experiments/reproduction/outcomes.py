@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from widerperson.data.outputs import Outputs, is_our_json
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.reproduction.plans import FPS, PLANS
+from widerperson.outputs import Outputs, is_our_json
 from widerperson.report.page import Page, Section
 from widerperson.report.paper_figure import Point, paper_figure
 from widerperson.report.table import Cell, Table

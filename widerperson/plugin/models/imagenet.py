@@ -10,7 +10,7 @@ from mmengine.registry import WEIGHT_INITIALIZERS
 from torch import Tensor, nn
 
 from widerperson.errors import InputError, SetupError
-from widerperson.plugin.checkpoints import load_weights, read_checkpoint
+from widerperson.plugin.runner.checkpoints import load_weights, read_checkpoint
 
 log = logging.getLogger(__name__)
 

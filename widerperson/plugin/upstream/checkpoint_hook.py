@@ -12,7 +12,7 @@ from mmengine.dist import is_main_process
 from mmengine.fileio import LocalBackend
 from mmengine.hooks import CheckpointHook
 
-from widerperson.data.outputs import Outputs
+from widerperson.outputs import Outputs
 
 
 class _OwnFiles(LocalBackend):

@@ -15,7 +15,7 @@ from widerperson.analysis.light.profile import Profile
 from widerperson.analysis.light.study import Estimate
 from widerperson.analysis.light.sweep import Sweep
 from widerperson.analysis.light.validation import REAL, Validation
-from widerperson.data.model import areas_px2
+from widerperson.data.boxes import areas_px2
 from widerperson.evaluation.coco_ap import MEASURES
 from widerperson.report.light.tables import AXES, PAPER_MEASURES, heading, shown_measures
 from widerperson.report.page import Figure

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import PIL.Image
 
 from widerperson.analysis.light.study import Study
-from widerperson.data.images import Pixels
-from widerperson.data.model import Floats
+from widerperson.data.boxes import Floats
+from widerperson.data.images.reading import Pixels
 from widerperson.evaluation.overlap import iou
 from widerperson.report.crops import GREEN, PER_KIND, WHITE, Layer, cut, sheet
 from widerperson.report.light.tables import spell_electrons

@@ -1,0 +1,65 @@
+import os
+import zipfile
+
+import pytest
+
+from tests.builders import ROOT, python, write
+from widerperson.shipped import config_names
+
+
+def test_doctor_runs_every_op(cli):
+    done = cli("doctor")
+    assert done.code == 0
+    assert done.out.count("right on") == 5
+
+
+def test_doctor_names_the_fix_for_a_wrong_op(cli, monkeypatch):
+    import torchvision
+
+    monkeypatch.setattr("widerperson.plugin.models.roi.roi_pool", torchvision.ops.roi_align)
+    done = cli("doctor")
+    assert done.code == 1
+    assert "To mend RoIPool" in done.out
+
+
+def test_a_missing_libgl_names_the_package(tmp_path):
+    write(tmp_path / "cv2.py", "raise ImportError('libGL.so.1: cannot open shared object file')")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    for command in (["doctor"], ["train", "any"]):
+        done = python("-m", "widerperson", *command, env=environment)
+        assert done.returncode == 1
+        assert "apt-get install libgl1" in done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+
+
+def test_the_wheel_carries_the_configs_and_the_template(tmp_path):
+    built = python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)
+    assert (tmp_path / "widerperson" / "report" / "page.html").is_file()
+    assert (tmp_path / "rawlight" / "generic.yaml").is_file()
+    listing = (
+        "from widerperson import shipped as s; print(s.CONFIG_DIR, *s.config_names(), sep=';')"
+    )
+    folder, *names = python("-c", listing, cwd=tmp_path).stdout.strip().split(";")
+    assert (folder, names) == (str(tmp_path / "widerperson" / "configs"), config_names())
+
+
+@pytest.mark.parametrize(
+    ("card", "advice"),
+    [((7, 0), "an older CUDA"), ((6, 1), "an older CUDA"), ((13, 0), "a newer CUDA")],
+)
+def test_doctor_finds_a_card_that_torch_has_no_kernels_for(cli, monkeypatch, card, advice):
+    import torch
+
+    from widerperson.plugin.runner.precision import require_kernels
+
+    monkeypatch.setattr("mmengine.device.get_device", lambda: "cuda")
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_86", "sm_90a", "sm_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Card")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 9))
+    require_kernels(torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
+    done = cli("doctor")
+    assert (done.code, advice in done.out, "force-reinstall" in done.out) == (1, True, False)

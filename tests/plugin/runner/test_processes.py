@@ -1,0 +1,143 @@
+"""Two processes on the CPU, talking over loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+from mmengine.config import Config
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tests.builders import QUICK, TINY, as_options, python
+from widerperson import InputError, SetupError, read_detections
+from widerperson.experiments import load_config, train
+from widerperson.plugin.runner import processes
+
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}  # their number changes the last digits
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def torchrun(*arguments):
+    launch = ("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
+    done = python(
+        "-m", "torch.distributed.run", *launch, "-m", "widerperson", *arguments, env=ONE_THREAD
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def together(scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("together")
+    options = as_options(QUICK | {"default_hooks.logger.interval": 1})
+    return folder, torchrun("train", TINY, "--data-root", scenes, "--work-dir", folder, *options)
+
+
+def test_two_processes_share_the_batch_and_speak_once(together):
+    folder, done = together
+    assert (done.stderr.count("Training on 6 images"), done.stdout.count("protocol")) == (1, 1)
+    assert "a batch of 2 over 2 processes" in done.stderr
+    assert load_config(folder / "resolved_config.py").train_dataloader.batch_size == 2
+    assert torch.load(folder / "final.pth")["meta"]["iter"] == 4
+
+
+def test_one_process_two_and_two_under_slurm_score_three_images_alike(together, scenes, tmp_path):
+    folder, _ = together
+    command = [sys.executable, "-m", "widerperson", "test", TINY, folder / "final.pth", "--json"]
+    command += ["--data-root", scenes, "--work-dir", tmp_path]
+    alone = subprocess.check_output(command, env=ONE_THREAD)
+    job = dict(SLURM_STEP_NUM_TASKS="2", SLURM_JOB_ID="7", MASTER_ADDR="127.0.0.1")
+    job |= ONE_THREAD | dict(MASTER_PORT=str(free_port()))
+    tasks = [
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, env=job | dict(SLURM_PROCID=n, SLURM_LOCALID=n)
+        )
+        for n in "01"
+    ]
+    assert [task.communicate(timeout=300)[0] for task in tasks] == [alone, b""]
+    assert json.loads(alone) == json.loads((folder / "result.json").read_text())
+    first, second = (read_detections(f).by_image() for f in tmp_path.glob("*/submission.zip"))
+    assert len(first) == 3
+    assert {k: v.tolist() for k, v in first.items()} == {k: v.tolist() for k, v in second.items()}
+
+
+def test_reproduce_runs_in_two_processes(scenes, tmp_path):
+    places = ("--data-root", f"widerperson={scenes}", "--work-dir", tmp_path)
+    done = torchrun("reproduce", "riders", "--base", TINY, "--shorten", 0.005, *places, "--json")
+    assert json.loads(done.stdout)["plans"]["riders"] == json.loads(
+        (tmp_path / "riders.json").read_text()
+    )
+    assert done.stderr.count("Job ") == 4
+
+
+STUCK = """
+import os, time
+from mmengine.config import Config
+from widerperson.plugin import processes
+
+processes._SECONDS_TO_STOP = 0.1
+with processes.joined(Config()):
+    if os.environ["RANK"] == "1":
+        {failure}
+    time.sleep(1000)  # as in one of NCCL's collectives
+"""
+
+
+@pytest.mark.parametrize("failure", ["raise MemoryError", "os.kill(os.getpid(), 9)"])
+def test_when_one_task_of_slurm_fails_the_other_stops_and_no_scontrol_is_needed(failure):
+    job = dict(SLURM_STEP_NUM_TASKS="2", SLURM_JOB_ID="7", SLURM_STEP_NODELIST="127.0.0.[1-2]")
+    job |= ONE_THREAD | dict(MASTER_PORT=str(free_port()), PATH="")
+    command = [sys.executable, "-c", STUCK.format(failure=failure)]
+    first, second = (
+        subprocess.Popen(
+            command, stderr=subprocess.PIPE, env=job | dict(SLURM_PROCID=n, SLURM_LOCALID=n)
+        )
+        for n in "01"
+    )
+    try:
+        assert b"Another process of this job has failed" in first.communicate(timeout=300)[1]
+        second.communicate(timeout=300)
+    finally:
+        first.kill()
+        second.kill()
+    assert (first.returncode, bool(second.returncode)) == (1, True)
+
+
+def test_a_batch_that_cannot_be_shared_is_refused(monkeypatch):
+    monkeypatch.setattr(processes, "get_world_size", lambda: 8)
+    assert processes.batch_per_process(16) == 2
+    with pytest.raises(InputError, match="batch_size=8 auto_scale_lr"):
+        processes.batch_per_process(2)
+
+
+@pytest.mark.parametrize(("launcher", "shell"), [("none", {}), (None, {"SLURM_PTY_PORT": "1"})])
+def test_one_task_of_slurm_can_run_alone(monkeypatch, launcher, shell):
+    monkeypatch.setattr(os, "environ", {"SLURM_STEP_NUM_TASKS": "4", **shell})
+    processes.join(config := Config(dict(launcher=launcher)))
+    assert config.launcher == "none"
+
+
+def test_a_second_process_on_the_only_gpu_is_refused(monkeypatch):
+    place = dict(RANK="1", LOCAL_RANK="1", WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
+    monkeypatch.setattr(os, "environ", place)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(SetupError, match="more processes than GPUs"):
+        processes.join(Config())
+
+
+def test_tensorboard_gets_the_loss_and_the_miss_rate(scenes, tmp_path):
+    options = QUICK | {"visualizer.vis_backends": [dict(type="TensorboardVisBackend")]}
+    train(TINY, data_root=scenes, work_dir=tmp_path, options=options)
+    [events] = tmp_path.rglob("events.out.tfevents.*")
+    assert {"loss", "hard/mr_percent"} <= set(
+        EventAccumulator(str(events)).Reload().Tags()["scalars"]
+    )

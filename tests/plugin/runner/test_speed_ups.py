@@ -1,0 +1,87 @@
+"""What makes a run faster leaves its results alone."""
+
+from collections import OrderedDict
+
+import pytest
+import torch
+
+from tests.builders import QUICK, TINY
+from widerperson.experiments import train
+from widerperson.plugin.datasets.low_light import aodraw_input
+from widerperson.plugin.runner import precision
+
+
+@pytest.mark.parametrize("optimizer", ["AdamW", "SGD"])
+def test_a_fused_optimiser_takes_the_steps_of_the_plain_one(scenes, tmp_path, optimizer):
+    options = QUICK | dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator"))
+    options |= {"optim_wrapper.optimizer.type": optimizer, "train_cfg.max_iters": 1}
+    saved = []
+    for name, own in (("fused", {}), ("plain", {"optim_wrapper.optimizer.foreach": False})):
+        train(TINY, data_root=scenes, work_dir=tmp_path / name, options=options | own)
+        saved.append(torch.load(tmp_path / name / "iter_1.pth", weights_only=True))
+    flags = [bool(each["optimizer"]["param_groups"][0].get("fused")) for each in saved]
+    assert flags == [torch.__version__ >= "2.4", False]
+    torch.testing.assert_close(*(each["state_dict"] for each in saved), atol=1e-6, rtol=0)
+
+
+def test_resuming_in_another_memory_layout_takes_the_same_steps(trained, scenes, tmp_path):
+    """As from a GPU's checkpoint on a CPU. A fused kernel sees memory, and not shapes."""
+    saved = torch.load(trained.folder / "iter_2.pth", weights_only=True)
+    for state in saved["optimizer"]["state"].values():
+        if state["exp_avg"].ndim == 4:
+            state["exp_avg"] = state["exp_avg"].contiguous(memory_format=torch.channels_last)
+    torch.save(saved, tmp_path / "turned.pth")
+    ends = []
+    for file in (trained.folder / "iter_2.pth", tmp_path / "turned.pth"):
+        run = train(
+            TINY, data_root=scenes, work_dir=tmp_path / file.stem, resume=file, options=QUICK
+        )
+        ends.append(torch.load(run.folder / "final.pth", weights_only=True)["state_dict"])
+    torch.testing.assert_close(*ends, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(("is_native", "dtype"), [(True, torch.bfloat16), (False, None)])
+def test_auto_is_mixed_only_on_a_cpu_that_has_bfloat16(monkeypatch, is_native, dtype):
+    monkeypatch.setattr(precision, "has_bfloat16", lambda: is_native)
+    assert precision.autocast_dtype("auto", torch.device("cpu")) == dtype
+    assert precision.autocast_dtype("full", torch.device("cpu")) is None
+
+
+def test_fused_sgd_keeps_its_momentum_sound_when_loss_scaling_skips_the_first_step(monkeypatch):
+    monkeypatch.setattr(torch, "empty_like", lambda like: torch.full_like(like, torch.nan))
+    weight = torch.nn.Parameter(torch.zeros(64))
+    settings = precision.fused(dict(type="SGD", lr=1, momentum=0.5), "cpu")
+    optimizer, scaler = (
+        getattr(torch.optim, settings.pop("type"))([weight], **settings),
+        torch.amp.GradScaler("cpu"),
+    )
+    precision.prepare_fused_step(optimizer)
+    for gradient in (torch.inf, 1, 1):
+        optimizer.zero_grad()
+        scaler.scale(gradient * weight.sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    assert weight.tolist() == [-1 - 1.5] * 64
+
+
+def test_tf32_is_off_only_inside_the_layers_that_need_float32():
+    seen = []
+    model = torch.nn.Sequential(
+        OrderedDict(backbone=torch.nn.Conv2d(1, 1, 1), neck=torch.nn.Conv2d(1, 1, 1))
+    )
+    for layer in model:
+        layer.forward = lambda x: seen.append(torch.backends.cudnn.allow_tf32) or x
+    precision.accelerate(model, "full", sees_mosaics=True)
+    model(torch.ones(1, 1, 1, 1))
+    assert seen == [False, True]
+
+
+def test_mixed_precision_tells_each_dn_above_black_apart_in_a_mosaic():
+    inputs = aodraw_input(512 + torch.arange(64.0).view(64, 1, 1).expand(64, 2, 2))[:, :1, :1, :1]
+    values = []
+    for sees_mosaics in (False, True):
+        model = torch.nn.Sequential(OrderedDict(backbone=torch.nn.Conv2d(1, 1, 1, bias=False)))
+        torch.nn.init.ones_(model.backbone.weight)
+        precision.accelerate(model, "mixed", sees_mosaics)
+        values.append(len(model(inputs).unique()))
+    assert values == [11, 64]

@@ -1,0 +1,139 @@
+"""A dataset's split in memory: columns with a row for each box."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from itertools import compress
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+import numpy as np
+
+from widerperson.data import limits
+from widerperson.data.boxes import (
+    Bools,
+    Floats,
+    ImageId,
+    Ints,
+    check_count,
+    group_rows,
+)
+
+Format = Literal["widerperson", "coco", "citypersons", "caltech", "caltech-text", "crowdhuman"]
+
+
+class Role(IntEnum):
+    """What a box means to a pedestrian detector."""
+
+    PERSON = 0  # to be found, if the subset at hand includes it
+    IGNORE = 1  # neither rewarded nor punished
+    BACKGROUND = 2  # another kind of object
+
+
+@dataclass(frozen=True)
+class Image:
+    id: ImageId
+    file_name: str  # as the annotations give it
+    size_wh: tuple[int, int] | None = None  # None where the format does not state it
+    folder: str = ""  # what lies between the dataset's folder and `file_name`; may be a .seq video
+    tags: tuple[str, ...] = ()  # such as AODRaw's low_light
+    origin: ImageId | None = None  # for a slice, the id of the frame that it was cut from
+    video: ImageId | None = None  # for a frame, its video's id, where the annotations give one
+
+    @property
+    def path(self) -> PurePosixPath:
+        """From the dataset's folder."""
+        return PurePosixPath(self.folder, self.file_name)
+
+
+@dataclass(frozen=True)
+class TargetList:
+    """The targets of one subset, where the dataset's authors list them."""
+
+    is_target: Bools  # (boxes,)
+    per_image: Ints  # (images,); also counts the listed rows that an annotation file lacks
+
+    @property
+    def count(self) -> int:
+        return int(self.per_image.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """One split of a dataset."""
+
+    format: Format
+    source: Path  # the file that lists the images; for Caltech, the folder of annotations
+    split: str
+    root: Path  # the dataset's folder, under which the images lie
+    images: tuple[Image, ...]
+    image_index: Ints  # (boxes,), into `images`
+    boxes_xyxy: Floats  # (boxes, 4)
+    class_ids: Ints  # (boxes,), the source's own
+    roles: Ints  # (boxes,), values of Role
+    visibility: Floats  # (boxes,), the visible fraction; 1 if not given, inf if a .vbb says whole
+    class_names: Mapping[int, str]
+    person_class: int
+    labelled: bool = True  # False for a held-out test split
+    target_lists: Mapping[str, TargetList] = field(default_factory=dict)  # by subset name
+    track_ids: Ints | None = None  # (boxes,), the same for one person in all frames of a video
+    is_crowd: Bools | None = None  # (boxes,), COCO's `iscrowd` or `ignore`, on whatever class
+    lacks_visibility: bool = False  # the format has room for it, and the file gives none
+    converted_from: Format | None = None  # for a COCO file that `convert` wrote
+
+    def image_path(self, image: Image) -> Path:
+        return self.root / image.path
+
+    @property
+    def original_format(self) -> Format:
+        return self.converted_from or self.format
+
+    @property
+    def states_visibility(self) -> bool:
+        return bool((self.visibility != 1).any())
+
+    def is_ignored_in_any_class(self) -> Bools:
+        """The ignore regions and the crowds: no target, even where every class is detected."""
+        return self.roles == Role.IGNORE if self.is_crowd is None else self.is_crowd
+
+    def of_rows(self, keep: Bools) -> "Annotations":
+        """Only the boxes that `keep` marks. The lists of targets, which are by row, go."""
+        columns = ("image_index", "boxes_xyxy", "class_ids", "roles", "visibility")
+        given = {name: getattr(self, name) for name in (*columns, "track_ids", "is_crowd")}
+        kept = {name: column[keep] for name, column in given.items() if column is not None}
+        return replace(self, **kept, target_lists={})
+
+    def of_images(self, keep: Bools) -> "Annotations":
+        """Only the images that `keep` marks, with their boxes."""
+        kept = self.of_rows(keep[self.image_index])
+        images, positions = tuple(compress(self.images, keep)), np.cumsum(keep) - 1
+        return replace(kept, images=images, image_index=positions[kept.image_index])
+
+    def rows_by_image(self) -> list[Ints]:
+        """Each image's rows, in file order."""
+        return group_rows(self.image_index, len(self.images))
+
+    def origin_index(self) -> Ints:
+        """For each image, a number from 0 that it shares with the other slices of its frame."""
+        keys = [(True, i.id) if i.origin is None else (False, i.origin) for i in self.images]
+        numbers = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+        return np.array([numbers[key] for key in keys], dtype=np.int64)
+
+    def sha256(self) -> str:
+        """A hash of all that scoring reads, so the same however the files were saved."""
+        lists = sorted(self.target_lists.items())
+        header = [[str(each.id) for each in self.images], [(name, t.count) for name, t in lists]]
+        digest = hashlib.sha256(json.dumps(header).encode())
+        order = np.argsort(self.image_index, kind="stable")
+        columns = [self.image_index, self.boxes_xyxy, self.roles, self.visibility]
+        for column in [*columns, *(targets.is_target for _, targets in lists)]:
+            digest.update(np.asarray(column)[order].astype("<f8").tobytes())
+        return digest.hexdigest()
+
+
+def check_fullest_image(image_index: Ints, images: Sequence[Image], source: Path) -> None:
+    counts = np.bincount(image_index, minlength=len(images))
+    place = f"{source}, image {images[int(counts.argmax())].id}"
+    check_count(int(counts.max()), limits.MAX_ANNOTATIONS_PER_IMAGE, place)

@@ -1,0 +1,83 @@
+"""Arrays of boxes: their types, conversions and checks.
+
+Boxes are float64 `xyxy` in pixels of the upright original image, exactly as the file gives them.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widerperson.data import limits
+from widerperson.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+ImageId = int | str
+Size = tuple[int, int]  # width and height, in pixels
+
+
+def index_of_tables(tables: Sequence[Floats]) -> Ints:
+    """For the rows of `tables` joined end to end, the table that each came from."""
+    return np.repeat(np.arange(len(tables)), np.array([len(t) for t in tables], dtype=np.int64))
+
+
+def group_rows(index: Ints, groups: int) -> list[Ints]:
+    """For each value in `range(groups)`, the rows of `index` that hold it, ascending."""
+    ends = np.cumsum(np.bincount(index, minlength=groups))
+    return np.split(np.argsort(index, kind="stable"), ends)[:groups]
+
+
+def check_count(boxes: int, limit: int, place: str) -> None:
+    if boxes > limit:
+        raise InputError(f"{place}: {boxes:,} boxes in one image; the limit is {limit:,}.")
+
+
+def check_boxes(boxes_xyxy: Floats, place_of: Callable[[int], str]) -> None:
+    """Refuse NaN, absurd coordinates and swapped corners. A box of no width or height is fine."""
+    is_near = np.abs(boxes_xyxy).max(initial=0) <= limits.MAX_COORDINATE_PX
+    if is_near and (boxes_xyxy[:, 2:] >= boxes_xyxy[:, :2]).all():  # this runs for every file
+        return
+    for row in np.flatnonzero(~(np.abs(boxes_xyxy) <= limits.MAX_COORDINATE_PX).all(axis=1)):
+        raise InputError(
+            f"{place_of(int(row))}: the box {_spell(boxes_xyxy[row])} holds NaN, infinity or a "
+            f"coordinate past {limits.MAX_COORDINATE_PX:,.0f}."
+        )
+    for row in np.flatnonzero((boxes_xyxy[:, 2:] < boxes_xyxy[:, :2]).any(axis=1)):
+        raise InputError(
+            f"{place_of(int(row))}: the corners of {_spell(boxes_xyxy[row])} are swapped. "
+            "It looks like xywh; expected x1 y1 x2 y2."
+        )
+
+
+def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Callable[[int], str]) -> Floats:
+    """Convert a file's boxes, refusing negative sizes and whatever `check_boxes` does."""
+    for row in np.flatnonzero((boxes_xywh[:, 2:] < 0).any(axis=1)):
+        raise InputError(
+            f"{place_of(int(row))}: the box {_spell(boxes_xywh[row])} has a negative size. "
+            "Expected x y width height."
+        )
+    with np.errstate(invalid="ignore"):
+        boxes_xyxy = np.hstack([boxes_xywh[:, :2], boxes_xywh[:, :2] + boxes_xywh[:, 2:]])
+    check_boxes(boxes_xyxy, place_of)
+    return boxes_xyxy
+
+
+def areas_px2(boxes_xyxy: Floats) -> Floats:
+    return (boxes_xyxy[:, 2] - boxes_xyxy[:, 0]) * (boxes_xyxy[:, 3] - boxes_xyxy[:, 1])
+
+
+def boxes_xyxy_to_xywh(boxes_xyxy: Floats) -> Floats:
+    """Sizes are rounded to 1e-9 px, so that 50 does not come back as 49.99999999999999."""
+    return np.hstack([boxes_xyxy[:, :2], np.round(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 9)])
+
+
+def visible_fraction(visible_xywh: Floats, whole_xywh: Floats) -> Floats:
+    """The ratio of the two boxes' areas, row by row; 0 where the whole has no area."""
+    visible, whole = visible_xywh[:, 2:].prod(axis=1), whole_xywh[:, 2:].prod(axis=1)
+    return np.divide(visible, whole, out=np.zeros(len(whole)), where=whole > 0)
+
+
+def _spell(numbers: Floats) -> str:
+    return " ".join(f"{number:g}" for number in numbers)

@@ -1,0 +1,107 @@
+"""The layout of AODRaw (Li et al., 2025): COCO files for its full RAW frames and for their slices.
+
+The splits `train` and `test` are the frames, and `train_slices` and `test_slices` the slices.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from widerperson.data.annotations import Annotations, Image, Role
+from widerperson.data.formats.coco import read_coco
+
+FRAMES, SLICES = "images", "images_slice_raw"
+SLICE_PX, OVERLAP_PX = 1280, 300
+IGNORE = "ignore"  # the category that is a crowd region for every class
+PORTRAIT = "portrait"  # a tag of our own, on an upright frame taller than wide, and on its slices
+_LAST_LABELS = ("laptop", "mirror", "bed", "toilet", "wine_glass", "clock", "airplane")
+_FILE = re.compile(r"(?P<split>[a-z]+)_annotations(?P<sliced>_slice_\d+_\d+)?\.json", re.I)
+
+
+def split_of(file: Path) -> str | None:
+    """None for a file that is not named as the release names them."""
+    match = _FILE.fullmatch(file.name)
+    return match and match["split"].lower() + "_slices" * bool(match["sliced"])
+
+
+def split_files(root: Path) -> dict[str, Path]:
+    """Of several slicings, the release's own is read."""
+    files = sorted(root.glob("annotations/*"), key=lambda f: (f"_{SLICE_PX}_" in f.name, f.name))
+    return {split: file for file in files if (split := split_of(file))}
+
+
+def default_split(files: Mapping[str, Path]) -> str | None:
+    released = [name for name in ("test_slices", "test") if name in files and split_of(files[name])]
+    return released[0] if released and "val" not in files else None
+
+
+def is_aodraw(truth: Annotations) -> bool:
+    """By the file's name, place and fields. The release's file names have no folder."""
+    first, folder = truth.images[0].file_name, truth.source.absolute().parent
+    is_placed = folder.name == "annotations" and "/" not in first and not (folder / first).exists()
+    has_its_fields = any(image.tags or image.origin is not None for image in truth.images)
+    return is_placed and has_its_fields and split_of(truth.source) is not None
+
+
+def placed(truth: Annotations) -> Annotations:
+    """What the release means by a COCO file of its own. Any other file is returned as it is."""
+    if not is_aodraw(truth):
+        return truth
+    split = split_of(truth.source) or ""
+    if split.endswith("_slices"):
+        file = truth.source.with_name(f"{split.removesuffix('_slices')}_annotations.json")
+        frames = read_coco(file).images if file.is_file() else ()
+        tags = {frame.id: _tags(frame) for frame in frames}
+        images = [
+            _named(image, SLICES, ".npy", tags.get(image.origin, ()))  # type: ignore[arg-type]
+            for image in truth.images
+        ]
+    else:
+        images = [_named(image, FRAMES, ".JPG", _tags(image)) for image in truth.images]
+    regions = [number for number, name in truth.class_names.items() if name == IGNORE]
+    return replace(
+        truth,
+        split=split,
+        root=truth.source.absolute().parent.parent,
+        images=tuple(images),
+        roles=np.where(np.isin(truth.class_ids, regions), Role.IGNORE, truth.roles),
+    )
+
+
+def authors_labels(categories: Sequence[str]) -> list[str] | None:
+    """The classes of the authors' checkpoints, or None if the categories are not AODRaw's.
+
+    They have `ignore` last, and lack `cans`, which some copies of the annotations have.
+    """
+    names = [name for name in categories if name not in ("cans", IGNORE)]
+    return [*names, IGNORE] if tuple(names[-len(_LAST_LABELS) :]) == _LAST_LABELS else None
+
+
+def slice_name(frame_stem: str, size_px: int, x: int, y: int) -> str:
+    """As the release names a slice.
+
+    >>> slice_name("00000041", 1280, 980, 0)
+    '00000041__1280__980___0.npy'
+    """
+    return f"{frame_stem}__{size_px}__{x}___{y}.npy"
+
+
+def frame_stem(name: str) -> str:
+    """The stem of the frame that a file is, or is a slice of."""
+    return re.sub(r"__\d+__\d+___\d+$", "", PurePosixPath(name).stem)
+
+
+def _named(image: Image, folder: str, suffix: str, tags: tuple[str, ...]) -> Image:
+    """The release's own suffixes are not to be trusted: one file serves RAW and sRGB alike."""
+    name = PurePosixPath(image.file_name).stem + suffix
+    return replace(
+        image, file_name=name, folder=folder, tags=tuple(dict.fromkeys(image.tags + tags))
+    )
+
+
+def _tags(frame: Image) -> tuple[str, ...]:
+    width, height = frame.size_wh or (0, 0)
+    return frame.tags + (PORTRAIT,) * (height > width)

@@ -1,0 +1,92 @@
+"""Finding Caltech's annotations in a folder, and reading a split of either kind."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from widerperson.data import names
+from widerperson.data.annotations import Annotations, check_fullest_image
+from widerperson.data.boxes import index_of_tables
+from widerperson.data.formats.caltech import bbgt, layout, vbb
+from widerperson.errors import InputError, some_of
+from widerperson.progress import track
+
+log = logging.getLogger(__name__)
+
+Files = dict[tuple[Path, bool], list[Path]]  # by their folder, and whether they are .vbb
+
+
+def find_splits(path: Path) -> dict[str, Files]:
+    """The annotation files of each split, in a folder or up to two folders below it."""
+    splits: dict[str, Files] = {}
+    is_annotation: dict[Path, bool] = {}  # by folder: detections can have the same names
+    for file in _candidates(path):
+        if video := vbb.video_of(file):
+            group = (path if path.is_file() else file.parent.parent, True)
+        elif (frame := bbgt.frame_of(file)) and path.is_dir():
+            video, group = frame[0], (file.parent, False)
+            if file.parent not in is_annotation:
+                is_annotation[file.parent] = not bbgt.begins_with_a_number(file)
+            if not is_annotation[file.parent]:
+                continue
+        else:
+            continue
+        splits.setdefault(video.split, {}).setdefault(group, []).append(file)
+    return splits
+
+
+def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Annotations:
+    """Read what `find_splits(path)` found for `split`."""
+    new: Files = {
+        (folder, is_vbb): files for (folder, is_vbb), files in found.items() if not is_vbb
+    }
+    if prefer_new and len(found) > len(new) == 1:
+        log.info("%s: using the new annotations in %s.", path, next(iter(new))[0])
+        found = new
+    if len(found) > 1:
+        places = [folder / ("setNN/*.vbb" if is_vbb else "*.txt") for folder, is_vbb in found]
+        raise InputError(
+            f"{path}: holds several sets of {split} annotations, which score differently: "
+            f"{some_of(places)}. Give a folder that holds one."
+        )
+    [((source, is_vbb), files)] = found.items()
+    read = vbb.read_vbb if is_vbb else bbgt.read_bbgt
+    frames = [frame for file in track(files, "Reading", len(files)) for frame in read(file)]
+    names.check_distinct([frame.video.image_id(frame.number) for frame in frames], source)
+    frames.sort(key=lambda frame: (frame.video, frame.number))
+    layout.warn_if_partial(source, split, len(frames))
+
+    folder = source.absolute().parent.parent if source.is_file() else source.absolute()
+    near = [folder.parent, folder, folder.parent.parent]
+    root, images = layout.place_images([(frame.video, frame.number) for frame in frames], near)
+    image_index = index_of_tables([frame.boxes_xyxy for frame in frames])
+    check_fullest_image(image_index, images, source)
+    return Annotations(
+        format="caltech" if is_vbb else "caltech-text",
+        source=source,
+        split=split,
+        root=root,
+        images=images,
+        image_index=image_index,
+        boxes_xyxy=np.concatenate([frame.boxes_xyxy for frame in frames]),
+        class_ids=np.concatenate([frame.class_ids for frame in frames]),
+        roles=np.concatenate([frame.roles for frame in frames]),
+        visibility=np.concatenate([frame.visibility for frame in frames]),
+        class_names=layout.CLASS_NAMES,
+        person_class=layout.PERSON,
+        track_ids=np.concatenate([frame.track_ids for frame in frames]) if is_vbb else None,
+    )
+
+
+def _candidates(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path.absolute()
+        return
+    for pattern in ("*.*", "*/*.*", "*/*/*.*", "*/*/*/*.vbb"):
+        for file in sorted(path.glob(pattern)):
+            if file.suffix.lower() in (".vbb", ".txt") and not names.is_clutter(
+                file.relative_to(path)
+            ):
+                yield file.absolute()

@@ -1,0 +1,71 @@
+"""COCO results: a JSON list of detections."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from widerperson.data import names
+from widerperson.data.annotations import Annotations
+from widerperson.data.boxes import ImageId, boxes_xyxy_to_xywh
+from widerperson.data.detections import Detections
+from widerperson.data.formats.coco import RENUMBERED
+from widerperson.data.parsing.categories import Candidates
+from widerperson.data.parsing.records import Record
+from widerperson.files import write_json
+
+Spellings = tuple[ImageId, str | None, ImageId | None]  # image_id, file_name and source_id
+
+
+def read_coco_results(
+    boxes: Iterable[Record], path: Path, truth: Annotations | None, category_id: int | None
+) -> Detections:
+    """The people among a results file's rows.
+
+    Of several categories, the people are `category_id`, or else the person category of a COCO
+    `truth` that defines all of them. The others are counted and left out.
+    """
+    found = Candidates(path)
+    for box in boxes:
+        category = box.integer("category_id")
+        spellings = (
+            box.image_id("image_id"),
+            box.text("file_name") if box.has("file_name") else None,
+            box.image_id("source_id") if box.has("source_id") else None,
+        )
+        found.add(found.image(spellings), category, box.box_xywh("bbox"), box.number("score"))
+    return found.people(_image_ids(list(found.images), truth), truth, category_id)
+
+
+def write_coco_results(
+    detections: Detections,
+    path: Path,
+    category_id: int = 1,
+    source_ids: Sequence[ImageId] | None = None,
+) -> None:
+    """`source_ids` are what the dataset calls the images, if not `detections.image_ids`."""
+    columns = (detections.image_index, boxes_xyxy_to_xywh(detections.boxes_xyxy), detections.scores)
+    results = [
+        {"image_id": detections.image_ids[at], "category_id": category_id, "bbox": box, "score": s}
+        | ({"source_id": source_ids[at]} if source_ids else {})
+        for at, box, s in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+    write_json(path, results)
+
+
+def _image_ids(images: Sequence[Spellings], truth: Annotations | None) -> Sequence[ImageId]:
+    """The spelling that joins these images to the truth's."""
+    ids = [image_id for image_id, _, _ in images]
+    files = [file for _, file, _ in images if file is not None]
+    source_ids = [source_id for _, _, source_id in images if source_id is not None]
+    # `convert` numbers images for COCO's tools, and keeps the dataset's own ids beside that.
+    if len(source_ids) == len(ids) and (not truth or truth.format in RENUMBERED):
+        return source_ids
+    if len(files) < len(ids):
+        return ids
+    # Ultralytics makes a file's stem its id, so `10.jpg` is 10 whatever the annotations call it.
+    id_and_file = {(names.key(a), names.key(b)) for a, b in zip(ids, files, strict=True)}
+    if not truth:
+        return files if all(image_id == file for image_id, file in id_and_file) else ids
+    if all(image.file_name == str(image.id) for image in truth.images):  # it names no files
+        return ids
+    known = {(names.key(image.id), names.key(image.file_name)) for image in truth.images}
+    return ids if id_and_file <= known else files

@@ -1,0 +1,150 @@
+"""The WiderPerson release: `Images/`, `Annotations/`, a list of ids for each split."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from widerperson.data import limits, names
+from widerperson.data.annotations import Annotations, Image, Role
+from widerperson.data.boxes import Floats, Ints, check_boxes, index_of_tables
+from widerperson.data.formats.target_lists import read_target_lists
+from widerperson.data.parsing.text import format_counted_rows, parse_counted_rows, read_text
+from widerperson.errors import InputError, some_of
+from widerperson.files import write_text
+
+PEDESTRIAN, RIDER, PARTLY_VISIBLE, IGNORE_REGION, CROWD = 1, 2, 3, 4, 5
+CLASS_NAMES = {
+    PEDESTRIAN: "pedestrian",
+    RIDER: "rider",
+    PARTLY_VISIBLE: "partly visible",
+    IGNORE_REGION: "ignore region",
+    CROWD: "crowd",
+}
+
+
+def is_release(root: Path) -> bool:
+    return (root / "Annotations").is_dir() or (root / "Images").is_dir()
+
+
+def read_release(id_list: Path) -> Annotations:
+    """The split whose ids are in `id_list`, such as `WiderPerson/val.txt`.
+
+    Only the split named `test` may come without annotation files.
+    """
+    root = id_list.parent
+    image_files, label_files = _list(root / "Images"), _list(root / "Annotations", ".txt")
+    ids = _read_ids(id_list)
+    unlabelled = [name for name in ids if names.key(name) not in label_files]
+    labelled = id_list.stem != "test" or len(unlabelled) < len(ids)
+    if labelled and unlabelled:
+        raise InputError(
+            f"{id_list}: {root / 'Annotations'} has no file for {some_of(unlabelled)} "
+            f"(expected {unlabelled[0]}.jpg.txt)."
+        )
+
+    images, tables = [], []
+    for name in ids:
+        label_file, image_file = _pick(label_files, name), _pick(image_files, name)
+        # A spreadsheet turns 000041 into 41; the files know the true spelling.
+        image_id = names.stem(label_file.stem if label_file else getattr(image_file, "name", name))
+        file_name = image_file.name if image_file else f"{image_id}.jpg"
+        images.append(Image(image_id, f"Images/{file_name}"))
+        tables.append(_read_boxes(label_file) if label_file else np.empty((0, 5)))
+
+    truth = from_tables(id_list, images, tables, labelled)
+    mat = root / "Evaluation" / f"widerperson_{id_list.stem}_info.mat"
+    if labelled and mat.is_file():
+        return replace(truth, target_lists=read_target_lists(mat, images, list(map(len, tables))))
+    return truth
+
+
+def from_tables(
+    id_list: Path, images: Sequence[Image], tables: Sequence[Floats], labelled: bool
+) -> Annotations:
+    """A split from each image's rows of `class x1 y1 x2 y2`."""
+    table = np.concatenate(tables)
+    class_ids = table[:, 0].astype(np.int64)
+    return Annotations(
+        format="widerperson",
+        source=id_list,
+        split=id_list.stem,
+        root=id_list.parent,
+        images=tuple(images),
+        image_index=index_of_tables(tables),
+        boxes_xyxy=table[:, 1:],
+        class_ids=class_ids,
+        roles=np.where(class_ids == PEDESTRIAN, Role.PERSON, Role.IGNORE),
+        visibility=np.ones(len(table)),
+        class_names=CLASS_NAMES,
+        person_class=PEDESTRIAN,
+        labelled=labelled,
+    )
+
+
+def write_release(truth: Annotations, root: Path, split: str) -> None:
+    """Write a split's id list and annotation files. Images are neither written nor copied.
+
+    From another format, people become pedestrians and ignored boxes become ignore regions, unless
+    their class has one of WiderPerson's names. Background objects cannot be kept, and are refused.
+    """
+    if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
+        raise InputError(f"{truth.source}: WiderPerson has no class for {objects:,} other objects.")
+    ids = [names.stem(image.file_name) for image in truth.images]
+    if len({names.key(name) for name in ids}) < len(ids):
+        raise InputError(f"{truth.source}: two images have the same name apart from its folder.")
+    if truth.labelled:
+        table = np.column_stack([release_classes(truth), truth.boxes_xyxy])
+        for name, rows in zip(ids, truth.rows_by_image(), strict=True):
+            write_text(root / "Annotations" / f"{name}.jpg.txt", format_counted_rows(table[rows]))
+    write_text(root / f"{split}.txt", "".join(f"{name}\n" for name in ids))
+
+
+def release_classes(truth: Annotations) -> Ints:
+    """The nearest of the five for each box, whatever its dataset."""
+    ignored = {name: number for number, name in CLASS_NAMES.items() if number != PEDESTRIAN}
+    ignored |= {"people group": CROWD, "people": CROWD}  # CityPersons' and Caltech's names
+    named = [ignored.get(truth.class_names[c], IGNORE_REGION) for c in truth.class_ids.tolist()]
+    return np.where(truth.roles == Role.PERSON, PEDESTRIAN, np.array(named, dtype=np.int64))
+
+
+def _read_ids(id_list: Path) -> list[str]:
+    ids, first_line = [], dict[str, int]()
+    for number, line in enumerate(read_text(id_list).splitlines(), start=1):
+        if name := names.stem(line.strip(' \t,;"')):
+            if (first := first_line.setdefault(names.key(name), number)) != number:
+                raise InputError(f"{id_list}, line {number}: {name} is already on line {first}.")
+            ids.append(name)
+    if not ids:
+        raise InputError(f"{id_list}: lists no images.")
+    return ids
+
+
+def _list(folder: Path, suffix: str | None = None) -> dict[str, list[Path]]:
+    """A folder's images, or its files with `suffix`, by the key of their image's id."""
+    files: dict[str, list[Path]] = {}
+    for path in sorted(folder.glob("[!.]*"), key=str):
+        if path.suffix.lower() == suffix if suffix else names.is_image_name(path.name):
+            files.setdefault(names.key(path.stem if suffix else path.name), []).append(path)
+    return files
+
+
+def _pick(files: dict[str, list[Path]], name: str) -> Path | None:
+    found: Sequence[Path] = files.get(names.key(name), ())
+    if len(found) > 1:
+        raise InputError(f"{found[0]} and {found[1].name} are both for image {name}. Remove one.")
+    return found[0] if found else None
+
+
+def _read_boxes(path: Path) -> Floats:
+    table, lines = parse_counted_rows(
+        read_text(path), path, "class x1 y1 x2 y2", limits.MAX_ANNOTATIONS_PER_IMAGE
+    )
+    if not CLASS_NAMES.keys() >= set(classes := table[:, 0].tolist()):
+        line, number = next(
+            each for each in zip(lines, classes, strict=True) if each[1] not in CLASS_NAMES
+        )
+        raise InputError(f"{path}, line {line}: the class is {number:g}; expected 1 to 5.")
+    check_boxes(table[:, 1:], lambda row: f"{path}, line {lines[row]}")
+    return table

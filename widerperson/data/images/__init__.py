@@ -1,0 +1,1 @@
+"""Pixels from picture files and videos."""

@@ -1,0 +1,1 @@
+"""What the formats' readers are made of: text, JSON, zips and MATLAB files, all checked."""

@@ -1,0 +1,81 @@
+"""Many text files that belong together, in a folder or a zip."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PurePath, PurePosixPath
+
+from widerperson.data import limits, names
+from widerperson.data.parsing.text import check_size, decode, read_text
+from widerperson.errors import InputError
+from widerperson.files import atomic
+
+
+def text_names(path: Path) -> list[PurePath]:
+    """The `.txt` files at any depth, relative to `path`."""
+    if path.is_dir():
+        found: list[tuple[str, ...]] = []  # which are made and sorted much faster than paths
+        for folder, _, files in os.walk(path):
+            above = PurePath(folder).relative_to(path).parts
+            found += [(*above, name) for name in files]
+        return [file for parts in sorted(found) if _is_text(file := PurePath(*parts))]
+    with _opened_zip(path) as (_, members):
+        return [file for file, _ in members]
+
+
+def read_texts(
+    path: Path, limit_bytes: int = limits.MAX_TEXT_BYTES
+) -> Iterator[tuple[PurePath, str]]:
+    """Each of `text_names` with its content, which may take up `limit_bytes`."""
+    if path.is_dir():
+        for file in text_names(path):
+            yield file, read_text(path / file, limit_bytes)
+        return
+    with _opened_zip(path) as (archive, members):
+        for file, member in members:
+            check_size(member.file_size, limit_bytes, path / file)
+            with archive.open(member) as stream:  # a bounded read: sizes can lie
+                yield file, decode(stream.read(member.file_size + 1), path / file)
+
+
+def write_texts(texts: Mapping[str, str], path: Path) -> None:
+    """Write a zip if `path` ends in `.zip`, and otherwise a folder, which must not hold files."""
+    if path.is_dir() and any(path.iterdir()):
+        raise InputError(f"{path}: the folder is not empty.")
+    with atomic(path) as temporary:
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
+                for file_name, text in texts.items():
+                    archive.writestr(file_name, text)
+        else:
+            temporary.mkdir()
+            for file_name, text in texts.items():
+                (temporary / file_name).parent.mkdir(exist_ok=True)
+                (temporary / file_name).write_text(text, encoding="utf-8")
+
+
+def _is_text(file: PurePath) -> bool:
+    return file.name.lower().endswith(".txt") and not names.is_clutter(file)
+
+
+@contextmanager
+def _opened_zip(
+    path: Path,
+) -> Iterator[tuple[zipfile.ZipFile, list[tuple[PurePath, zipfile.ZipInfo]]]]:
+    check_size(path.stat().st_size, limits.MAX_ARCHIVE_BYTES, path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            if len(members) > limits.MAX_ARCHIVE_FILES:
+                raise InputError(
+                    f"{path}: {len(members):,} files; the limit is {limits.MAX_ARCHIVE_FILES:,}."
+                )
+            unpacked = sum(member.file_size for member in members)
+            check_size(unpacked, limits.MAX_ARCHIVE_BYTES, f"{path}, unpacked")
+            named = ((PurePosixPath(m.filename.replace("\\", "/").lstrip("/")), m) for m in members)
+            yield archive, [(file, m) for file, m in named if _is_text(file) and not m.is_dir()]
+    # zipfile raises RuntimeError for a password, and for a compression that it does not know.
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"{path}: cannot be read as a zip ({error}).") from None

@@ -1,0 +1,111 @@
+"""Collecting a JSON file's detections, and deciding which of their categories is people."""
+
+import logging
+from array import array
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from widerperson.data import agreement, names
+from widerperson.data.annotations import Annotations, Role
+from widerperson.data.boxes import ImageId, Ints
+from widerperson.data.detections import Detections
+from widerperson.errors import InputError, some_of
+
+log = logging.getLogger(__name__)
+
+
+class Candidates:
+    """Detections of every category, in columns, which take less room than the file's text."""
+
+    def __init__(self, path: Path) -> None:
+        self.images: dict[Any, int] = {}  # each one's position, by whatever the file calls it
+        self._path = path
+        self._rows, self._image_index, self._categories = array("d"), array("q"), array("q")
+
+    def image(self, name: Hashable) -> int:
+        return self.images.setdefault(name, len(self.images))
+
+    def add(self, image: int, category: int, box_xywh: list[float], score: float) -> None:
+        x, y, width, height = box_xywh
+        self._rows.extend((x, y, x + width, y + height, score))
+        self._image_index.append(image)
+        self._categories.append(category)
+
+    def people(
+        self, image_ids: Sequence[ImageId], truth: Annotations | None, category_id: int | None
+    ) -> Detections:
+        """`image_ids` has the id of each of `images`. Other categories are counted and left out."""
+        position = {name: at for at, name in enumerate(dict.fromkeys(image_ids))}
+        merged = np.array([position[name] for name in image_ids], dtype=np.int64)
+        found = Detections.from_table(
+            tuple(position),
+            merged[np.asarray(self._image_index)],
+            np.asarray(self._rows).reshape(-1, 5),
+            str(self._path),
+        )
+        categories = np.asarray(self._categories)
+        if not len(categories):
+            return found
+        person = _person_category(found, categories, truth, category_id)
+        if (keep := categories == person).all():
+            return found
+        others = np.count_nonzero(~keep)
+        log.warning(f"{self._path}: left out {others:,} detections that are not category {person}.")
+        columns = ("image_index", "boxes_xyxy", "scores")
+        return replace(found, **{name: getattr(found, name)[keep] for name in columns})
+
+
+def _person_category(
+    found: Detections, categories: Ints, truth: Annotations | None, wanted: int | None
+) -> int:
+    present: list[int] = np.unique(categories).tolist()
+    listed = some_of(present, shown=10)
+    if wanted is not None:
+        if wanted not in present:
+            raise InputError(f"{found.source}: has no category {wanted}, only {listed}.")
+        return wanted
+    if truth and truth.format in ("coco", "citypersons") and truth.class_names.keys() >= {*present}:
+        if truth.person_class not in present:
+            raise InputError(
+                f"{found.source}: has category {listed}, but people are category "
+                f"{truth.person_class} in {truth.source}. If the detector numbers them otherwise, "
+                "give --category-id."
+            )
+        if len(present) > 1:
+            _check_numbering(found, categories, truth)
+        return truth.person_class
+    if len(present) > 1:
+        raise InputError(
+            f"{found.source}: has several categories ({listed}). Say which is people with "
+            "--category-id."
+        )
+    return present[0]
+
+
+def _check_numbering(found: Detections, categories: Ints, truth: Annotations) -> None:
+    """YOLO counts its classes from 0, whatever the annotations do.
+
+    Each person votes for the category of the best detection on them. If nobody is found, a
+    detected category that the truth never uses is the only sign.
+    """
+    image_index = found.index_into(names.locate(found.image_ids, truth, found.source))
+    votes: Counter[int] = Counter()
+    for rows, people in agreement.sample(truth, image_index, found.scores):
+        on = agreement.lies_on(found.boxes_xyxy[rows], people)
+        votes.update(categories[rows[on.argmax(axis=0)[on.any(axis=0)]]].tolist())
+    used = truth.class_ids[truth.roles != Role.IGNORE]
+    if max(votes.values(), default=0) > votes[truth.person_class]:
+        sign = f"the detections that lie on people are mostly category {votes.most_common()[0][0]}"
+    elif not votes and len(used) and len(unused := np.setdiff1d(categories, used)):
+        sign = f"there are detections of category {unused[0]}, which is unused or ignored there"
+    else:
+        return
+    raise InputError(
+        f"{found.source}: people are category {truth.person_class} in {truth.source}, but {sign}. "
+        "The detector seems to number them otherwise. Say which is people with --category-id."
+    )

@@ -1,0 +1,109 @@
+"""Text files of numbers, as people save them."""
+
+import os
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from widerperson.data import limits
+from widerperson.data.boxes import Floats, check_count
+from widerperson.errors import InputError
+
+Line = tuple[int, list[str]]
+_SEPARATORS = str.maketrans(',;"', "   ")
+
+
+def check_size(size_bytes: int, limit_bytes: int, name: object) -> None:
+    if size_bytes > limit_bytes:
+        raise InputError(
+            f"{name}: {size_bytes / 2**20:,.0f} MiB is past the limit of "
+            f"{limit_bytes // 2**20:,} MiB."
+        )
+
+
+def read_text(path: Path, limit_bytes: int = limits.MAX_TEXT_BYTES) -> str:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    with path.open("rb", buffering=0) as file:
+        check_size(os.fstat(file.fileno()).st_size, limit_bytes, path)
+        return decode(file.read(), path)
+
+
+def decode(content: bytes, name: object) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def split_lines(text: str, first_line: int = 1) -> list[Line]:
+    """The number and the fields of each line that is not blank."""
+    numbered = enumerate(map(str.split, text.translate(_SEPARATORS).splitlines()), first_line)
+    return [line for line in numbered if line[1]]
+
+
+def parse_rows(lines: list[Line], name: object, columns: str, has_commas: bool) -> Floats:
+    """A table with a number for each word of `columns`. There may be no lines."""
+    width = len(columns.split())
+    if (table := _numbers([fields for _, fields in lines], width)) is not None:
+        return table
+    number, fields = next(line for line in lines if _numbers([line[1]], width) is None)
+    hint = " Decimals take a point, not a comma." * (has_commas and len(fields) > width)
+    raise InputError(
+        f"{name}, line {number}: expected {width} numbers ({columns}), "
+        f"found {_quote(fields)}.{hint}"
+    )
+
+
+def _numbers(rows: list[list[str]], width: int) -> Floats | None:
+    if set(map(len, rows)) <= {width}:
+        with suppress(ValueError):
+            return np.fromiter(map(float, chain(*rows)), np.float64).reshape(-1, width)
+    return None
+
+
+def parse_counted_rows(
+    text: str, name: object, columns: str, max_rows: int
+) -> tuple[Floats, list[int]]:
+    """A count line, then that many rows with a number for each word of `columns`.
+
+    Returns the table and the line number of each row. Blank lines are skipped.
+    """
+    lines = split_lines(text)
+    if not lines:
+        raise InputError(f"{name}: the file is empty. An image with no boxes has the one line 0.")
+    (count_line, count), *rows = lines
+    if len(count) != 1 or not _is_number(count[0]):
+        raise InputError(
+            f"{name}, line {count_line}: expected the number of boxes, found {_quote(count)}."
+        )
+    check_count(len(rows), max_rows, str(name))
+    table = parse_rows(rows, name, columns, has_commas="," in text)
+    if float(count[0]) != len(rows):
+        raise InputError(
+            f"{name}, line {count_line}: the count line says {count[0]} boxes, "
+            f"but {len(rows)} rows follow."
+        )
+    return table, [number for number, _ in rows]
+
+
+def format_counted_rows(table: Floats) -> str:
+    """The inverse of `parse_counted_rows`."""
+    return f"{len(table)}\n{format_rows(table)}"
+
+
+def format_rows(table: Floats) -> str:
+    """A line for each row, with no digit lost."""
+    rows = (" ".join(repr(value).removesuffix(".0") for value in row) for row in table.tolist())
+    return "".join(f"{row}\n" for row in rows)
+
+
+def _is_number(field: str) -> bool:
+    return field.replace(".", "", 1).isdecimal()
+
+
+def _quote(fields: list[str]) -> str:
+    return repr(" ".join(fields)[:80])

@@ -1,0 +1,1 @@
+"""The RAW frames behind a dataset's images: finding, slicing and darkening them."""

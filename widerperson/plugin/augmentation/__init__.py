@@ -1,5 +1,0 @@
-"""Training transforms that make more of a small dataset. Any config can use them."""
-
-from widerperson.plugin.augmentation import collage, colour, pasting
-
-__all__ = ["collage", "colour", "pasting"]

@@ -1,0 +1,154 @@
+"""Crowds made by pasting people from earlier photos."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmdet.registry import TRANSFORMS
+
+from widerperson.data.boxes import Floats, areas_px2
+from widerperson.plugin.datasets.augmentation.cutouts import Cutout, Mask, cut_out, usual_silhouette
+from widerperson.plugin.datasets.augmentation.photo import Photo, clipped, random_generator
+
+Range = tuple[int, int]
+
+_KEPT_CUTOUTS = 600
+_MIN_CUTOUT_PX = 64
+_MIN_VISIBLE = 0.25  # whoever is covered to less is ignored
+_MAX_IOU = 0.6
+
+
+def _shared_areas(box: Floats, boxes: Floats) -> Floats:
+    sides = np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2])
+    return sides.clip(min=0).prod(axis=1)
+
+
+@TRANSFORMS.register_module()
+class PasteCrowds(BaseTransform):
+    """Paste groups of people who stand behind each other. It goes after `LoadAnnotations`.
+
+    They are cut from the photos that came before, where they stood alone, and get the heights of
+    this photo's people. Each has a whole box. Whoever ends up less than a quarter visible, pasted
+    or not, becomes an ignore region.
+
+    Args:
+        prob: the share of photos that get any.
+        groups: the least and the most groups in such a photo.
+        people: the least and the most people in a group.
+    """
+
+    def __init__(self, prob: float = 0.7, groups: Range = (1, 4), people: Range = (2, 7)) -> None:
+        self.prob, self.groups, self.people = prob, groups, people
+        self._cutouts: deque[Cutout] = deque(maxlen=_KEPT_CUTOUTS)
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        photo, label = Photo.of(results, self), results.get("person_label", 0)
+        rng = random_generator()
+        people = photo.boxes_xyxy[~photo.is_ignored & (photo.labels == label)]
+        if self._cutouts and rng.random() < self.prob:
+            results = pasted(photo, self._arrange(photo, people, rng), label).into(results)
+        if alone := [box for box in people if _stands_alone(box, photo)]:
+            self._cutouts.append(cut_out(photo.pixels, rng.choice(alone).round().astype(int)))
+        return results
+
+    def _arrange(
+        self, photo: Photo, people: Floats, rng: np.random.Generator
+    ) -> list[tuple[Cutout, Floats]]:
+        placed: list[tuple[Cutout, Floats]] = []
+        taken = photo.boxes_xyxy
+        slope = rng.uniform(0.1, 0.6)  # from a view at eye level to one from above
+        for _ in range(rng.integers(*self.groups, endpoint=True)):
+            group = [_first_of_group(photo, people, rng)]
+            for _ in range(rng.integers(*self.people, endpoint=True)):
+                cutout = self._cutouts[rng.integers(len(self._cutouts))]
+                if rng.random() < 0.5:
+                    cutout = Cutout(cutout.pixels[:, ::-1], cutout.mask[:, ::-1])
+                box = _beside(group[rng.integers(len(group))], cutout, slope, rng)
+                if _has_room(box, photo, taken):
+                    group.append(box)
+                    placed.append((cutout, box))
+                    taken = np.vstack([taken, box])
+        return placed
+
+
+def _stands_alone(box: Floats, photo: Photo) -> bool:
+    """Whether the person is upright, large enough, clear of the border and of every other box."""
+    width, height = box[2:] - box[:2]
+    is_within = (box[:2] >= 1).all() and (box[2:] <= photo.size_wh - 1).all()
+    is_upright = height >= _MIN_CUTOUT_PX and 0.2 < width / height < 0.6
+    return bool(
+        is_within
+        and is_upright
+        and _shared_areas(box, photo.boxes_xyxy).sum() < 1.1 * width * height
+    )
+
+
+def _first_of_group(photo: Photo, people: Floats, rng: np.random.Generator) -> Floats:
+    """The box that a group gathers round: a real person's, or one like it somewhere else."""
+    height = min(photo.size_wh) * rng.uniform(0.15, 0.4)
+    box = rng.choice(people) if len(people) else np.array([0, 0, 0.4 * height, height])
+    if len(people) and rng.random() < 0.5:
+        return box
+    size = (box[2:] - box[:2]) * rng.uniform(0.6, 1.1)
+    corner = rng.random(2) * (photo.size_wh - size)
+    return np.concatenate([corner, corner + size])
+
+
+def _beside(neighbour: Floats, cutout: Cutout, slope: float, rng: np.random.Generator) -> Floats:
+    """A box of whole pixels for the cutout. Whoever stands nearer is lower and larger."""
+    own_height, nearer = neighbour[3] - neighbour[1], rng.uniform(-1, 1)
+    height = max(2, own_height * np.exp(0.1 * nearer + rng.normal(0, 0.06)))
+    width = max(2, height * cutout.pixels.shape[1] / cutout.pixels.shape[0])
+    x = (neighbour[0] + neighbour[2]) / 2 + rng.uniform(-0.45, 0.45) * own_height
+    feet = neighbour[3] + slope * nearer * own_height
+    return np.array([x - width / 2, feet - height, x + width / 2, feet]).round()
+
+
+def _has_room(box: Floats, photo: Photo, taken: Floats) -> bool:
+    """Within the photo, on nobody else's spot, and not over a real person who stands nearer."""
+    if (box != clipped(box, photo.size_wh)).any():
+        return False
+    area, shared = areas_px2(box[None]), _shared_areas(box, taken)
+    is_nearer = photo.boxes_xyxy[:, 3] > box[3]
+    hides_nearer = is_nearer & (shared[: len(is_nearer)] > 0.25 * area)
+    return not (
+        hides_nearer.any() or (shared > _MAX_IOU * (area + areas_px2(taken) - shared)).any()
+    )
+
+
+def pasted(photo: Photo, placed: Sequence[tuple[Cutout, Floats]], label: int) -> Photo:
+    """The photo with each cutout in its box, those whose feet are lower in front."""
+    pixels = photo.pixels.copy()
+    covered = np.zeros(pixels.shape[:2], np.float32)
+    boxes, is_hidden = [], []
+    for cutout, box in sorted(placed, key=lambda each: -each[1][3]):  # from the front to the back
+        left, top, right, bottom = box.astype(int).tolist()
+        size, window = (right - left, bottom - top), np.s_[top:bottom, left:right]
+        mask = cv2.resize(cutout.mask, size)
+        shown = mask * (1 - covered[window])
+        person = cv2.resize(cutout.pixels, size, interpolation=cv2.INTER_AREA)
+        change = shown[..., None] * (person.astype(np.float32) - photo.pixels[window])
+        pixels[window] = _as_type(pixels[window] + change, pixels.dtype)
+        covered[window] += shown
+        boxes.append(box)
+        is_hidden.append(shown.sum() < _MIN_VISIBLE * mask.sum())
+    was_hidden = [_visible_share(box, covered) < _MIN_VISIBLE for box in photo.boxes_xyxy]
+    return Photo(
+        pixels,
+        np.vstack([photo.boxes_xyxy, *boxes]),
+        np.concatenate([photo.labels, np.full(len(boxes), label)]),
+        np.concatenate([photo.is_ignored | np.array(was_hidden, bool), np.array(is_hidden, bool)]),
+    )
+
+
+def _as_type(values: Floats, dtype: np.dtype[Any]) -> Floats:
+    return values.round().clip(0, 255) if dtype == np.uint8 else values
+
+
+def _visible_share(box: Floats, covered: Mask) -> float:
+    left, top, right, bottom = box.clip(min=0).round().astype(int).tolist()
+    over = covered[top:bottom, left:right]
+    return 1 - over[usual_silhouette(*over.shape[::-1])].mean() if over.any() else 1

@@ -1,0 +1,53 @@
+"""A training image with its boxes, taken out of mmdet's `results` and put back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mmdet.structures.bbox import BaseBoxes, get_box_tensor
+from numpy.typing import NDArray
+
+from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.errors import InputError
+
+Pixels = NDArray[Any]  # (height, width, channels)
+
+
+def random_generator() -> np.random.Generator:
+    """Drawn from NumPy's global generator, which mmengine seeds in each worker."""
+    return np.random.default_rng(np.random.randint(2**31))
+
+
+@dataclass(frozen=True)
+class Photo:
+    pixels: Pixels
+    boxes_xyxy: Floats
+    labels: Ints
+    is_ignored: Bools
+
+    @classmethod
+    def of(cls, results: dict[str, Any], step: object) -> "Photo":
+        if "gt_bboxes" not in results or "gt_masks" in results:
+            raise InputError(
+                f"{type(step).__name__} goes after LoadAnnotations, and moves boxes but no masks."
+            )
+        boxes = np.asarray(get_box_tensor(results["gt_bboxes"]), dtype=np.float64).reshape(-1, 4)
+        return cls(results["img"], boxes, results["gt_bboxes_labels"], results["gt_ignore_flags"])
+
+    @property
+    def size_wh(self) -> Ints:
+        return np.array(self.pixels.shape[1::-1])
+
+    def into(self, results: dict[str, Any]) -> dict[str, Any]:
+        boxes, kind = self.boxes_xyxy.astype(np.float32), type(results["gt_bboxes"])
+        return results | dict(
+            img=self.pixels,
+            img_shape=self.pixels.shape[:2],
+            gt_bboxes=kind(boxes) if issubclass(kind, BaseBoxes) else boxes,
+            gt_bboxes_labels=self.labels,
+            gt_ignore_flags=self.is_ignored,
+        )
+
+
+def clipped(boxes_xyxy: Floats, size_wh: Ints) -> Floats:
+    return boxes_xyxy.clip(0, np.tile(size_wh, 2))

@@ -1,0 +1,231 @@
+"""Any split that `read_annotations` opens, as an mmdet dataset."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from mmdet.registry import DATASETS
+from mmengine.dataset import BaseDataset
+
+from widerperson.data import Annotations, Role, read_annotations
+from widerperson.data.boxes import Floats, Ints, areas_px2
+from widerperson.data.images.reading import check_images
+from widerperson.data.names import id_ranks
+from widerperson.data.raw.mosaics import Mosaic, check_mosaics
+from widerperson.errors import InputError
+from widerperson.evaluation.overlap import heights_px
+from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT
+from widerperson.plugin.datasets.classes import learnt_classes
+
+log = logging.getLogger(__name__)
+
+_LEAST_HEIGHT_PX = 20
+
+Sizes = list[tuple[int, int]]
+
+
+@DATASETS.register_module()
+class PedestrianDataset(BaseDataset):
+    """One class, `person`, and the regions to ignore. Every image is checked on loading.
+
+    Args:
+        data_root: the dataset's folder.
+        split: `train`, `val`, `test` or a name of your own.
+        ignore_regions: the paper's ignore handling. If False, ignored boxes are background, and
+            tiny people stay targets.
+        also_train_on: names of further classes to learn as people, such as `["rider"]`.
+        fraction: the share of the images to use. With one `fraction_seed`, a smaller share is
+            always part of a larger one.
+        person_category: for COCO data whose people have an unusual category name.
+        all_classes: learn every category of COCO data, in the order of their ids, not only people.
+        whole_boxes: whether `RandomCollage` keeps the part of a box that is outside the image. By
+            default it does if the split has such boxes and its protocol does not clip them.
+        without: the ids of images to leave out. `train` adds the copies of validation images.
+    """
+
+    def __init__(
+        self,
+        data_root: str,
+        split: str,
+        ignore_regions: bool = True,
+        also_train_on: Sequence[str] | str = (),
+        person_category: str | None = None,
+        fraction: float = 1,
+        fraction_seed: int = 0,
+        all_classes: bool = False,
+        whole_boxes: bool | None = None,
+        without: Sequence[str] = (),
+        **settings: Any,
+    ) -> None:
+        if not 0 < fraction <= 1:
+            raise InputError(f"The dataset's fraction is {fraction}; expected above 0, up to 1.")
+        if fraction < 1 and settings.get("test_mode"):
+            raise InputError("A fraction is for training: scoring needs the whole split.")
+        self.ignore_regions, self.all_classes = ignore_regions, all_classes
+        self.fraction, self.fraction_seed = fraction, fraction_seed
+        self.whole_boxes, self.has_ignore_regions = whole_boxes, False
+        self.without = set(map(str, without))
+        self.also_train_on = [also_train_on] if isinstance(also_train_on, str) else also_train_on
+        # The metric is handed only the metainfo, and reads the same split from it.
+        source = annotation_source(data_root, split, person_category)
+        metainfo = dict(classes=("person",), annotations=source)
+        super().__init__(data_root=str(data_root), metainfo=metainfo, **settings)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        truth = read_annotations(**self.metainfo["annotations"])
+        if self.without:
+            truth = truth.of_images(np.array([str(i.id) not in self.without for i in truth.images]))
+        truth = random_share(truth, self.fraction, np.random.default_rng(self.fraction_seed))
+        steps = {type(step).__name__: step for step in self.pipeline.transforms}
+        mosaics: Sequence[Mosaic | None] = [None] * len(truth.images)
+        if "LoadMosaic" in steps:
+            mosaics, sizes_wh = check_mosaics(truth)
+        else:
+            sizes_wh = check_images(truth)
+        if "LowLight" in steps:
+            steps["LowLight"].fit(truth, photos="LoadMosaic" not in steps)
+        roles, labels, person_label = self._roles(truth), [0] * len(truth.roles), 0
+        if self.all_classes:
+            label_of = {number: at for at, number in enumerate(learnt_classes(truth))}
+            labels = [label_of.get(number, 0) for number in truth.class_ids.tolist()]
+            person_label = label_of[truth.person_class]
+            self._metainfo["classes"] = tuple(truth.class_names[number] for number in label_of)
+        self._metainfo["person_label"] = person_label
+        if not self.test_mode:
+            inside = truth.boxes_xyxy.clip(0, np.tile(sizes_wh, 2)[truth.image_index])
+            roles = _without_empty_boxes(truth, roles, inside)
+            if not (roles == Role.PERSON).any():
+                raise InputError(f"{truth.source}: has no annotated people to train on.")
+            log.info("%s", _census(truth, roles))
+            if self.whole_boxes is None:
+                self.whole_boxes = _has_whole_boxes(truth, roles, inside)
+            _report_leaving(truth, roles, inside, self.whole_boxes and "RandomCollage" in steps)
+            tiny = self._report_tiny_people(truth, roles, sizes_wh, steps)
+            is_any = tiny or Role.IGNORE in roles or {"PasteCrowds", "RandomCollage"} & set(steps)
+            self.has_ignore_regions = self.ignore_regions and bool(is_any)
+        else:
+            _report_shrunk_people(truth, sizes_wh, steps)
+        boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
+        return [
+            dict(
+                img_id=image.id,
+                img_path=str(mosaic.path if mosaic else truth.image_path(image)),
+                mosaic=mosaic,
+                width=width,
+                height=height,
+                ignore_regions=self.ignore_regions,
+                whole_boxes=self.whole_boxes,
+                person_label=person_label,
+                instances=[
+                    dict(bbox=boxes[row], bbox_label=labels[row], ignore_flag=is_ignored[row])
+                    for row in rows[roles[rows] != Role.BACKGROUND]
+                ],
+            )
+            for image, mosaic, (width, height), rows in zip(
+                truth.images, mosaics, sizes_wh, truth.rows_by_image(), strict=True
+            )
+        ]
+
+    def _report_tiny_people(
+        self, truth: Annotations, roles: Ints, sizes_wh: Sizes, steps: Mapping[str, Any]
+    ) -> int:
+        """Say how many people are ignored for their size, and return that."""
+        if not (self.ignore_regions and "IgnoreTinyPeople" in steps and (box := _fitted_to(steps))):
+            return 0
+        heights = _resized_heights_px(truth, sizes_wh, box)[roles == Role.PERSON]
+        limit = steps["IgnoreTinyPeople"].min_height_px
+        if tiny := np.count_nonzero(heights < limit):
+            log.log(
+                logging.WARNING if tiny > len(heights) / 4 else logging.INFO,
+                f"{tiny:,} of the {len(heights):,} targets are under {limit} px once resized to "
+                f"{box}, and are ignored. A larger input_size keeps more.",
+            )
+        return int(tiny)
+
+    def _roles(self, truth: Annotations) -> Ints:
+        roles = truth.roles.copy()
+        if self.all_classes:
+            roles = np.where(truth.is_ignored_in_any_class(), Role.IGNORE, Role.PERSON)
+        if not self.ignore_regions:
+            roles[roles == Role.IGNORE] = Role.BACKGROUND
+        numbers = {name: number for number, name in truth.class_names.items()}
+        for name in self.also_train_on:
+            if name not in numbers:
+                raise InputError(
+                    f"{truth.source}: also_train_on names {name!r}, but the classes are "
+                    f"{', '.join(numbers)}."
+                )
+            roles[truth.class_ids == numbers[name]] = Role.PERSON
+        return roles
+
+
+def annotation_source(
+    data_root: object, split: object, person_category: str | None
+) -> dict[str, Any]:
+    """The arguments of `read_annotations`. The paper uses Caltech's new annotations."""
+    place = dict(path=str(data_root), split=str(split), person_category=person_category)
+    return {**place, "prefer_new_annotations": True}
+
+
+def random_share(truth: Annotations, fraction: float, rng: np.random.Generator) -> Annotations:
+    """At least one image. The choice goes by id, so the order of the listing is nothing."""
+    turn = rng.permutation(len(truth.images))[id_ranks(truth)]
+    return truth.of_images(turn < max(1, round(fraction * len(truth.images))))
+
+
+def _fitted_to(steps: Mapping[str, Any]) -> tuple[int, int] | None:
+    """The size that the pipeline resizes images to fit, if it has just one."""
+    box: Any = getattr(steps.get("Resize") or steps.get("RandomResize"), "scale", ())
+    return box if np.shape(box) == (2,) else None
+
+
+def _resized_heights_px(truth: Annotations, sizes_wh: Sizes, box: tuple[int, int]) -> Floats:
+    zoom = (np.sort(np.array(box)) / np.sort(sizes_wh)).min(axis=1)
+    return heights_px(truth.boxes_xyxy) * zoom[truth.image_index]
+
+
+def _report_shrunk_people(truth: Annotations, sizes_wh: Sizes, steps: Mapping[str, Any]) -> None:
+    """Warn if many of those who are scored become smaller than anyone whom a model learns."""
+    if not (box := _fitted_to(steps)):
+        return
+    is_scored = (truth.roles == Role.PERSON) & (heights_px(truth.boxes_xyxy) >= _LEAST_HEIGHT_PX)
+    is_lost = _resized_heights_px(truth, sizes_wh, box)[is_scored] < _LEAST_HEIGHT_PX
+    if is_lost.sum() > len(is_lost) / 4:
+        log.warning(
+            f"{truth.source}: resizing to {box} makes {is_lost.sum():,} of its {len(is_lost):,} "
+            f"people under {_LEAST_HEIGHT_PX} px, too small to find. Set a larger input_size."
+        )
+
+
+def _without_empty_boxes(truth: Annotations, roles: Ints, inside_xyxy: Floats) -> Ints:
+    """Make boxes with no area inside their image background, and report them."""
+    empty = (roles != Role.BACKGROUND) & (inside_xyxy[:, 2:] <= inside_xyxy[:, :2]).any(axis=1)
+    if empty.any():
+        log.warning("%s: dropped %d boxes with no area in their image.", truth.source, empty.sum())
+    return np.where(empty, Role.BACKGROUND, roles)
+
+
+def _has_whole_boxes(truth: Annotations, roles: Ints, inside_xyxy: Floats) -> bool:
+    """Whether boxes are scored as they leave the image. A few that stray by a pixel are slips."""
+    leaves = areas_px2(inside_xyxy) < 0.95 * areas_px2(truth.boxes_xyxy)
+    is_usual = leaves[roles == Role.PERSON].mean() >= 0.001
+    return bool(is_usual) and not DEFAULT_BY_FORMAT[truth.format].clips_boxes
+
+
+def _report_leaving(truth: Annotations, roles: Ints, inside_xyxy: Floats, is_kept: bool) -> None:
+    count = ((roles != Role.BACKGROUND) & (inside_xyxy != truth.boxes_xyxy).any(axis=1)).sum()
+    if count and is_kept:
+        log.info("%s: %d boxes leave their image, so whole boxes are learnt.", truth.source, count)
+    elif count:
+        log.info("%s: clipped %d boxes to their image.", truth.source, count)
+
+
+def _census(truth: Annotations, roles: Ints) -> str:
+    meaning = {Role.PERSON: "targets", Role.IGNORE: "ignored", Role.BACKGROUND: "background"}
+    pairs, counts = np.unique(np.column_stack([roles, truth.class_ids]), axis=0, return_counts=True)
+    lines = [
+        f"  {count:>9,}  {truth.class_names[class_id]}: {meaning[role]}"
+        for (role, class_id), count in zip(pairs.tolist(), counts, strict=True)
+    ]
+    return "\n".join([f"Training on {len(truth.images):,} images of {truth.source}:", *lines])

@@ -1,0 +1,97 @@
+"""The evaluator as an mmdet metric."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from mmdet.registry import METRICS
+from mmengine.evaluator import BaseMetric
+
+from widerperson.data import Annotations, Detections, ImageId, read_annotations
+from widerperson.data.boxes import Floats, Ints
+from widerperson.errors import InputError
+from widerperson.evaluation import Result
+from widerperson.evaluation.coco_ap import ap_by_class
+from widerperson.evaluation.protocols import choose_protocol
+from widerperson.evaluation.scoring import score
+from widerperson.plugin.datasets.classes import categories_named, learnt_classes
+
+
+def detection_rows(predicted: Mapping[str, Any], label: int | None = None) -> Floats:
+    """mmdet's predictions for one image as rows of `x1 y1 x2 y2 score`, to 0.01 px."""
+    boxes, scores = (predicted[key].cpu().double().numpy() for key in ("bboxes", "scores"))
+    rows = np.column_stack([boxes.round(2), scores])
+    return rows if label is None else rows[predicted["labels"].cpu().numpy() == label]
+
+
+@METRICS.register_module()
+class MissRateMetric(BaseMetric):
+    """`widerperson.evaluate` on a `PedestrianDataset`, logged as `easy/mr_percent` and so on.
+
+    The truth is read from the dataset's files, not from the resized boxes of the pipeline. After a
+    run, the main process has `detections`, and `result` unless the split is unlabelled. Both are
+    of people alone; for a dataset of all classes, the result also has each one's COCO AP.
+    """
+
+    default_prefix = ""
+
+    def __init__(self, protocol: str | None = None, **settings: Any) -> None:
+        # "gpu" gathers through the process group; "cpu" needs a disk that all machines share.
+        super().__init__(**{"collect_device": "gpu", **settings})
+        self.protocol = protocol
+        self.detections: Detections | None = None
+        self.result: Result | None = None
+
+    @property
+    def dataset_meta(self) -> Any:
+        return self._dataset_meta
+
+    @dataset_meta.setter
+    def dataset_meta(self, meta: Any) -> None:
+        """Set when the loop is built, so a protocol that is refused costs no training."""
+        self._dataset_meta = meta
+        if meta and "annotations" in meta and self.truth.labelled:
+            choose_protocol(self.protocol, self.truth)
+
+    @cached_property
+    def truth(self) -> Annotations:
+        if "annotations" not in self.dataset_meta:
+            raise InputError("MissRateMetric needs a dataset of type PedestrianDataset.")
+        return read_annotations(**self.dataset_meta["annotations"])
+
+    def process(self, data_batch: object, data_samples: Sequence[Mapping[str, Any]]) -> None:
+        for sample in data_samples:
+            found = sample["pred_instances"]
+            labels = found["labels"].cpu().numpy()
+            self.results.append((sample["img_id"], detection_rows(found), labels))
+
+    def compute_metrics(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:
+        person = self.dataset_meta.get("person_label", 0)
+        people = {name: rows[labels == person] for name, rows, labels in results}
+        self.detections = Detections.from_images(people, source="the model's output")
+        if not self.truth.labelled:
+            return {}
+        self.result = score(self.truth, self.detections, choose_protocol(self.protocol, self.truth))
+        figures = {}
+        if len(self.dataset_meta["classes"]) > 1:
+            self.result = replace(self.result, coco_ap_percent=self._ap_by_class(results))
+            figures["coco/mAP_percent"] = self.result.coco_map_percent or 0.0
+        return figures | {
+            f"{name}/{key}": getattr(subset, key)
+            for name, subset in self.result.subsets.items()
+            for key in ("mr_percent", "ap_percent", "recall_percent", "ji_percent")
+            if getattr(subset, key) is not None
+        }
+
+    def _ap_by_class(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:
+        position = {image.id: at for at, image in enumerate(self.truth.images)}
+        numbers = categories_named(self.dataset_meta["classes"], self.truth)
+        found: dict[int, dict[int, Floats]] = {number: {} for number in learnt_classes(self.truth)}
+        for name, rows, labels in results:
+            for label in np.unique(labels):
+                if (number := numbers[label]) is not None:
+                    found[number][position[name]] = rows[labels == label]
+        known = {self.truth.class_names[number] for number in numbers if number is not None}
+        return {name: ap for name, ap in ap_by_class(self.truth, found).items() if name in known}

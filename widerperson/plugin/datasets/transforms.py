@@ -1,0 +1,42 @@
+"""Steps of the data pipeline."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmdet.registry import TRANSFORMS
+from mmdet.structures.bbox import get_box_tensor
+
+from widerperson.data.images.reading import read_rgb
+
+
+@TRANSFORMS.register_module()
+class LoadUprightImage(BaseTransform):
+    """`LoadImageFromFile` through our one image reader. Gives BGR, as mmdet's transforms expect."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = np.ascontiguousarray(read_rgb(Path(results["img_path"]))[..., ::-1])
+        return results | dict(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+
+
+@TRANSFORMS.register_module()
+class IgnoreTinyPeople(BaseTransform):
+    """Turn people under `min_height_px` into ignore regions. It goes after the resizing.
+
+    mmdet's `FilterAnnotations` deletes them, and they are then learnt as background. Tiny people
+    stay targets for a dataset with `ignore_regions=False`. A box with no area never does: its
+    regression target would be infinite.
+    """
+
+    def __init__(self, min_height_px: float = 20) -> None:
+        self.min_height_px = min_height_px
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        boxes = np.asarray(get_box_tensor(results["gt_bboxes"])).reshape(-1, 4)
+        # Rounded, or a person of exactly 20 px would pass or fail by their place in the image.
+        widths, heights = np.round(boxes[:, 2:] - boxes[:, :2], 3).T
+        ignored = results["gt_ignore_flags"] | (widths <= 0) | (heights <= 0)
+        if results.get("ignore_regions", True):
+            ignored |= heights < self.min_height_px
+        return results | dict(gt_ignore_flags=ignored)

@@ -1,0 +1,143 @@
+"""What a training run keeps in its folder."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from widerperson.errors import InputError
+from widerperson.evaluation.result import VERSIONS
+from widerperson.files import StrPath, new_folder
+from widerperson.outputs import Outputs, checksum, is_our_json
+from widerperson.plugin.runner.checkpoints import read_checkpoint, write_checkpoint
+
+log = logging.getLogger(__name__)
+
+FINAL, RESULT, CONFIG, LOG = "final.pth", "result.json", "resolved_config.py", "run.log"
+TESTED, REPLACED = "checkpoint.json", "replaced"
+_NUMBERED = re.compile(r"(best_.+_)?(iter|epoch)_(\d+)\.pth")
+
+
+class WorkDir(Outputs):
+    """The files that `train` wrote in a folder."""
+
+    def __init__(self, folder: StrPath) -> None:
+        super().__init__(Path(folder), "train", lambda: _unrecorded_run(Path(folder)))
+
+    def claim(
+        self, resume: bool | StrPath, overwrite: bool, load_from: str | None = None
+    ) -> str | None:
+        """Refuse a run that would replace or mix with another. Returns the checkpoint to resume."""
+        if overwrite:
+            if resume:
+                raise InputError("Give --resume or --overwrite, not both.")
+            if load_from and Path(load_from).resolve() in map(Path.resolve, self.own()):
+                raise InputError(
+                    f"{load_from}: --overwrite would delete it. Use another --work-dir."
+                )
+            return None
+        if resume is True and (latest := self.latest_checkpoint()):
+            return str(latest)
+        named = None if isinstance(resume, bool) else Path(resume)
+        earlier = earlier_run(self.folder)
+        if earlier and not (named and named.parent.resolve() == self.folder.resolve()):
+            go_on = "continue it with --resume, " if self.latest_checkpoint() else ""
+            raise InputError(
+                f"{self.folder}: already holds a run ({earlier[0].name}). You can {go_on}replace "
+                "what `train` wrote with --overwrite, or choose another --work-dir."
+            )
+        return str(named) if named else None
+
+    def latest_checkpoint(self) -> Path | None:
+        """This run's own. In a folder that no run has begun in, the latest that was put there."""
+        newest_first = periodic_checkpoints(self.folder)[::-1]
+        own = next(filter(self.is_own, newest_first), None)
+        return own if own or self.is_own(self.folder / CONFIG) else next(iter(newest_first), None)
+
+    def save(self, checkpoint: Mapping[str, Any], path: Path) -> None:
+        """A checkpoint that replaces another takes that one's scores away with it."""
+        before = checksum(path) if path.is_file() else None
+        with self.writing(path) as temporary:
+            write_checkpoint(checkpoint, temporary)
+        if before and before != checksum(path):
+            self.remove([self.folder / RESULT] if path.name == FINAL else [])
+            self._set_tests_aside({before}, has_final=path.name == FINAL)
+
+    def save_config(self, text: str, resumed_at: int) -> None:
+        """If a resumed run has other settings, the earlier ones are kept under another name."""
+        path = self.folder / CONFIG
+        if resumed_at and self.is_own(path) and (old := path.read_text("utf-8")) != text:
+            stem = f"{path.stem}_until_{resumed_at}"
+            names = (self.folder / f"{stem}{f'_{n}' if n > 1 else ''}.py" for n in count(1))
+            self.write_text(next(name for name in names if not name.exists()), old)
+        self.write_text(path, text)
+
+    def clear(self) -> None:
+        if weights := [path for path in self.own() if path.suffix == ".pth"]:
+            self._set_tests_aside(set(map(checksum, weights)), has_final=True)
+        super().clear()
+
+    def _set_tests_aside(self, checksums: set[str], has_final: bool) -> None:
+        """Move the tests of checkpoints that are gone, so that none passes for the new model's.
+
+        A test that names no checkpoint is taken for one of `final.pth`.
+        """
+        for folder in sorted(filter(Path.is_dir, self.folder.glob("test_*"))):
+            tests, tested = Outputs(folder, "test", partial(_unrecorded_test, folder)), None
+            if is_our_json(folder / TESTED, "checksum"):
+                tested = json.loads((folder / TESTED).read_bytes())["checksum"]
+            if (tested in checksums if tested else has_final) and tests.own():
+                tests.move_to(aside := new_folder(self.folder / REPLACED / folder.name))
+                log.info("%s tested a model that has been replaced, and is now %s.", folder, aside)
+
+
+def periodic_checkpoints(work_dir: Path) -> list[Path]:
+    """From the oldest to the newest. Each is whole, as it was renamed into place."""
+    matches = filter(None, (_NUMBERED.fullmatch(path.name) for path in work_dir.glob("*.pth")))
+    numbered = sorted((int(match[3]), match[0]) for match in matches if not match[1])
+    return [work_dir / name for _, name in numbered]
+
+
+def earlier_run(work_dir: Path) -> list[Path]:
+    """The checkpoints and result of a run that this folder already holds, whoever wrote them."""
+    finished = [work_dir / name for name in (FINAL, RESULT) if (work_dir / name).exists()]
+    return [*finished, *periodic_checkpoints(work_dir)]
+
+
+def record_test(folder: Path, checkpoint: StrPath) -> None:
+    """Say which checkpoint a finished test was of. Its folder was new, so all in it is its own."""
+    path = Path(checkpoint).expanduser()
+    tested = dict(checkpoint=str(checkpoint), checksum=checksum(path) if path.is_file() else "")
+    outputs = Outputs(folder, "test", lambda: filter(Path.is_file, folder.rglob("*")))
+    outputs.write_json(folder / TESTED, VERSIONS | tested, indent=2)
+
+
+def _unrecorded_run(folder: Path) -> Iterator[Path]:
+    """A checkpoint is the run's if it is of ours, and has the step that its name says."""
+    if not _names_our_runner(folder / CONFIG):
+        return
+    yield folder / CONFIG
+    if is_our_json(folder / RESULT, "subsets"):
+        yield folder / RESULT
+    for path in folder.glob("*.pth"):
+        if (match := _NUMBERED.fullmatch(path.name)) or path.name == FINAL:
+            with suppress(InputError):
+                meta = read_checkpoint(path)["meta"]
+                is_named_right = not match or meta.get(match[2]) == int(match[3])
+                if "widerperson_version" in meta and is_named_right:
+                    yield path
+
+
+def _unrecorded_test(folder: Path) -> Iterator[Path]:
+    if _names_our_runner(folder / LOG):
+        paths = [folder / name for name in (LOG, RESULT, "submission.zip", "detections.json")]
+        yield from filter(Path.is_file, [*paths, *folder.glob("*/vis_data/*")])
+
+
+def _names_our_runner(path: Path) -> bool:
+    return path.is_file() and b"runner_type = 'PedestrianRunner'" in path.read_bytes()
