@@ -27,8 +27,8 @@ from torch import Tensor
 from benchmarks.peers.stock_mmdet import stock_config
 from widerperson.experiments import light, load_config
 from widerperson.experiments.configs import parse_options
-from widerperson.experiments.light.bench import Bench
-from widerperson.experiments.light.viewers import ModelViewer
+from widerperson.experiments.light.adapters import ModelAdapter
+from widerperson.experiments.light.runner import StudyRunner
 from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
 from widerperson.plugin.runner.config import resize_to_input_size
 from widerperson.plugin.runner.runner import PedestrianRunner
@@ -140,28 +140,28 @@ def sweep(who: str, cfg: Config, steps: int) -> Figures:
     model, checkpoint = MODELS.build(cfg.model), Path(cfg.work_dir, "random.pth")
     model.init_weights()
     write_checkpoint(dict(meta=describe(cfg), state_dict=model.state_dict()), checkpoint)
-    shoot, detect = Bench.shoot, ModelViewer.detect
+    shoot, detect = StudyRunner.shoot, ModelAdapter.detect
     sizes, batches, figures = list[int](), dict[int, Any](), Figures()
 
-    def timed_shoot(bench: Bench, name: str, survey: Any, jobs: Any) -> Any:
-        bench._shots(bench.captures[jobs[0].image], jobs[0], None)  # to warm up
+    def timed_shoot(runner: StudyRunner, name: str, readings: Any, jobs: Any) -> Any:
+        runner._shots(runner.originals[jobs[0].image], jobs[0], None)  # to warm up
         sizes.clear()
         started = now()
-        shots = shoot(bench, name, survey, jobs)
+        shots = shoot(runner, name, readings, jobs)
         figures["seconds"], started = now() - started, now()
         for size in sizes:
-            detect(bench.viewer, batches[size])  # type: ignore[arg-type]
+            detect(runner.adapter, batches[size])  # type: ignore[arg-type]
         figures["floor"] = now() - started
         return shots
 
-    def noted_detect(viewer: ModelViewer, batch: list[Any]) -> Any:
+    def noted_detect(adapter: ModelAdapter, batch: list[Any]) -> Any:
         sizes.append(len(batch))
         batches.setdefault(len(batch), batch)
-        return detect(viewer, batch)
+        return detect(adapter, batch)
 
     with (
-        mock.patch.object(Bench, "shoot", timed_shoot),
-        mock.patch.object(ModelViewer, "detect", noted_detect),
+        mock.patch.object(StudyRunner, "shoot", timed_shoot),
+        mock.patch.object(ModelAdapter, "detect", noted_detect),
     ):
         light.sweep(checkpoint, cfg.data_root, sensor="generic", limit=steps, work_dir=cfg.work_dir)
     return figures

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import widerperson
-from widerperson.analysis.light.sweep import Level, Sweep
 from widerperson.experiments import light
-from widerperson.report.light.figures import band, log_plot, signed
-from widerperson.report.light.tables import half_sentence
+from widerperson.experiments.light.presentation import band, finished_log, log_plot
+from widerperson.experiments.light.sweeping.page import half_sentence
+from widerperson.experiments.light.sweeping.scores import Level, Sweep
 from widerperson.report.plotting import legend_below, line_style, styled
 
 LEVELS_E = (1, 2, 5, 10, 20, 50, 200, 1000)
@@ -40,7 +40,7 @@ def plot(sweeps: dict[str, Sweep]) -> bytes:
             entries.append((band(axes, LEVELS_E, scores, True, **style), f"{name}, {mode} gain"))
     axes.set_ylim(0, 100)
     legend_below(canvas, entries)
-    return signed(canvas, first.study.caveat, "training", "").png
+    return finished_log(canvas, first.study.caveat, "training", "").png
 
 
 if __name__ == "__main__":

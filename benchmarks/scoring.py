@@ -6,13 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import Row, Settings, in_turns, middle
+from widerperson import write
 from widerperson.data import Annotations, Detections, read_annotations, read_detections
 from widerperson.data.annotations import Image
 from widerperson.data.boxes import Floats
 from widerperson.data.formats import widerperson
-from widerperson.data.formats.coco import write_coco
-from widerperson.data.formats.coco_results import write_coco_results
-from widerperson.data.formats.submission import write_submission
 from widerperson.data.names import as_numbers
 
 TIMES, FULLEST = 10, 10_000
@@ -23,9 +21,9 @@ def scoring(settings: Settings) -> list[Row]:
     found = read_detections(submission := _submission(settings, truth))
     # Ignored boxes are crowds of the one category, so that pycocotools has all the same boxes.
     people = replace(truth, class_ids=np.ones_like(truth.class_ids), class_names={1: "person"})
-    write_coco(people, settings.scratch / "truth.json")
+    write(people, settings.scratch / "truth.json", "coco")
     numbered = replace(found, image_ids=tuple(as_numbers(found.image_ids)))
-    write_coco_results(numbered, settings.scratch / "found.json")
+    write(numbered, settings.scratch / "found.json", "coco")
     peer = [
         "-m",
         "benchmarks.peers.coco_eval",
@@ -71,7 +69,7 @@ def _submission(settings: Settings, truth: Annotations) -> Path:
         boxes = (truth.boxes_xyxy[rows] for rows in truth.rows_by_image())
         found = {i.id: _jittered(own, len(own)) for i, own in zip(truth.images, boxes, strict=True)}
         if not (path := settings.scratch / "jittered").is_dir():
-            write_submission(Detections.from_images(found), path)
+            write(Detections.from_images(found), path, "widerperson")
     return path
 
 
@@ -85,9 +83,7 @@ def _copies(truth: Annotations, found: list[Floats], root: Path, times: int) -> 
     rows = np.column_stack([truth.class_ids, truth.boxes_xyxy])
     tables = [rows[own] for own in truth.rows_by_image()] * times
     images = [Image(f"{at:06d}", f"{at:06d}.jpg") for at in range(len(tables))]
-    widerperson.write_release(
-        widerperson.from_tables(root / "val.txt", images, tables, True), root, "val"
-    )
+    write(widerperson.from_tables(root / "val.txt", images, tables, True), root, "widerperson")
     named = dict(zip((image.id for image in images), found * times, strict=True))
-    write_submission(Detections.from_images(named), root / "found")
+    write(Detections.from_images(named), root / "found", "widerperson")
     return root

@@ -1,27 +1,8 @@
-"""RAW frames as electrons, darkened with a real sensor's noise."""
+"""RAW frames as electrons, darkened with a real sensor's noise.
 
-from rawlight.boxes import mean_electrons, saturated_share
-from rawlight.darkening import VARIANTS, darken
-from rawlight.developing import develop, unprocess
-from rawlight.errors import InputError
-from rawlight.frame import Frame
-from rawlight.io import read, write
-from rawlight.profile import Profile
-from rawlight.sensor import Sensor, to_dn, to_electrons
+The public names are listed in `__init__.pyi`. Each loads its libraries when it is first used.
+"""
 
-__all__ = [
-    "VARIANTS",
-    "Frame",
-    "InputError",
-    "Profile",
-    "Sensor",
-    "darken",
-    "develop",
-    "mean_electrons",
-    "read",
-    "saturated_share",
-    "to_dn",
-    "to_electrons",
-    "unprocess",
-    "write",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,9 +1,13 @@
-"""The package's own errors. The command line prints each as one message, with no traceback."""
+"""The errors that a user can mend. The command line prints each as a message, with no traceback."""
 
 
-class InputError(Exception):
-    """A file or an argument is wrong. The message names the cause, and what to do."""
+class UserError(Exception):
+    """A failure that the user can mend."""
 
 
-class WriteError(InputError):
+class InputError(UserError):
+    """A file, config or argument is wrong. The message names the place and the cause."""
+
+
+class WriteError(InputError, OSError):
     """An output cannot be written, as on a full disk."""

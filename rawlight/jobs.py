@@ -16,6 +16,7 @@ from rawlight.frame import Frame, parse_pattern
 from rawlight.profile import Profile
 from rawlight.sensor import Sensor, check_factor, check_gain_mode
 
+MONO = "mono"  # in place of a colour pattern, for a sensor that has none
 ESTIMATED = "a rough estimate from this frame"
 
 
@@ -30,7 +31,7 @@ class Camera:
 
     def read(self, path: Path) -> Frame:
         frame = io.read(path)
-        if self.cfa and (cfa := parse_pattern(self.cfa)) != frame.cfa:
+        if self.cfa and self.cfa != MONO and (cfa := parse_pattern(self.cfa)) != frame.cfa:
             if frame.cfa and frame.packed_axis is None:
                 raise InputError(f"{path}: its pattern is {frame.cfa_name}, not {self.cfa}.")
             frame = replace(frame, cfa=cfa)

@@ -1,13 +1,11 @@
-"""Reading and writing files so that nothing is lost."""
+"""Which files may be read, and which may be replaced."""
 
-import errno
 import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from rawlight.errors import InputError, WriteError
+from rawlight.errors import InputError
+from rawlight.writing import atomic
 
 StrPath = str | os.PathLike[str]
 
@@ -60,27 +58,7 @@ def _is_ours(path: Path) -> bool:
     return any(mark.encode() in ends for mark in (NOTE_KEY, MARK))
 
 
-@contextmanager
-def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
-    """A temporary name, which becomes `path` if the block succeeds."""
+def new_file(path: Path, overwrite: bool) -> AbstractContextManager[Path]:
+    """`atomic`, for a name that is free or may be overwritten."""
     check_free(path, overwrite)
-    temporary = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())  # a network's disk may say only now that it is full
-        temporary.replace(path)
-    except OSError as error:
-        raise WriteError(f"{path}: cannot be written ({_cause(error, path.parent)}).") from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
-
-
-def _cause(error: OSError, folder: Path) -> str:
-    """NumPy says only how much of an array it wrote, and gives no error number."""
-    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT) or (
-        error.errno is None and shutil.disk_usage(folder).free < 2**20
-    )
-    return "the disk is full" if is_full else error.strerror or str(error)
+    return atomic(path)

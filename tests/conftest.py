@@ -1,6 +1,5 @@
 import json
 import os
-import sys
 import tarfile
 from pathlib import Path
 
@@ -26,8 +25,6 @@ from widerperson.data.raw.slicing import slice_split
 from widerperson.data.scenes.raw_frames import write_raw_scenes
 from widerperson.data.scenes.street import write_scenes
 
-# Users do not have it, and mmdet would import it. One test uses it, in a process of its own.
-sys.modules["mmpretrain"] = None
 # So that `auto` is float32 on every CPU, here and in the processes that tests start.
 os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 

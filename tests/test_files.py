@@ -1,7 +1,8 @@
 import pytest
 
+from rawlight.writing import atomic
 from tests.builders import write
-from widerperson.files import atomic, unused_name
+from widerperson.files import unused_name
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -5,9 +5,26 @@ are in `widerperson.plugin`.
 """
 
 from widerperson.analysis import diagnose, proposal_recall, statistics
-from widerperson.data import Annotations, Detections, convert, read_annotations, read_detections
+from widerperson.data import (
+    Annotations,
+    Detections,
+    Format,
+    convert,
+    read_annotations,
+    read_detections,
+    register_format,
+    write,
+)
 from widerperson.errors import InputError, SetupError, TrainingError, WiderPersonError
-from widerperson.evaluation import Comparison, Result, Subset, compare, evaluate
+from widerperson.evaluation import (
+    Comparison,
+    Protocol,
+    Result,
+    Subset,
+    compare,
+    evaluate,
+    register_protocol,
+)
 from widerperson.shipped import config_path
 from widerperson.version import __version__
 
@@ -15,7 +32,9 @@ __all__ = [
     "Annotations",
     "Comparison",
     "Detections",
+    "Format",
     "InputError",
+    "Protocol",
     "Result",
     "SetupError",
     "Subset",
@@ -30,5 +49,8 @@ __all__ = [
     "proposal_recall",
     "read_annotations",
     "read_detections",
+    "register_format",
+    "register_protocol",
     "statistics",
+    "write",
 ]

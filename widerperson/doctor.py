@@ -39,9 +39,9 @@ def diagnose() -> list[Finding]:
     return findings
 
 
-def _check(subject: str, probe: Callable[[], str], fix: str) -> Finding:
+def _check(subject: str, check: Callable[[], str], fix: str) -> Finding:
     try:
-        return Finding(subject, probe())
+        return Finding(subject, check())
     except SetupError as error:
         return Finding(subject, "broken", str(error))
     except Exception as error:  # a broken library can raise anything
@@ -96,18 +96,18 @@ def _describe(name: str) -> str:
 def _device_and_ops() -> Iterator[Finding]:
     from mmengine.device import get_device
 
-    from widerperson.plugin.upstream.op_checks import probes
+    from widerperson.plugin.upstream.op_checks import op_checks
 
     device = get_device()
     yield (finding := _check("device", partial(_describe, device), _MATCH_DRIVER))
     if finding.fix:
         return
 
-    def run(probe: Callable[[str], bool], source: str) -> str:
-        if not probe(device):
+    def run(check: Callable[[str], bool], source: str) -> str:
+        if not check(device):
             raise ArithmeticError(f"{source} gives a wrong answer")
         return f"from {source}, right on {device}"
 
-    for name, source, probe in probes():
+    for name, source, check in op_checks():
         fix = "`pip uninstall mmcv`, then install mmcv-lite==2.1.0." if "mmcv" in source else None
-        yield _check(name, partial(run, probe, source), fix or _REINSTALL_TORCH)
+        yield _check(name, partial(run, check, source), fix or _REINSTALL_TORCH)

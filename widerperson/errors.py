@@ -3,13 +3,10 @@
 from collections.abc import Collection
 from itertools import islice
 
+from rawlight.errors import InputError
+from rawlight.errors import UserError as WiderPersonError
 
-class WiderPersonError(Exception):
-    """A failure that the user can mend."""
-
-
-class InputError(WiderPersonError):
-    """A file, config or argument is wrong. The message names the place and the cause."""
+__all__ = ["InputError", "SetupError", "TrainingError", "WiderPersonError", "some_of"]
 
 
 class SetupError(WiderPersonError):

@@ -1,57 +1,17 @@
-"""Writing files so that a kill loses nothing.
+"""Writing text and JSON in one piece, and finding names that are free.
 
 Which files a command may replace is decided by `widerperson.outputs.Outputs`.
 """
 
-import errno
 import json
 import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from rawlight.writing import atomic
+
 StrPath = str | os.PathLike[str]
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_PARTIAL = ".partial"
-
-
-@contextmanager
-def blamed_on_file(path: Path) -> Iterator[None]:
-    """Name the file that a full disk stopped. A failed write names none."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in NO_ROOM and str(error.filename or _PARTIAL).endswith(_PARTIAL):
-            error.filename = str(path)
-        raise
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A temporary name for a file or a new folder, renamed to `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # One fixed name, so that what a kill leaves behind goes with the next attempt.
-    temporary = path.with_name(f".{path.name}{_PARTIAL}")
-    remove(temporary)
-    try:
-        with blamed_on_file(path):
-            yield temporary
-            if temporary.is_file():
-                with temporary.open("r+b") as file:
-                    os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        remove(temporary)
-
-
-def remove(path: Path) -> None:
-    """Delete a file or a folder, if it exists."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

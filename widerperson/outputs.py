@@ -13,8 +13,9 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from rawlight.writing import atomic, blamed_on_file
 from widerperson.errors import InputError
-from widerperson.files import atomic, blamed_on_file, json_text, write_text
+from widerperson.files import json_text, write_text
 
 log = logging.getLogger(__name__)
 

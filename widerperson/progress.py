@@ -1,66 +1,12 @@
-"""Progress with time left, on standard error: a bar in a terminal, occasional lines elsewhere."""
+"""rawlight's progress, shown when the `widerperson` logger is at the INFO level."""
 
 import logging
-import sys
-from collections.abc import Iterable, Iterator
-from datetime import timedelta
-from time import monotonic
-from typing import TypeVar
 
-from rich.console import Console
-
-T = TypeVar("T")
-
-SECONDS_BETWEEN_LINES = 15
-console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-log = logging.getLogger(__name__)
+import rawlight.progress
 
 
-class Progress:
-    """Counts steps up to `total`. Silent unless the package logs at the INFO level."""
-
-    def __init__(self, title: str, total: int, done: int = 0) -> None:
-        from rich import progress  # slow to import, and scoring shows none
-
-        self._title, self._total = title, total
-        self._done = self._done_at_start = done
-        self._started = self._last_line = monotonic()
-        self._shown = log.isEnabledFor(logging.INFO)
-        self._bar = progress.Progress(
-            progress.TextColumn(title, markup=False),
-            progress.BarColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            console=console,
-            transient=True,
-            refresh_per_second=2,
-        )
-        self._task = self._bar.add_task("", total=total, completed=done)
-        if self._shown and console.is_terminal:
-            self._bar.start()
-
-    def advance(self, note: str = "") -> None:
-        self._done += 1
-        now = monotonic()
-        seconds_per_step = (now - self._started) / (self._done - self._done_at_start)
-        left = timedelta(seconds=round(seconds_per_step * (self._total - self._done)))
-        status = f"{self._done:,}/{self._total:,}  {left} left  {note}".rstrip()
-        if console.is_terminal:
-            self._bar.update(self._task, completed=self._done, description=status)
-        elif self._shown and now - self._last_line >= SECONDS_BETWEEN_LINES:
-            print(self._title, status, file=sys.stderr, flush=True)
-            self._last_line = now
-
-    def close(self) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
+class Progress(rawlight.progress.Progress):
+    log = logging.getLogger(__name__)
 
 
-def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
-    """`items`, with progress shown."""
-    shown = Progress(title, total)
-    try:
-        for item in items:
-            yield item
-            shown.advance()
-    finally:
-        shown.close()
+track = Progress.track

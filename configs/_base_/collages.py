@@ -1,22 +1,13 @@
 # The training that the crowd detector and its rivals from mmdet share, so that they compare.
-_base_ = ["data.py", "runtime.py"]
+_base_ = ["data.py", "imagenet_input.py", "runtime.py"]
 
-train_dataloader = dict(
-    batch_size=16,
-    batch_sampler=None,  # all collages have one shape
-    dataset=dict(
-        pipeline=[
-            dict(type="LoadUprightImage"),
-            dict(type="LoadAnnotations"),
-            dict(type="PasteCrowds", prob=0.3),
-            dict(type="RandomCollage", size=(800, 800)),
-            dict(type="RandomFlip", prob=0.5),
-            dict(type="RandomColours"),
-            dict(type="IgnoreTinyPeople", min_height_px=20),
-            dict(type="PackDetInputs"),
-        ]
-    ),
-)
+train_dataloader = dict(batch_size=16, batch_sampler=None)  # all collages have one shape
+_base_.train_dataloader.dataset.pipeline[2:4] = [  # in place of the resize and the flip
+    dict(type="PasteCrowds", prob=0.3),
+    dict(type="RandomCollage", size=(800, 800)),
+    dict(type="RandomFlip", prob=0.5),
+    dict(type="RandomColours"),
+]
 
 # 60 passes over WiderPerson's 8,000 images.
 train_cfg = dict(type="PedestrianTrainLoop", max_iters=30_000, val_interval=5000, images_per_pass=8)
@@ -35,13 +26,4 @@ param_scheduler = [
 auto_scale_lr = dict(enable=False, base_batch_size=16)
 default_hooks = dict(checkpoint=dict(interval=1000))
 
-model = dict(
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_size_divisor=32,
-        non_blocking=True,
-    )
-)
+model = dict(data_preprocessor=dict(non_blocking=True))

@@ -1,12 +1,7 @@
 # What the two-stage detectors on a feature pyramid share. They are not in the paper.
+_base_ = "imagenet_input.py"
+
 model = dict(
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_size_divisor=32,
-    ),
     neck=dict(type="FPN", out_channels=256, num_outs=5),
     rpn_head=dict(
         type="Float32RPNHead",

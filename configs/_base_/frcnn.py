@@ -1,14 +1,9 @@
 # The improved Faster R-CNN, less its backbone and the sizes that follow from that.
+_base_ = "imagenet_input.py"
+
 model = dict(
     type="ImprovedFasterRCNN",
     dynamic_sampling=True,
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_size_divisor=32,
-    ),
     backbone=dict(stride=8),
     rpn_head=dict(
         type="Float32RPNHead",

@@ -35,36 +35,15 @@ model = dict(
     ),
 )
 
+train_dataloader = dict(dataset=dict(split="train_slices", all_classes=True))
+val_dataloader = test_dataloader = dict(dataset=dict(split="test_slices", all_classes=True))
+load, develop = dict(type="LoadMosaic"), dict(type="AODRawInput")
 resize = dict(type="Resize", scale=(1024, 1024), keep_ratio=True)
-train_dataloader = dict(
-    dataset=dict(
-        split="train_slices",
-        all_classes=True,
-        pipeline=[
-            dict(type="LoadMosaic"),
-            dict(type="LoadAnnotations"),
-            dict(type="AODRawInput"),
-            resize,
-            dict(type="RandomFlip", prob=0.5),
-            dict(type="IgnoreTinyPeople", min_height_px=0),  # only boxes with no area
-            dict(type="PackDetInputs"),
-        ],
-    )
-)
-val_dataloader = dict(
-    dataset=dict(
-        split="test_slices",
-        all_classes=True,
-        pipeline=[
-            dict(type="LoadMosaic"),
-            dict(type="AODRawInput"),
-            resize,
-            dict(type="PackDetInputs"),
-        ],
-    )
-)
-test_dataloader = val_dataloader
-del resize
+_base_.train_dataloader.dataset.pipeline[:3] = [load, dict(type="LoadAnnotations"), develop, resize]
+_base_.train_dataloader.dataset.pipeline[5].min_height_px = 0  # ignore only boxes with no area
+_base_.val_dataloader.dataset.pipeline[:2] = [load, develop, resize]
+_base_.test_dataloader.dataset.pipeline = _base_.val_dataloader.dataset.pipeline
+del load, develop, resize
 
 # 12 passes over about 50,000 slices, at a batch of 16.
 train_cfg = dict(max_iters=37_500, val_interval=12_500)

@@ -10,22 +10,11 @@ model = dict(
     bbox_head=dict(stacked_convs=2),
 )
 
-train_dataloader = dict(
-    batch_size=2,
-    num_workers=0,
-    dataset=dict(
-        pipeline=[
-            dict(type="LoadUprightImage"),
-            dict(type="LoadAnnotations"),
-            dict(type="PasteCrowds"),
-            dict(type="RandomCollage", size=(384, 448)),
-            dict(type="RandomFlip", prob=0.5),
-            dict(type="RandomColours"),
-            dict(type="IgnoreTinyPeople", min_height_px=20),
-            dict(type="PackDetInputs"),
-        ]
-    ),
-)
+train_dataloader = dict(batch_size=2, num_workers=0)
+_base_.train_dataloader.dataset.pipeline[2:4] = [
+    dict(type="PasteCrowds"),
+    dict(type="RandomCollage", size=(384, 448)),
+]
 val_dataloader = test_dataloader = dict(num_workers=0)
 
 train_cfg = dict(max_iters=800, val_interval=100_000)

@@ -2,5 +2,4 @@
 _base_ = "frcnn_r18_small.py"
 
 # `generic` describes no real camera: give the file of your own.
-train_dataloader = _base_.train_dataloader
-train_dataloader.dataset.pipeline.insert(2, dict(type="LowLight", sensor="generic"))
+_base_.train_dataloader.dataset.pipeline.insert(2, dict(type="LowLight", sensor="generic"))

@@ -19,32 +19,14 @@ model = dict(
     test_cfg=dict(rpn=dict(nms_pre=4000, max_per_img=500)),
 )
 
+train_dataloader = val_dataloader = test_dataloader = dict(num_workers=0)
 # Images are resized to fit in 384 px. For small people in large images, set input_size.
-train_dataloader = dict(
-    num_workers=0,
-    dataset=dict(
-        pipeline=[
-            dict(type="LoadUprightImage"),
-            dict(type="LoadAnnotations"),
-            # A small dataset has few people of each size.
-            dict(type="RandomResize", scale=(384, 384), ratio_range=(0.6, 1.15), keep_ratio=True),
-            dict(type="RandomFlip", prob=0.5),
-            dict(type="IgnoreTinyPeople", min_height_px=20),
-            dict(type="PackDetInputs"),
-        ]
-    ),
+_base_.val_dataloader.dataset.pipeline[1].scale = (384, 384)
+_base_.test_dataloader.dataset.pipeline[1].scale = (384, 384)
+# Training varies the size, as a small dataset has few people of each.
+_base_.train_dataloader.dataset.pipeline[2] = dict(
+    type="RandomResize", scale=(384, 384), ratio_range=(0.6, 1.15), keep_ratio=True
 )
-val_dataloader = dict(
-    num_workers=0,
-    dataset=dict(
-        pipeline=[
-            dict(type="LoadUprightImage"),
-            dict(type="Resize", scale=(384, 384), keep_ratio=True),
-            dict(type="PackDetInputs"),
-        ]
-    ),
-)
-test_dataloader = val_dataloader
 
 # One image at a time: padding two to the same size would waste much of a CPU's work.
 train_cfg = dict(max_iters=1500, val_interval=10_000, images_per_pass=1)

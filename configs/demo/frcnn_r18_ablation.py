@@ -8,18 +8,7 @@ model = dict(
     rpn_head=dict(in_channels=256, anchor_generator=dict(base_sizes=[8])),
     roi_head=dict(bbox_roi_extractor=dict(channels=256), shared_head=dict(in_features=256 * 7 * 7)),
 )
-train_dataloader = dict(
-    dataset=dict(
-        pipeline=[
-            dict(type="LoadUprightImage"),
-            dict(type="LoadAnnotations"),
-            dict(type="Resize", scale=(256, 192), keep_ratio=True),
-            dict(type="RandomFlip", prob=0.5),
-            dict(type="IgnoreTinyPeople", min_height_px=10),
-            dict(type="PackDetInputs"),
-        ]
-    )
-)
+_base_.train_dataloader.dataset.pipeline[4].min_height_px = 10
 optim_wrapper = dict(
     paramwise_cfg=dict(_delete_=True, custom_keys=dict(backbone=dict(lr_mult=0.3)))
 )

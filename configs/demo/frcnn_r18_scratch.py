@@ -16,22 +16,8 @@ model = dict(
 )
 
 resize = dict(type="Resize", scale=(256, 192), keep_ratio=True)
-train_dataloader = dict(
-    dataset=dict(
-        pipeline=[
-            dict(type="LoadUprightImage"),
-            dict(type="LoadAnnotations"),
-            resize,
-            dict(type="RandomFlip", prob=0.5),
-            dict(type="IgnoreTinyPeople", min_height_px=20),
-            dict(type="PackDetInputs"),
-        ]
-    )
-)
-val_dataloader = dict(
-    dataset=dict(pipeline=[dict(type="LoadUprightImage"), resize, dict(type="PackDetInputs")])
-)
-test_dataloader = val_dataloader
+_base_.train_dataloader.dataset.pipeline[2] = resize
+_base_.val_dataloader.dataset.pipeline[1] = _base_.test_dataloader.dataset.pipeline[1] = resize
 del resize
 
 train_cfg = dict(max_iters=400, images_per_pass=None)

@@ -1,15 +1,8 @@
-_base_ = ["../_base_/data.py", "../_base_/runtime.py"]
+_base_ = ["../_base_/data.py", "../_base_/imagenet_input.py", "../_base_/runtime.py"]
 
 model = dict(
     type="RetinaNet",
     init_cfg=dict(type="ImageNet", weights="timm/resnet50.tv_in1k"),
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_size_divisor=32,
-    ),
     backbone=dict(type="DilatedResNet", depth=50, stride=16, out_stages=(3, 4, 5)),
     neck=dict(
         type="FPN",

@@ -18,7 +18,7 @@ PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class TransferCurve:
     """`variance = gain * signal + read_noise**2`, where the signal is above black."""
 
     gain_dn_per_e: float
@@ -54,7 +54,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Calibration:
-    by_iso: Mapping[float | None, Curve]  # None for frames that state no ISO
+    by_iso: Mapping[float | None, TransferCurve]  # None for frames that state no ISO
     quality: str  # "measured" or "rough"
 
     def __post_init__(self) -> None:
@@ -72,7 +72,7 @@ class Calibration:
         rows = [{"iso": iso} | curve.to_dict() for iso, curve in self.sorted()]
         return {"quality": self.quality} | (rows[0] if len(rows) == 1 else {"by_iso": rows})
 
-    def sorted(self) -> list[tuple[float | None, Curve]]:
+    def sorted(self) -> list[tuple[float | None, TransferCurve]]:
         return sorted(self.by_iso.items(), key=lambda item: item[0] or 0)
 
     def plot(self, path: StrPath, overwrite: bool = False) -> None:

@@ -14,7 +14,7 @@ from statistics import NormalDist
 import numpy as np
 
 from rawlight.boxes import piles_up
-from rawlight.calibration.curve import Calibration, Curve, Floats, of_one_camera, planes
+from rawlight.calibration.curve import Calibration, Floats, TransferCurve, of_one_camera, planes
 from rawlight.errors import InputError
 from rawlight.frame import Frame
 
@@ -121,7 +121,7 @@ def _uncut(dark: _Point) -> _Point:
     return replace(dark, means_dn=means_dn, variance_dn2=dark.variance_dn2 and spread**2)
 
 
-def _fit(lit: list[_Point], dark: list[_Point]) -> Curve:
+def _fit(lit: list[_Point], dark: list[_Point]) -> TransferCurve:
     filters = dict.fromkeys(point.filter for point in dark)
     if filters.keys() != {point.filter for point in lit}:
         raise InputError("The dark frames have another colour pattern than the lit ones.")
@@ -166,4 +166,6 @@ def _fit(lit: list[_Point], dark: list[_Point]) -> Curve:
             "light change within a pair? See --plot.",
             100 * worst,
         )
-    return Curve(gain, dark_variance**0.5, black, white_dn, signals, variances, used, is_rough)
+    return TransferCurve(
+        gain, dark_variance**0.5, black, white_dn, signals, variances, used, is_rough
+    )

@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from rawlight.arrays import spread
-from rawlight.calibration.curve import Calibration, Curve, Floats, of_one_camera, planes
+from rawlight.calibration.curve import Calibration, Floats, TransferCurve, of_one_camera, planes
 from rawlight.errors import InputError
 from rawlight.frame import Frame, mean_by_filter
 from rawlight.sensor import Sensor, check_levels, clipping_dn
@@ -56,7 +56,7 @@ def from_noise_profiles(frames: Iterable[Frame]) -> Calibration:
     curves = {}
     for iso, frame in last.items():
         gain, noise = np.mean(rows[iso], axis=0).tolist()
-        curves[iso] = Curve(
+        curves[iso] = TransferCurve(
             gain, noise, mean_by_filter(frame.cfa, frame.black_dn or 0), frame.white_dn
         )
     return Calibration(curves, "measured")
@@ -117,7 +117,7 @@ def _blocks(plane: Floats, black_dn: float, white_dn: int) -> Floats:
     return np.concatenate(found)
 
 
-def _fit(points: Floats, frame: Frame) -> Curve:
+def _fit(points: Floats, frame: Frame) -> TransferCurve:
     signals, variances = points.T
     if len(points) < 3 or variances.max() < 2 * variances.min():
         raise InputError(
@@ -135,4 +135,4 @@ def _fit(points: Floats, frame: Frame) -> Curve:
         )
     noise = max(float(floor), _ROUNDING_DN2) ** 0.5
     black = mean_by_filter(frame.cfa, frame.black_dn or 0)
-    return Curve(float(gain), noise, black, frame.white_dn, signals, variances, used)
+    return TransferCurve(float(gain), noise, black, frame.white_dn, signals, variances, used)

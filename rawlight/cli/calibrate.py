@@ -11,11 +11,12 @@ from typer import Argument, Option
 from rawlight import calibration
 from rawlight.calibration.curve import check_plot_suffix
 from rawlight.cli import options
-from rawlight.cli.output import show, track
+from rawlight.cli.output import show
 from rawlight.errors import InputError
 from rawlight.folders import frames_in
 from rawlight.frame import Frame
 from rawlight.paths import check_output
+from rawlight.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,8 @@ def calibrate(
     camera = options.camera(None, None, cfa, black_dn=black, white_dn=white)
 
     def read(files: list[Path]) -> Iterator[Frame]:
-        return (camera.with_levels(camera.read(file)) for file in track(files, "Reading"))
+        tracked = Progress.track(files, "Reading", len(files))
+        return (camera.with_levels(camera.read(file)) for file in tracked)
 
     if method == Method.pairs:
         lit = [file for file in lit if not any(file.resolve() == d.resolve() for d in darks)]

@@ -12,12 +12,13 @@ from typer import Argument, Option
 from rawlight import developing, folders, io, jobs
 from rawlight.boxes import mean_electrons, share_from
 from rawlight.cli import options
-from rawlight.cli.output import show, track
+from rawlight.cli.output import show
 from rawlight.darkening import VARIANTS
 from rawlight.errors import InputError, WriteError
 from rawlight.frame import Frame, parse_pattern
 from rawlight.io.pictures import read_photo, write_photo
-from rawlight.paths import check_output, new_file
+from rawlight.paths import check_output
+from rawlight.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ def darken(
         show(darken_file(source), as_json)
         return
     done, failed = [], []
-    for file in track(list(outputs), "Darkening"):
+    for file in Progress.track(outputs, "Darkening", len(outputs)):
         try:
             done.append(darken_file(file))
         except (InputError, OSError) as error:  # one bad file must not cost the rest of a long job
@@ -131,8 +132,7 @@ def develop(
     check_output(dest, overwrite, source)
     camera = options.camera(sensor, iso, cfa, black_dn=black, white_dn=white)
     rgb = developing.develop(camera.with_levels(camera.read(source).upright()), exposure)
-    with new_file(dest, overwrite) as temporary:
-        write_photo(rgb.round().astype(np.uint8), temporary)
+    write_photo(rgb.round().astype(np.uint8), dest)
 
 
 def unprocess(

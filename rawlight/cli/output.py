@@ -1,39 +1,14 @@
-"""Results go to standard output; progress, warnings and errors to standard error."""
+"""Printing a command's figures."""
 
-import json
-import logging
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
-from rich import progress
-from rich.console import Console
-
-_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-class Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _stderr.print(f"{record.levelname.capitalize()}: {printable(record.getMessage())}")
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def track(files: Sequence[Path], title: str) -> Iterator[Path]:
-    """A bar with the time left in a terminal, and a line for each file elsewhere."""
-    if len(files) > 1 and _stderr.is_terminal:
-        yield from progress.track(files, title, console=_stderr, transient=True)
-        return
-    for number, file in enumerate(files, start=1):
-        if len(files) > 1:
-            _stderr.print(f"{title} {number}/{len(files)}: {printable(file.name)}")
-        yield file
+from rawlight.progress import printable
+from rawlight.terminal import print_json
 
 
 def show(fields: Mapping[str, object], as_json: bool) -> None:
     if as_json:
-        print(json.dumps({"format_version": 1, **fields}, indent=2, allow_nan=False))
+        print_json({"format_version": 1, **fields})
         return
     for name, value in fields.items():
         print(f"{name:<18}{printable(_spell(value))}")

@@ -15,6 +15,7 @@ from rawlight.frame import TURNS, Frame
 from rawlight.io.notes import as_described, as_uint16, check_size, describe
 from rawlight.io.tags import Code
 from rawlight.paths import MARK, check_exists
+from rawlight.writing import atomic
 
 IS_A_PHOTO = (
     "is a developed picture, which has lost the sensor's numbers. Give the camera's RAW file, or "
@@ -56,7 +57,10 @@ def write_tiff(frame: Frame, path: Path) -> None:
 def write_photo(rgb: NDArray[np.uint8], path: Path) -> None:
     """As a PNG or a JPEG, by the suffix."""
     (text := PngInfo()).add_text("Software", MARK)
-    PIL.Image.fromarray(rgb).save(path, pnginfo=text, comment=MARK, quality=95, subsampling=0)
+    kind = PIL.Image.registered_extensions()[path.suffix.lower()]
+    with atomic(path) as temporary:
+        picture = PIL.Image.fromarray(rgb)
+        picture.save(temporary, kind, pnginfo=text, comment=MARK, quality=95, subsampling=0)
 
 
 def read_photo(path: Path) -> NDArray[np.uint8]:

@@ -32,13 +32,19 @@ def test_a_missing_libgl_names_the_package(tmp_path):
         assert "Traceback" not in done.stderr
 
 
+def test_doctor_names_the_clash_of_mmpretrain_and_transformers(tmp_path):
+    write(tmp_path / "mmpretrain" / "models.py", "class Output(None): ...")
+    done = python("-m", "widerperson", "doctor", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, "`pip uninstall mmpretrain`" in done.stdout) == (1, True)
+
+
 def test_the_wheel_carries_the_configs_and_the_template(tmp_path):
     built = python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     assert built.returncode == 0, built.stderr
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
     assert (tmp_path / "widerperson" / "report" / "page.html").is_file()
-    assert (tmp_path / "rawlight" / "generic.yaml").is_file()
+    assert {"generic.yaml", "__init__.pyi"} <= {file.name for file in tmp_path.glob("rawlight/*")}
     listing = (
         "from widerperson import shipped as s; print(s.CONFIG_DIR, *s.config_names(), sep=';')"
     )

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.builders import box, photo, release, write
 from widerperson import Detections, read_annotations
-from widerperson.data.formats.submission import write_submission
+from widerperson import write as write_as
 from widerperson.data.images.reading import read_rgb
 
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
@@ -215,7 +215,7 @@ def test_suggestions_handles_and_choosing_among_overlapping_boxes(start, visit, 
 
 def test_a_submission_through_the_leaderboards_form(start, visit, tmp_path):
     truth = release(tmp_path / "data", {"1": [(1, 0, 0, 50, 120), (1, 90, 0, 140, 120)]}, "test")
-    write_submission(Detections.from_images({"1": [[0, 0, 50, 120, 1]]}), tmp_path / "a.zip")
+    write_as(Detections.from_images({"1": [[0, 0, 50, 120, 1]]}), tmp_path / "a.zip", "widerperson")
     page = visit(start("leaderboard", truth)[1])
     page.fill("[name=person]", "first")
     page.fill("[name=method]", "<script>")

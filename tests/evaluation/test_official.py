@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 from widerperson import evaluate, read_annotations, read_detections
-from widerperson.data.formats.coco import write_coco
-from widerperson.data.formats.coco_results import write_coco_results
+from widerperson import write as write_as
 
 
 def assert_official(subsets, official):
@@ -34,8 +33,8 @@ def test_widerperson_without_the_mat_and_through_coco(reference, expected, found
     (tmp_path / "Annotations").symlink_to(reference / "widerperson" / "Annotations")
     assert_official(evaluate(tmp_path, found).to_dict()["subsets"], official)
 
-    write_coco(read_annotations(tmp_path), tmp_path / "truth.json")
-    write_coco_results(read_detections(found), tmp_path / "found.json")
+    write_as(read_annotations(tmp_path), tmp_path / "truth.json", "coco")
+    write_as(read_detections(found), tmp_path / "found.json", "coco")
     result = evaluate(tmp_path / "truth.json", tmp_path / "found.json", protocol="widerperson")
     assert_official(result.to_dict()["subsets"], official)
 

@@ -7,7 +7,6 @@ import pytest
 
 from tests.builders import in_memory, random_boxes
 from widerperson import Comparison, Detections, compare, read_annotations
-from widerperson.analysis.light.study import Estimate, Study
 from widerperson.data.annotations import Image, TargetList
 from widerperson.data.sequences import find_sequences
 from widerperson.evaluation import PROTOCOLS, Result, SubsetResult
@@ -15,6 +14,7 @@ from widerperson.evaluation.curves import Curve, cut_at_each_detection, log_aver
 from widerperson.evaluation.matches import Matches
 from widerperson.evaluation.matching import FALSE_POSITIVE
 from widerperson.evaluation.units import Units
+from widerperson.experiments.light.study import Estimate, Study
 
 RULES = PROTOCOLS["citypersons"]
 

@@ -64,7 +64,6 @@ def test_a_folder_keeps_its_tree_and_goes_on_past_a_bad_file(cli, mosaic, tmp_pa
         ["b.png", "day/a.dng"],
         1,
     )
-    assert "Darkening 3/3" in done.err
     assert "skipped 1 other files (.JPG)" in done.err
     assert "its files are inputs" in cli(*command, "--overwrite").err
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from widerperson.data import Annotations, Role, read_annotations
-from widerperson.data.annotations import Format
 from widerperson.data.boxes import Bools, Floats, Ints
 from widerperson.data.formats import citypersons, widerperson
 from widerperson.data.images.sizes import known_sizes_wh
 from widerperson.evaluation.overlap import heights_px, iou
-from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT
+from widerperson.evaluation.protocols import protocol_of_format
 from widerperson.evaluation.result import VERSIONS
 from widerperson.files import StrPath
 
@@ -32,15 +31,9 @@ class Counting:
 
 
 # Any other format counts its people, and its ignored boxes.
-COUNTING: dict[Format, Counting] = {
+COUNTING = {
     "widerperson": Counting(
-        (
-            widerperson.PEDESTRIAN,
-            widerperson.RIDER,
-            widerperson.PARTLY_VISIBLE,
-            widerperson.IGNORE_REGION,
-        ),
-        (widerperson.CROWD,),
+        tuple(widerperson.CLASS_NAMES.keys() - {widerperson.CROWD}), (widerperson.CROWD,)
     ),
     "citypersons": Counting(
         (citypersons.PEDESTRIAN, citypersons.RIDER, citypersons.SITTING),
@@ -53,7 +46,7 @@ COUNTING: dict[Format, Counting] = {
 class Statistics:
     """Of one split. For one with no annotations, only `images` means anything."""
 
-    format: Format
+    format: str
     labelled: bool
     persons_by_image: Ints = field(repr=False)
     heights_px: Floats = field(repr=False)  # of each person
@@ -111,7 +104,7 @@ def statistics(
     if not isinstance(truth, Annotations):
         truth = read_annotations(truth, split, person_category)
     is_person, is_region = _counted(truth)
-    boxes = DEFAULT_BY_FORMAT[truth.format].continuous(truth.boxes_xyxy)
+    boxes = protocol_of_format(truth).continuous(truth.boxes_xyxy)
     by_image = [boxes[rows[is_person[rows]]] for rows in truth.rows_by_image()]
     sizes_wh = known_sizes_wh(truth, range(len(truth.images))) if truth.labelled else {}
     return Statistics(

@@ -5,19 +5,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
-from widerperson.cli.options import AsJson, PersonCategory, ProtocolName, Truth
-from widerperson.cli.output import print_json, print_tables, save_report
+from rawlight.terminal import print_json
+from widerperson.cli.commands import Command, ServerGroup
+from widerperson.cli.options import AsJson, Imports, PersonCategory, ProtocolName, Truth
+from widerperson.cli.output import print_tables, save_report
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 
 log = logging.getLogger(__name__)
 annotate = Typer(
+    cls=ServerGroup,
     no_args_is_help=True,
     help="Draw and review boxes in a browser.\n\n`annotate SOURCE` is `annotate serve SOURCE`.",
 )
 leaderboard = Typer(
+    cls=ServerGroup,
     no_args_is_help=True,
     help="Score and rank submissions.\n\n`leaderboard TRUTH` is `leaderboard serve TRUTH`.",
 )
@@ -31,7 +35,6 @@ Hosts = Annotated[
     Option("--allow-host", metavar="NAME", help="Answer to this name too, and ask for tokens."),
 ]
 Person = Annotated[str, Argument(help="A name.")]
-Revoke = Annotated[bool, Option("--revoke", help="Take their token away instead.")]
 
 
 def curate(
@@ -157,21 +160,7 @@ def score(
         print_tables(grades.table())
 
 
-@annotate.command("token")
-def annotator_token(
-    person: Person, database: DatabaseFile = _ANNOTATIONS, revoke: Revoke = False
-) -> None:
-    """Print a new token for a person, in the place of any that they had."""
-    from widerperson.curation.annotation.store import Store
-
-    store = Store(database)
-    if revoke:
-        store.revoke_token(person)
-    else:
-        print(store.new_token(person))
-
-
-@leaderboard.command("serve")
+@leaderboard.command("serve", cls=Command)
 def serve_leaderboard(
     truth: Truth,
     database: DatabaseFile = _ENTRIES,
@@ -186,6 +175,7 @@ def serve_leaderboard(
     port: Port = 8411,
     hosts: Hosts = None,
     person_category: PersonCategory = None,
+    imports: Imports = None,
 ) -> None:
     """Start the server."""
     from widerperson.curation.leaderboard.app import leaderboard_app
@@ -227,18 +217,24 @@ def withdraw(entry: Annotated[int, Argument(min=1)], database: DatabaseFile = _E
     Board(database).withdraw(entry)
 
 
+@annotate.command("token")
 @leaderboard.command("token")
-def entrant_token(
-    person: Person, database: DatabaseFile = _ENTRIES, revoke: Revoke = False
+def token(
+    context: Context,
+    person: Person,
+    database: Annotated[Path | None, Option(metavar="FILE", help="The server's.")] = None,
+    revoke: Annotated[bool, Option("--revoke", help="Take their token away instead.")] = False,
 ) -> None:
     """Print a new token for a person, in the place of any that they had."""
+    from widerperson.curation.annotation.store import Store
     from widerperson.curation.leaderboard.board import Board
 
-    board = Board(database)
+    is_annotator = context.parent and context.parent.info_name == "annotate"
+    people = Store(database or _ANNOTATIONS) if is_annotator else Board(database or _ENTRIES)
     if revoke:
-        board.revoke_token(person)
+        people.revoke_token(person)
     else:
-        print(board.new_token(person))
+        print(people.new_token(person))
 
 
 def _say_where(database: Path, command: str, is_private: bool) -> None:

@@ -6,9 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from rawlight.terminal import print_json
 from widerperson import analysis, data
 from widerperson.cli import options
-from widerperson.cli.output import print_json, print_tables, save_report
+from widerperson.cli.output import print_tables, save_report
+from widerperson.data.formats.registry import FORMATS
 from widerperson.data.names import distinct_labels, numbered
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
@@ -28,6 +30,7 @@ def stats(
     as_json: options.AsJson = False,
     images: options.Images = None,
     person_category: options.PersonCategory = None,
+    imports: options.Imports = None,
 ) -> None:
     """Count datasets' people, density and overlap, side by side."""
     if images and len(truths) > 1:
@@ -60,13 +63,14 @@ def stats(
 def convert(
     source: Annotated[Path, Argument(help="A dataset, detections, or a .seq video.")],
     dest: Annotated[Path, Argument(help="A new .json, .zip or folder.")],
-    to: Annotated[str, Option(metavar="FORMAT", help=f"{', '.join(data.conversion.FORMATS)}.")],
+    to: Annotated[str, Option(metavar="FORMAT", help=f"{', '.join(FORMATS)}, or frames.")],
     truth: Annotated[
         Path | None,
         Option(metavar="PATH", help="For detections: their dataset, which names the images."),
     ] = None,
     split: options.Split = None,
     person_category: options.PersonCategory = None,
+    imports: options.Imports = None,
     category_id: options.CategoryId = None,
 ) -> None:
     """Rewrite annotations or detections in another format, or extract a video's frames."""

@@ -5,16 +5,16 @@ import os
 import sys
 from contextlib import redirect_stdout
 from enum import Enum
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from widerperson.cli.options import AsJson, Images, PersonCategory, Split, Truth
-from widerperson.cli.output import print_json, print_result
+from rawlight.terminal import print_json
+from widerperson.cli.commands import ModelCommand
+from widerperson.cli.options import AsJson, Images, Imports, PersonCategory, Split, Truth
+from widerperson.cli.output import print_result
 from widerperson.data import read_annotations
-from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.report.pictures import DEFAULT_MIN_SCORE
 
@@ -35,19 +35,25 @@ CfgOptions = Annotated[
 PrecisionOption = Annotated[
     Precision | None, Option(help="Default: auto, which is mixed wherever that is faster.")
 ]
-Imports = Annotated[
-    list[str] | None,
-    Option("--import", metavar="MODULE", help="A module that registers parts of your own."),
-]
 _MMDET = "As in mmdet's scripts"
 LauncherOption = Annotated[Launcher | None, Option(help="Job launcher.", rich_help_panel=_MMDET)]
 LocalRank = Annotated[int, Option("--local-rank", "--local_rank", hidden=True)]
 
 
+class TrainCommand(ModelCommand):
+    """As in mmdet, `--resume` stands alone, or has `auto` or a checkpoint after it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        at = args.index("--resume") + 1 if "--resume" in args[:-1] else 0
+        if at and (args[at] == "auto" or args[at].endswith(".pth")):
+            args = [*args[:at], "--resume-from", *args[at:]]
+        return super().parse_args(ctx, args)
+
+
 def demo(work_dir: WorkDir = None, overwrite: Overwrite = False) -> None:
     """Train, score and darken on generated crowds, in a few minutes, with no download."""
     from widerperson import experiments
-    from widerperson.report.light.tables import half_sentence
+    from widerperson.experiments.light.sweeping.page import half_sentence
 
     run = experiments.demo(work_dir, overwrite=overwrite)
     assert run.result
@@ -70,6 +76,7 @@ def train(
     precision: PrecisionOption = None,
     person_category: PersonCategory = None,
     cfg_options: CfgOptions = None,
+    imports: Imports = None,
     amp: Annotated[
         bool, Option("--amp", help="The same as --precision mixed.", rich_help_panel=_MMDET)
     ] = False,
@@ -92,7 +99,7 @@ def train(
             config,
             data_root=data_root,
             work_dir=work_dir,
-            resume=resume_from or resume,
+            resume=resume if resume_from in (None, "auto") else str(resume_from),
             overwrite=overwrite,
             options=options,
         )
@@ -110,6 +117,7 @@ def test(
     precision: PrecisionOption = None,
     person_category: PersonCategory = None,
     cfg_options: CfgOptions = None,
+    imports: Imports = None,
     as_json: AsJson = False,
     launcher: LauncherOption = None,
     local_rank: LocalRank = 0,
@@ -153,7 +161,6 @@ def detect(
     """Find people in photos, and write their boxes and annotated pictures."""
     from widerperson import experiments
 
-    import_modules(imports)
     found = experiments.detect(
         checkpoint,
         images,
@@ -182,18 +189,9 @@ def propose(
     """Write the proposals of a Faster R-CNN's first stage on a split, for `recall`."""
     from widerperson import experiments
 
-    import_modules(imports)
     dataset = read_annotations(truth, split, person_category, images)
     found = experiments.propose(checkpoint, dataset, out, count=count)
     print(f"Wrote {len(found.scores):,} proposals for {len(found.image_ids):,} images to {out}.")
-
-
-def import_modules(modules: list[str] | None) -> None:
-    for module in modules or []:
-        try:
-            import_module(module)
-        except ImportError as error:
-            raise InputError(f"--import {module}: {error}. Is it on PYTHONPATH?") from error
 
 
 def _options(

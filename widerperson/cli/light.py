@@ -1,36 +1,33 @@
 """The illumination studies. Each command imports torch only when it is called."""
 
-import inspect
-import logging
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from enum import Enum
-from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
-from widerperson.cli.detectors import (
-    CfgOptions,
-    Checkpoint,
-    Imports,
-    Overwrite,
-    Precision,
-    import_modules,
-)
-from widerperson.cli.options import AsJson, Images, PersonCategory, ProtocolName, Truth
-from widerperson.cli.output import print_json, print_tables
+from rawlight.terminal import print_json
+from widerperson.cli.commands import ModelCommand
+from widerperson.cli.detectors import CfgOptions, Checkpoint, Overwrite, Precision
+from widerperson.cli.options import AsJson, Images, Imports, PersonCategory, ProtocolName, Truth
+from widerperson.cli.output import print_tables
 from widerperson.data.formats.aodraw import OVERLAP_PX, SLICE_PX
 from widerperson.errors import InputError
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
 
-log = logging.getLogger(__name__)
 app = Typer(no_args_is_help=True, help="Find the light level at which a detector goes blind.")
 
 GainMode = Enum("GainMode", {"fixed": "fixed", "adjusted": "adjusted", "paper": "paper"})
+_STUDIES = dict(
+    profile="Score the images as they are, by the light and the size of each person.",
+    sweep="Darken people to each of many levels, and find the one at which accuracy halves.",
+    validate="Test whether darkened people pass for real dark ones, in AP and in pixel noise.",
+)
+_ONLY = dict.fromkeys(("whole_image", "gain_mode", "levels", "protocol"), "sweep")
+_ONLY["intervals"] = "profile"
 _SENSOR, _DATA = "The sensor", "Reading the files"
 SensorFile = Annotated[
     Path | None,
@@ -50,9 +47,33 @@ Gain = Annotated[float | None, Option(metavar="DN_PER_E", rich_help_panel=_SENSO
 Tags = Annotated[list[str] | None, Option(metavar="TAG", help="Repeatable.", rich_help_panel=_DATA)]
 
 
-def _settings(
+class _StudyCommand(ModelCommand):
+    """The three studies share one function. Each has only its own of the options in `_ONLY`."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        every = super().get_params(ctx)
+        return [each for each in every if _ONLY.get(each.name or "", self.name) == self.name]
+
+
+def study(
+    context: Context,
     checkpoint: Checkpoint,
     truth: Truth,
+    whole_image: Annotated[
+        bool, Option("--whole-image", help="Darken each image to the level, and give the MR.")
+    ] = False,
+    gain_mode: Annotated[
+        list[GainMode] | None, Option(help="Default: fixed. Repeat it for several curves.")
+    ] = None,
+    levels: Annotated[
+        str, Option(metavar="E,E,...|LOW:HIGH:COUNT", help="Mean electrons of a pixel.")
+    ] = "1.93:6969:30",
+    protocol: ProtocolName = None,
+    intervals: Annotated[int, Option(help="How many to cut.")] = 10,
+    limit: Annotated[
+        int | None, Option(help="How many to use. Default: 500 people or pairs, or all the images.")
+    ] = None,
+    as_json: AsJson = False,
     config: Annotated[
         str | None, Option(help="Any mmdet config, for a checkpoint that is not from `train`.")
     ] = None,
@@ -93,130 +114,40 @@ def _settings(
     tag: Tags = None,
     without_tag: Tags = None,
     person_category: PersonCategory = None,
-) -> dict[str, Any]:
-    """The arguments that every study takes, from the options that every command has."""
+) -> None:
     from rawlight.cli.options import camera
-    from widerperson.data.raw.mosaics import own_errors
+    from widerperson.experiments import light
     from widerperson.experiments.configs import parse_options
 
-    import_modules(imports)
-    gains = dict(gain_dn_per_e=gain, max_gain_dn_per_e=max_gain)
-    with own_errors():
-        known = camera(
-            sensor, iso, cfa, read_noise_dn=read_noise, black_dn=black, white_dn=white, **gains
-        )
-    return dict(
-        detector=checkpoint,
-        truth=truth,
-        sensor=known,
-        config=config,
+    stated = dict(read_noise_dn=read_noise, black_dn=black, white_dn=white)
+    settings: dict[str, Any] = dict(
+        sensor=camera(sensor, iso, cfa, gain_dn_per_e=gain, max_gain_dn_per_e=max_gain, **stated),
         options=parse_options(cfg_options or []),
         precision=precision and precision.value,
-        split=split,
-        images=images,
-        person_category=person_category,
-        iso_table=iso_table,
-        photos=photos,
         tags=tag or (),
         without_tags=without_tag or (),
-        min_score=min_score,
-        resamples=resamples,
-        seed=seed,
-        batch_size=batch_size,
-        work_dir=work_dir,
-        overwrite=overwrite,
     )
-
-
-def _study(command: Callable[..., None]) -> None:
-    """Register a command whose first parameter stands for all those of `_settings`."""
-    shared = inspect.signature(_settings).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
-
-    @wraps(command, assigned=("__name__", "__doc__"))
-    def run(**given: Any) -> None:
-        command(_settings(**{name: given.pop(name) for name in shared}), **given)
-
-    arguments, options = list(shared.values())[:2], list(shared.values())[2:]
-    vars(run)["__signature__"] = inspect.Signature([*arguments, *own, *options])
-    run.__annotations__ = _settings.__annotations__ | command.__annotations__
-    app.command()(run)
-
-
-@_study
-def profile(
-    settings: dict[str, Any],
-    intervals: Annotated[int, Option(help="How many to cut.")] = 10,
-    limit: Annotated[int | None, Option(help="Use this many images, drawn at random.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Accuracy on the images as they are, by the light and the size of each person."""
-    from widerperson.experiments import light
-    from widerperson.report.light.tables import AXES, profile_table
-
-    with redirect_stdout(sys.stderr):
-        result = light.profile(**settings, intervals=intervals, limit=limit)
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        print_tables(*(profile_table(result, axis) for axis in AXES))
-
-
-@_study
-def sweep(
-    settings: dict[str, Any],
-    whole_image: Annotated[
-        bool, Option("--whole-image", help="Darken each image to the level, and give the MR.")
-    ] = False,
-    gain_mode: Annotated[
-        list[GainMode] | None, Option(help="Default: fixed. Repeat it for several curves.")
-    ] = None,
-    levels: Annotated[
-        str, Option(metavar="E,E,...|LOW:HIGH:COUNT", help="Mean electrons of a site.")
-    ] = "1.93:6969:30",
-    limit: Annotated[
-        int | None, Option(help="How many: by default the 500 brightest people, or all the images.")
-    ] = None,
-    protocol: ProtocolName = None,
-    as_json: AsJson = False,
-) -> None:
-    """Darken people to each of many levels, and find the one at which accuracy halves."""
-    from widerperson.experiments import light
-    from widerperson.report.light.tables import sweep_table
-
-    with redirect_stdout(sys.stderr):
-        result = light.sweep(
-            **settings,
-            levels_e=_parsed_levels(levels),
-            gain_modes=[mode.value for mode in gain_mode or [GainMode.fixed]],
-            whole_image=whole_image,
-            protocol=protocol,
-            limit=limit,
+    settings |= dict(config=config, split=split, images=images, person_category=person_category)
+    settings |= dict(iso_table=iso_table, photos=photos, limit=limit, batch_size=batch_size)
+    settings |= dict(min_score=min_score, resamples=resamples, seed=seed)
+    settings |= dict(work_dir=work_dir, overwrite=overwrite)
+    if context.info_name == "profile":
+        settings["intervals"] = intervals
+    elif context.info_name == "sweep":
+        settings["gain_modes"] = [mode.value for mode in gain_mode or [GainMode.fixed]]
+        settings |= dict(
+            levels_e=_parsed_levels(levels), whole_image=whole_image, protocol=protocol
         )
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        print_tables(*(sweep_table(result, mode) for mode in result.curves))
-
-
-@_study
-def validate(
-    settings: dict[str, Any],
-    limit: Annotated[
-        int | None, Option(help="The pairs in each of three runs. Default: 500.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Whether darkened people pass for real dark ones, in AP and in pixel noise."""
-    from widerperson.experiments import light
-    from widerperson.report.light.tables import distance_table
-
     with redirect_stdout(sys.stderr):
-        result = light.validate(**settings, limit=limit)
+        result = getattr(light, str(context.info_name))(checkpoint, truth, **settings)
     if as_json:
         print_json(result.to_dict())
     else:
-        print_tables(distance_table(result))
+        print_tables(*light.tables(result))
+
+
+for name, purpose in _STUDIES.items():
+    app.command(name, cls=_StudyCommand, help=purpose)(study)
 
 
 @app.command("slice")

@@ -48,6 +48,10 @@ Report = Annotated[
         help="Write a page, with its figures and tables in FILE_files/.",
     ),
 ]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="Registers formats, protocols or parts of your own."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of a table.")]
 Images = Annotated[
     Path | None,

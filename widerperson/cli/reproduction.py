@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from rawlight.terminal import print_json
 from widerperson.cli.detectors import CfgOptions
 from widerperson.cli.light import IsoTable, SensorFile
 from widerperson.cli.options import AsJson
-from widerperson.cli.output import print_json, print_tables
+from widerperson.cli.output import print_tables
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.report.table import Cell, Table

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from rawlight.terminal import print_json
 from widerperson import analysis, evaluation, read_annotations
 from widerperson.cli import options
-from widerperson.cli.output import print_json, print_tables, save_report
+from widerperson.cli.output import print_tables, save_report
 from widerperson.evaluation import Comparison, Result
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
 from widerperson.report import detector_tables as tables
@@ -38,6 +39,7 @@ def evaluate(
     images: options.Images = None,
     person_category: options.PersonCategory = None,
     category_id: options.CategoryId = None,
+    imports: options.Imports = None,
 ) -> None:
     """Score any detector's output with the official miss rate."""
     [name] = options.named_files([detections], names)
@@ -73,6 +75,7 @@ def compare(
     images: options.Images = None,
     person_category: options.PersonCategory = None,
     category_id: options.CategoryId = None,
+    imports: options.Imports = None,
 ) -> None:
     """Give each detector's miss rate with a 95% interval, and say which differences are real."""
     by_name = options.named_files(detections, names)
@@ -111,6 +114,7 @@ def recall(
     images: options.Images = None,
     person_category: options.PersonCategory = None,
     category_id: options.CategoryId = None,
+    imports: options.Imports = None,
 ) -> None:
     """Give recall against the number of proposals per image."""
     found = analysis.proposal_recall(

@@ -10,10 +10,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import ClassVar
 
+from widerperson import sqlite
 from widerperson.errors import InputError
 from widerperson.files import StrPath
 
 MAX_NAME = 80
+_PEOPLE = "CREATE TABLE people (key TEXT PRIMARY KEY, name TEXT NOT NULL, token_sha256 TEXT);"
 
 
 class Database:
@@ -29,9 +31,14 @@ class Database:
         if not (create or self.path.is_file()):
             raise InputError(f"{path}: no such file. Give the server's with --database.")
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        schema = f"{_PEOPLE} {self.SCHEMA} PRAGMA application_id = {self.APPLICATION_ID};"
         try:
             with closing(sqlite3.connect(self.path)) as connection:
-                self._prepare(connection, create)
+                [(kind,)] = connection.execute("PRAGMA application_id")
+                if kind == self.APPLICATION_ID or (create and not self.path.stat().st_size):
+                    sqlite.prepare(connection, self.path, schema, self.VERSION)
+                else:
+                    raise InputError(f"{path}: is not {self.KIND}. Give another --database.")
         except sqlite3.DatabaseError as error:
             raise InputError(f"{path}: is not {self.KIND} ({error}).") from None
 
@@ -46,14 +53,16 @@ class Database:
 
     def person_named(self, name: object) -> str:
         """As it was first spelled, so that one person is one however they type their name."""
-        given = checked_name(name)
-        with self.transaction(writes=True) as db:
-            db.execute(
-                "INSERT OR IGNORE INTO people VALUES (?, ?, NULL)", [given.casefold(), given]
-            )
-            return db.execute(
-                "SELECT name FROM people WHERE key = ?", [given.casefold()]
-            ).fetchone()[0]
+        person = [checked_name(name).casefold(), checked_name(name)]
+        for is_new in (False, True):  # most requests need no turn at writing
+            with self.transaction(writes=is_new) as db:
+                if is_new:
+                    db.execute("INSERT OR IGNORE INTO people VALUES (?, ?, NULL)", person)
+                if row := db.execute(
+                    "SELECT name FROM people WHERE key = ?", person[:1]
+                ).fetchone():
+                    break
+        return row[0]
 
     def new_token(self, person: str) -> str:
         """It replaces any that the person had. Only its hash is kept."""
@@ -73,23 +82,6 @@ class Database:
             query = "SELECT name FROM people WHERE token_sha256 = ?"
             row = db.execute(query, [_hash(token)]).fetchone()
         return row and row["name"]
-
-    def _prepare(self, connection: sqlite3.Connection, create: bool) -> None:
-        if create and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-            connection.executescript(f"""
-                BEGIN;
-                CREATE TABLE people (key TEXT PRIMARY KEY, name TEXT NOT NULL, token_sha256 TEXT);
-                {self.SCHEMA}
-                PRAGMA application_id = {self.APPLICATION_ID};
-                PRAGMA user_version = {self.VERSION};
-                COMMIT;
-            """)
-        [(kind,)] = connection.execute("PRAGMA application_id")
-        [(version,)] = connection.execute("PRAGMA user_version")
-        if kind != self.APPLICATION_ID:
-            raise InputError(f"{self.path}: is not {self.KIND}. Give another --database.")
-        if version > self.VERSION:
-            raise InputError(f"{self.path}: has format {version}. Upgrade widerperson to open it.")
 
 
 def checked_name(name: object, what: str = "name") -> str:

@@ -2,14 +2,13 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from widerperson.data import Annotations, ImageId, names, read_annotations, read_detections
 from widerperson.data.boxes import Floats
-from widerperson.data.reading import split_names
+from widerperson.data.reading import find_splits
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 
@@ -51,7 +50,7 @@ def held_out_of(export: Path) -> Path:
 
 def read_splits(dataset: Path, split: str | None = None) -> list[Annotations]:
     """Every split of a dataset's folder, or else the one that is named or that a file holds."""
-    every = [] if split or dataset.is_file() else split_names(dataset)
+    every = [] if split or dataset.is_file() else find_splits(dataset)
     read = partial(read_annotations, dataset, prefer_new_annotations=True)
     return list(map(read, every)) or [read(split)]
 
@@ -59,20 +58,10 @@ def read_splits(dataset: Path, split: str | None = None) -> list[Annotations]:
 def detections_by_file(
     path: StrPath, files: Sequence[str], ids: Sequence[ImageId] = ()
 ) -> dict[int, Floats]:
-    """Rows of `x1 y1 x2 y2 score`, by position in `files`. Those for other photos are left out.
-
-    All the names are read in one way, whichever fits most: as the dataset's `ids`, as paths from
-    the folder or from one above or below it, or as file names with no folder and suffix.
-    """
+    """Rows of `x1 y1 x2 y2 score`, by position in `files`. Those for other photos are left out."""
     found = read_detections(path).by_image()
-    given = [str(name).replace("\\", "/") for name in found]
-    readings = [(list(map(names.unpadded, given)), list(map(names.unpadded, ids)))]
-    readings += [
-        (a, b) for a in _from_each_shared_folder(given) for b in _from_each_shared_folder(files)
-    ]
-    if not any("/" in name for name in given):
-        readings.append((list(map(names.key, given)), list(map(names.key, files))))
-    places = max((names.look_up(*reading) for reading in readings), key=lambda at: -at.count(-1))
+    given = list(map(str, found))
+    places = names.match(list(found), ids, files, path)
     strangers = [name for name, at in zip(given, places, strict=True) if at == -1]
     if len(strangers) == len(given):
         raise InputError(
@@ -82,10 +71,3 @@ def detections_by_file(
     if strangers:
         log.warning("%s: left out %s, which name no single photo here.", path, some_of(strangers))
     return {at: rows for at, rows in zip(places, found.values(), strict=True) if at != -1}
-
-
-def _from_each_shared_folder(paths: Sequence[str]) -> Iterator[list[str]]:
-    parts = [PurePosixPath(path).parts for path in paths]
-    folders = zip(*(each[:-1] for each in parts), strict=False)
-    shared = len(list(takewhile(lambda level: len(set(level)) == 1, folders)))
-    return (["/".join(each[depth:]) for each in parts] for depth in range(shared + 1))

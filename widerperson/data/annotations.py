@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import compress
 from pathlib import Path, PurePosixPath
-from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widerperson.data import limits
 from widerperson.data.boxes import (
@@ -17,11 +17,13 @@ from widerperson.data.boxes import (
     Floats,
     ImageId,
     Ints,
+    as_table,
+    check_boxes,
     check_count,
     group_rows,
+    index_of_tables,
 )
-
-Format = Literal["widerperson", "coco", "citypersons", "caltech", "caltech-text", "crowdhuman"]
+from widerperson.errors import InputError
 
 
 class Role(IntEnum):
@@ -64,7 +66,7 @@ class TargetList:
 class Annotations:
     """One split of a dataset."""
 
-    format: Format
+    format: str
     source: Path  # the file that lists the images; for Caltech, the folder of annotations
     split: str
     root: Path  # the dataset's folder, under which the images lie
@@ -81,13 +83,53 @@ class Annotations:
     track_ids: Ints | None = None  # (boxes,), the same for one person in all frames of a video
     is_crowd: Bools | None = None  # (boxes,), COCO's `iscrowd` or `ignore`, on whatever class
     lacks_visibility: bool = False  # the format has room for it, and the file gives none
-    converted_from: Format | None = None  # for a COCO file that `convert` wrote
+    converted_from: str | None = None  # for a COCO file that `convert` wrote
+
+    @classmethod
+    def from_images(
+        cls,
+        format: str,
+        source: Path,
+        people: Mapping[str, ArrayLike],
+        ignored: Mapping[str, ArrayLike] | None = None,
+    ) -> "Annotations":
+        """Make a split from each image's rows of `x1 y1 x2 y2`, which are checked.
+
+        Args:
+            format: the name of the format that read it.
+            source: the file that was read. The split is named for it.
+            people: by the image's path from that file's folder. An image may have no rows.
+            ignored: the ignore regions, in the same way.
+
+        >>> Annotations.from_images("coco", Path("val.csv"), {"a.jpg": [[0, 0, 20, 50]]}).split
+        'val'
+        """
+        by_role = [people, ignored or {}]
+        if not (images := tuple(Image(name, name) for name in {**people, **by_role[1]})):
+            raise InputError(f"{source}: lists no images.")
+        tables = [
+            as_table(each.get(image.file_name, ()), "x1 y1 x2 y2", f"{source}, image {image.id}")
+            for image in images
+            for each in by_role
+        ]
+        image_index, roles = np.divmod(index_of_tables(tables), len(by_role))
+        boxes_xyxy = np.concatenate(tables)
+        check_boxes(boxes_xyxy, lambda row: f"{source}, image {images[image_index[row]].id}")
+        check_fullest_image(image_index, images, source)
+        return cls(
+            *(format, source, source.stem, source.parent, images, image_index, boxes_xyxy),
+            class_ids=roles + 1,
+            roles=roles,
+            visibility=np.ones(len(roles)),
+            class_names={1: "person", 2: "ignore region"},
+            person_class=1,
+        )
 
     def image_path(self, image: Image) -> Path:
         return self.root / image.path
 
     @property
-    def original_format(self) -> Format:
+    def original_format(self) -> str:
         return self.converted_from or self.format
 
     @property

@@ -6,7 +6,7 @@ Boxes are float64 `xyxy` in pixels of the upright original image, exactly as the
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from widerperson.data import limits
 from widerperson.errors import InputError
@@ -16,6 +16,17 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 ImageId = int | str
 Size = tuple[int, int]  # width and height, in pixels
+
+
+def as_table(rows: ArrayLike, columns: str, place: str) -> Floats:
+    """A user's rows, with a number for each word of `columns`. There may be none."""
+    try:
+        table, width = np.asarray(rows, dtype=np.float64), len(columns.split())
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{place}: expected rows of {columns} ({error}).") from None
+    if table.size and table.shape[1:] != (width,):
+        raise InputError(f"{place}: expected rows of {columns}, found shape {table.shape}.")
+    return table.reshape(-1, width)
 
 
 def index_of_tables(tables: Sequence[Floats]) -> Ints:

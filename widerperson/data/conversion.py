@@ -4,39 +4,44 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from widerperson.data import names
-from widerperson.data.annotations import Annotations, Role
-from widerperson.data.boxes import ImageId
+from rawlight.writing import atomic
+from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.data.formats.caltech.layout import Video
-from widerperson.data.formats.caltech.results import write_caltech_results
-from widerperson.data.formats.coco import RENUMBERED, coco_ids, write_coco
-from widerperson.data.formats.coco_results import write_coco_results
-from widerperson.data.formats.dtboxes import write_dtboxes
-from widerperson.data.formats.submission import write_submission
-from widerperson.data.formats.widerperson import is_release, write_release
+from widerperson.data.formats.registry import FORMATS, format_named
 from widerperson.data.images import seq
 from widerperson.data.images.reading import image_exists
 from widerperson.data.mistakes import check_against
 from widerperson.data.parsing.bundles import text_names
-from widerperson.data.parsing.records import read_records
-from widerperson.data.reading import (
-    JSON_SUFFIXES,
-    existing,
-    read_annotations,
-    read_detections,
-    split_names,
-)
+from widerperson.data.parsing.records import JSON_SUFFIXES, read_records
+from widerperson.data.reading import existing, find_splits, read_annotations, read_detections
 from widerperson.errors import InputError
-from widerperson.files import StrPath, atomic
+from widerperson.files import StrPath
 from widerperson.progress import track
 
 log = logging.getLogger(__name__)
 
-FORMATS = ("coco", "widerperson", "citypersons", "caltech", "crowdhuman", "frames")
-_JSON_FORMATS = ("coco", "citypersons", "crowdhuman")
+FRAMES = "frames"  # in place of a format: a video's frames as pictures
+
+
+def write(
+    boxes: Annotations | Detections, path: StrPath, to: str, truth: Annotations | None = None
+) -> None:
+    """Write annotations or detections, as in `write(detections, "submission.zip", "widerperson")`.
+
+    Args:
+        path: a new file or folder. Nothing that exists is replaced.
+        to: a format, such as `coco`, `widerperson`, `citypersons`, `caltech` or `crowdhuman`.
+        truth: the dataset of detections. Their images then get its ids or names, and those with no
+            detections are listed too.
+    """
+    dest, writer = _new(path), format_named(to)
+    if isinstance(boxes, Detections):
+        writer.write_detections(boxes, dest, truth)
+        return
+    writer.write_annotations(boxes, dest)
+    if boxes.target_lists:
+        log.warning("The lists of targets in the release's .mat are not kept; heights then decide.")
 
 
 def convert(
@@ -49,115 +54,52 @@ def convert(
     person_category: str | None = None,
     category_id: int | None = None,
 ) -> str:
-    """Write `source`, a dataset or detections, to `dest`, and say what was written.
+    """Rewrite a dataset or detections, as in `convert("data/WiderPerson", "val.json", "coco")`.
 
-    `to` is one of FORMATS. For detections, `truth` is their dataset, which tells each image's id
-    and name. Nothing that exists is ever replaced.
+    Args:
+        to: a format, as for `write`; or `frames`, to extract those of Caltech's videos.
+        truth: the dataset of detections.
+        split, person_category, category_id: as for `read_annotations` and `read_detections`.
+
+    Returns what was written, in words.
     """
-    source, dest = existing(source), Path(dest).expanduser()
-    if to not in FORMATS:
-        raise InputError(f"No format is named {to!r}. Choose from {', '.join(FORMATS)}.")
-    if to in _JSON_FORMATS and dest.suffix.lower() != ".json":
-        raise InputError(f"{dest}: this format is one file, whose name must end in .json.")
-    if to not in _JSON_FORMATS and dest.suffix.lower() == ".json":
-        raise InputError(f"{dest}: this format is a folder, not a .json.")
-    if dest.is_file():
-        raise InputError(f"{dest}: already exists. Remove it, or choose another name.")
-
-    if to == "frames":
+    source, dest = existing(source), _new(dest)
+    if to == FRAMES:
         return f"{_extract_frames(source, dest, split):,} frames"
+    format_named(to)  # so that a wrong name is refused before the reading
     if _is_dataset(source, split):
         if source.is_file() and split:  # the file is one split, and this is its name
             dataset = replace(read_annotations(source, None, person_category), split=split)
         else:
             dataset = read_annotations(source, split, person_category)
-        _write_annotations(dataset, dest, to)
+        write(dataset, dest, to)
         return f"{len(dataset.boxes_xyxy):,} annotations of {len(dataset.images):,} images"
     known = read_annotations(truth, split, person_category) if truth else None
     detections = read_detections(source, known, category_id)
     if known:
         check_against(known, detections)
-    write_detections(detections, dest, to, known)
+    write(detections, dest, to, known)
     return f"{len(detections.scores):,} detections"
 
 
-def write_detections(
-    detections: Detections, dest: Path, to: str, truth: Annotations | None = None
-) -> None:
-    """With `truth`, images are named as it names them, and those with no detections get a file."""
-    if to == "crowdhuman":
-        if not truth:
-            raise InputError(
-                f"{detections.source}: CrowdHuman's format lists every image with its size. Give "
-                "the dataset with --truth."
-            )
-        write_dtboxes(detections, dest, truth)
-        return
-    as_json = to in _JSON_FORMATS
-    if truth:
-        ids = coco_ids(truth) if as_json else [names.stem(i.file_name) for i in truth.images]
-        positions = names.locate(detections.image_ids, truth, detections.source)
-        detections = detections.placed(ids, positions)
-    else:
-        detections = detections.placed(_respelled(detections, to), range(len(detections.image_ids)))
-
-    if to == "citypersons" and not all(isinstance(name, int) for name in detections.image_ids):
-        raise InputError(
-            f"{detections.source}: CityPersons numbers its images, and these go by name. Give "
-            "its annotations with --truth."
-        )
-    if as_json:
-        own_class = truth.person_class if truth and to == "coco" else 1
-        renumbered = [i.id for i in truth.images] if truth and truth.format in RENUMBERED else None
-        write_coco_results(detections, dest, own_class, renumbered)
-    elif to == "caltech":
-        write_caltech_results(detections, dest)
-    else:
-        write_submission(detections, dest)
-
-
-def _respelled(detections: Detections, to: str) -> list[ImageId]:
-    """COCO's tools want 41 where WiderPerson's want 000041. A file name stays a file name."""
-    ids = list(detections.image_ids)
-    if to == "widerperson":
-        return [f"{name:06d}" if isinstance(name, int) else name for name in ids]
-    return ids if any(map(names.is_image_name, ids)) else names.as_numbers(ids)
+def _new(path: StrPath) -> Path:
+    if (dest := Path(path).expanduser()).is_file():
+        raise InputError(f"{dest}: already exists. Remove it, or choose another name.")
+    return dest
 
 
 def _is_dataset(source: Path, split: str | None) -> bool:
     if source.is_dir():
-        splits = split_names(source)  # a stray args.json among detections looks like a split
+        splits = find_splits(source)  # a stray args.json among detections looks like a split
+        is_certain = any(each.name != "coco" for each, _ in splits.values())
         usual = {split, "train", "val", "test"}.intersection(splits)
-        return bool(usual or (splits and (is_release(source) or not text_names(source))))
+        return bool(usual or is_certain or (splits and not text_names(source)))
     if source.suffix.lower() not in JSON_SUFFIXES:
-        return source.suffix.lower() != ".zip"
+        return not any(each.is_detections(source) for each in FORMATS.values())
     match next((first.fields for first in read_records(source)), None):
         case None | {"bbox": _} | {"dtboxes": _} | {"annotations": [{"score": _}, *_]}:
             return False
     return True
-
-
-def _write_annotations(truth: Annotations, dest: Path, to: str) -> None:
-    if to == "coco":
-        write_coco(truth, dest)
-    elif to == "widerperson":
-        if dest.suffix.lower() == ".zip":
-            raise InputError(f"{dest}: annotations in this format are a folder, not a .zip.")
-        files = [f"Annotations/{names.stem(image.file_name)}.jpg.txt" for image in truth.images]
-        for taken in (file for file in [f"{truth.split}.txt", *files] if (dest / file).exists()):
-            raise InputError(f"{dest}: already has {taken}. Choose another folder.")
-        if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
-            log.warning(f"Left out {objects:,} boxes of other objects, which WiderPerson lacks.")
-        write_release(truth.of_rows(truth.roles != Role.BACKGROUND), dest, truth.split)
-        if (truth.visibility < 1).any():
-            log.warning("WiderPerson's format has no visibility, so that is not kept.")
-    else:
-        raise InputError(
-            f"{truth.source}: holds annotations, which convert to coco or widerperson. The {to} "
-            "format is for detections."
-        )
-    if truth.target_lists:
-        log.warning("The lists of targets in the release's .mat are not kept; heights then decide.")
 
 
 def _extract_frames(source: Path, dest: Path, split: str | None) -> int:

@@ -12,6 +12,7 @@ from widerperson.data.boxes import (
     ImageId,
     Ints,
     Size,
+    as_table,
     check_boxes,
     check_count,
     group_rows,
@@ -35,8 +36,15 @@ class Detections:
     def from_images(
         cls, found: Mapping[ImageId, ArrayLike], source: str = "detections"
     ) -> "Detections":
-        """From each image's rows of `x1 y1 x2 y2 score`, shape (n, 5); n may be 0."""
-        tables = [_as_table(rows, f"{source}, image {name}") for name, rows in found.items()]
+        """Make detections from each image's rows of `x1 y1 x2 y2 score`, which may be none.
+
+        >>> Detections.from_images({"a.jpg": [[0, 0, 20, 50, 0.9]], "b.jpg": []}).scores
+        array([0.9])
+        """
+        tables = [
+            as_table(rows, "x1 y1 x2 y2 score", f"{source}, image {name}")
+            for name, rows in found.items()
+        ]
         table = np.concatenate([np.empty((0, 5)), *tables])
         return cls.from_table(tuple(found), index_of_tables(tables), table, source)
 
@@ -78,18 +86,6 @@ class Detections:
         table = np.column_stack([self.boxes_xyxy, self.scores])
         groups = group_rows(self.image_index, len(self.image_ids))
         return {name: table[rows] for name, rows in zip(self.image_ids, groups, strict=True)}
-
-
-def _as_table(rows: ArrayLike, place: str) -> Floats:
-    try:
-        table = np.asarray(rows, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{place}: expected rows of x1 y1 x2 y2 score ({error}).") from None
-    if table.size == 0:
-        return np.empty((0, 5))
-    if table.ndim != 2 or table.shape[1] != 5:
-        raise InputError(f"{place}: expected rows of x1 y1 x2 y2 score, found shape {table.shape}.")
-    return table
 
 
 def check_total(detections: int, source: object) -> None:

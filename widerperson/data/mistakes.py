@@ -29,7 +29,7 @@ _FILE_NUMBERS = 'the ids are the numbers in the files\' names, so each row needs
 
 
 def check_annotations(truth: Annotations) -> None:
-    """Refuse people who are listed twice, and corners in a format of `x y width height`."""
+    """Refuse people who are listed twice."""
     rows = np.flatnonzero(truth.roles == Role.PERSON)
     repeats = _Repeats(truth.image_index[rows], truth.boxes_xyxy[rows])
     if (row := repeats.suspect()) is not None:
@@ -38,8 +38,6 @@ def check_annotations(truth: Annotations) -> None:
             f"{truth.source}: {repeats.count:,} of its {len(rows):,} people repeat another's box, "
             f"as in image {image.id}. Were the same annotations merged twice?"
         )
-    if truth.format in ("coco", "crowdhuman"):
-        _check_corners(truth)
 
 
 def check_against(truth: Annotations, found: Detections) -> None:
@@ -56,6 +54,28 @@ def check_against(truth: Annotations, found: Detections) -> None:
         raise InputError(
             f"{found.source}: it seems that {reading}. Read so, over twice as many of the best "
             "detections lie on people."
+        )
+
+
+def check_corners(truth: Annotations) -> None:
+    """Refuse `x2 y2` in place of a size: every box is then wider than its distance from x = 0."""
+    xywh = boxes_xyxy_to_xywh(truth.boxes_xyxy)
+    if len(xywh) < 2 or (xywh[:, 2:] < xywh[:, :2]).any(axis=1).mean() > 0.01:
+        return
+    if all(image.size_wh for image in truth.images):
+        edges = 1 + np.array([image.size_wh for image in truth.images])[truth.image_index]
+        leave, leave_as_corners = (
+            int((ends > edges).any(axis=1).sum()) for ends in (truth.boxes_xyxy[:, 2:], xywh[:, 2:])
+        )
+        if leave >= max(2 * leave_as_corners + 2, len(xywh) / 4):
+            raise InputError(
+                f"{truth.source}: it seems that {_CORNERS}. {leave:,} of the {len(xywh):,} leave "
+                f"their image, and {leave_as_corners:,} would as corners."
+            )
+    elif np.count_nonzero(np.unique(xywh, axis=0)[:, :2].all(axis=1)) >= _MIN_CORNERS_WITHOUT_SIZES:
+        raise InputError(
+            f"{truth.source}: it seems that {_CORNERS}. Each box's width is over its x, and its "
+            "height over its y. If that is right, state every image's size, in a COCO file."
         )
 
 
@@ -112,28 +132,6 @@ def _check_repeats(found: Detections, image_index: Ints) -> None:
         f"{what}, and would count as false. One that is there twice is {found.place_of(row)}. "
         f"{cause}"
     )
-
-
-def _check_corners(truth: Annotations) -> None:
-    """If `x2 y2` stand for the size, every box is wider than its distance from the left edge."""
-    xywh = boxes_xyxy_to_xywh(truth.boxes_xyxy)
-    if len(xywh) < 2 or (xywh[:, 2:] < xywh[:, :2]).any(axis=1).mean() > 0.01:
-        return
-    if all(image.size_wh for image in truth.images):
-        edges = 1 + np.array([image.size_wh for image in truth.images])[truth.image_index]
-        leave, leave_as_corners = (
-            int((ends > edges).any(axis=1).sum()) for ends in (truth.boxes_xyxy[:, 2:], xywh[:, 2:])
-        )
-        if leave >= max(2 * leave_as_corners + 2, len(xywh) / 4):
-            raise InputError(
-                f"{truth.source}: it seems that {_CORNERS}. {leave:,} of the {len(xywh):,} leave "
-                f"their image, and {leave_as_corners:,} would as corners."
-            )
-    elif np.count_nonzero(np.unique(xywh, axis=0)[:, :2].all(axis=1)) >= _MIN_CORNERS_WITHOUT_SIZES:
-        raise InputError(
-            f"{truth.source}: it seems that {_CORNERS}. Each box's width is over its x, and its "
-            "height over its y. If that is right, state every image's size, in a COCO file."
-        )
 
 
 def _hits_by_reading(

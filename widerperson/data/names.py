@@ -4,14 +4,15 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from itertools import chain, count
+from collections.abc import Iterator, Sequence
+from itertools import chain, count, takewhile
 from pathlib import Path, PurePath, PurePosixPath
 
 import numpy as np
 
 from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import ImageId, Ints
+from widerperson.data.detections import Detections
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 
@@ -137,49 +138,62 @@ def numbered(labels: Sequence[str]) -> list[str]:
     return distinct
 
 
+def among(detections: Detections, truth: Annotations, ids: Sequence[ImageId]) -> Detections:
+    """The detections, with every image of `truth` listed under its entry in `ids`."""
+    return detections.placed(ids, locate(detections.image_ids, truth, detections.source))
+
+
 def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[int]:
-    """The position in `truth.images` of each name.
-
-    All names are read the same way, as ids or as file names: COCO numbers its images apart from
-    their files, so that 41 and `000041.jpg` can be two images.
-    """
-    ids = [image.id for image in truth.images]
-    file_names = [image.file_name for image in truth.images]
-    for exact in (look_up(names, ids), look_up(names, file_names)):
-        if -1 not in exact:
-            return exact
-
-    keys = [key(name) for name in names]
-    by_file = look_up(keys, [key(file_name) for file_name in file_names])
-    by_file = [
-        at if _same_folder(name, file_names[at]) else -1
-        for name, at in zip(names, by_file, strict=True)
-    ]
-    by_id = look_up(keys, [key(image_id) for image_id in ids])
-    # An integer beside COCO's integer ids is an id; a name with a suffix is a file.
-    if all(isinstance(name, int) for name in [*names, *ids]):
-        readings = [by_id]
-    elif all(map(is_image_name, names)):
-        readings = [by_file]
-    else:
-        readings = [by_id, by_file]
-
-    complete = [reading for reading in readings if -1 not in reading]
-    if not complete:
-        closest = min(readings, key=lambda reading: reading.count(-1))
-        strangers = [repr(name) for name, at in zip(names, closest, strict=True) if at == -1]
+    """The position in `truth.images` of each name. A name that is not there is an error."""
+    ids, files = [each.id for each in truth.images], [each.file_name for each in truth.images]
+    positions = match(names, ids, files, source)
+    if strangers := [repr(name) for name, at in zip(names, positions, strict=True) if at == -1]:
         raise InputError(
             f"{source}: has detections for {some_of(strangers)}, which name no single image of "
             f"{truth.source}. Are they for another split?"
         )
-    for name, first, second in zip(names, complete[0], complete[-1], strict=True):
-        if first != second:
-            raise InputError(
-                f"{source}: {name!r} is ambiguous. In {truth.source} it is the id of "
-                f"{file_names[first]} and the name of {file_names[second]}. Use whole file "
-                "names, or the ids as that file writes them."
-            )
-    return complete[0]
+    return positions
+
+
+def match(
+    names: Sequence[ImageId], ids: Sequence[ImageId], files: Sequence[str], source: object
+) -> list[int]:
+    """Each name's position among images that have these ids and files; -1 where it has none.
+
+    All names are read the same way, as ids or as file names: COCO numbers its images apart from
+    their files, so that 41 and `000041.jpg` can be two images.
+    """
+    for exact in (look_up(names, ids), look_up(names, files)):
+        if -1 not in exact:
+            return exact
+    keys = [key(name) for name in names]
+    by_id = look_up(keys, [key(image_id) for image_id in ids])
+    # An integer beside COCO's integer ids is an id; a name with a suffix is a file.
+    if ids and all(isinstance(name, int) for name in [*names, *ids]):
+        return by_id
+    by_stem = zip(names, look_up(keys, [key(file) for file in files]), strict=True)
+    by_file = [at if _same_folder(name, files[at]) else -1 for name, at in by_stem]
+    if -1 in by_file:  # the paths may start at a folder further up or down
+        given = [str(name).replace("\\", "/") for name in names]
+        readings = [look_up(each, files) for each in _from_each_shared_folder(given)]
+        readings += [look_up(given, each) for each in _from_each_shared_folder(files)]
+        by_file = min([by_file, *readings], key=lambda reading: reading.count(-1))
+    if all(map(is_image_name, names)):
+        return by_file
+    if by_id != by_file and -1 not in by_id + by_file:
+        at = int(np.not_equal(by_id, by_file).argmax())
+        raise InputError(
+            f"{source}: {names[at]!r} is ambiguous. It is the id of {files[by_id[at]]} and the "
+            f"name of {files[by_file[at]]}. Use whole file names, or the annotations' own ids."
+        )
+    return min(by_id, by_file, key=lambda reading: reading.count(-1))
+
+
+def _from_each_shared_folder(paths: Sequence[str]) -> Iterator[list[str]]:
+    parts = [PurePosixPath(path).parts for path in paths]
+    folders = zip(*(each[:-1] for each in parts), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, folders)))
+    return (["/".join(each[depth:]) for each in parts] for depth in range(shared + 1))
 
 
 def _same_folder(first: ImageId, second: str) -> bool:

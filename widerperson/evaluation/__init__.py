@@ -1,7 +1,7 @@
 """The official miss rate, and its uncertainty, in NumPy."""
 
 from widerperson.evaluation.comparison import Comparison, compare
-from widerperson.evaluation.protocols import PROTOCOLS, Protocol
+from widerperson.evaluation.protocols import PROTOCOLS, Protocol, register_protocol
 from widerperson.evaluation.result import Result, SubsetResult
 from widerperson.evaluation.scoring import evaluate
 from widerperson.evaluation.subsets import Subset
@@ -15,4 +15,5 @@ __all__ = [
     "SubsetResult",
     "compare",
     "evaluate",
+    "register_protocol",
 ]

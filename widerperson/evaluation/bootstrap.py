@@ -21,6 +21,11 @@ def draw_images(images: int, resamples: int, rng: np.random.Generator) -> Iterat
         yield rng.multinomial(images, np.full(images, 1 / images), min(_BLOCK, resamples - done))
 
 
+def percentile_interval(resampled: Floats) -> tuple[float, float]:
+    """The middle 95%."""
+    return tuple(np.percentile(resampled, [2.5, 97.5]).tolist())
+
+
 class ResampledMissRate:
     """One subset's MR as a function of how often each image is drawn.
 

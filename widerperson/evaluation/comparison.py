@@ -13,7 +13,7 @@ from widerperson.data import Annotations, Detections
 from widerperson.data.boxes import Floats
 from widerperson.data.names import distinct_labels
 from widerperson.errors import InputError
-from widerperson.evaluation.bootstrap import ResampledMissRate, draw_images
+from widerperson.evaluation.bootstrap import ResampledMissRate, draw_images, percentile_interval
 from widerperson.evaluation.protocols import Protocol, choose_protocol
 from widerperson.evaluation.result import VERSIONS, Result
 from widerperson.evaluation.scoring import evaluate, labelled_truth
@@ -191,8 +191,7 @@ def _resampled_percent(
 def _interval(value: float, resampled: Floats, units: Units, least: float) -> Interval | None:
     """Percentiles of the resamples for images. Videos are few, and need Student's t."""
     if units.kind == "images":
-        low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
-        return low, high
+        return percentile_interval(resampled)
     if units.is_one_video:
         return None
     margin = units.margin(resampled)

@@ -13,7 +13,7 @@ from widerperson.data.boxes import Floats, Ints, group_rows
 from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.names import id_ranks, locate
 from widerperson.evaluation.curves import Curve
-from widerperson.evaluation.matching import DROPPED, Scene
+from widerperson.evaluation.matching import DROPPED, ImageBoxes
 from widerperson.evaluation.overlap import heights_px
 from widerperson.evaluation.protocols import Protocol
 
@@ -72,7 +72,7 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
     for ranks, rows in _by_image(truth, image_index):
         kept = ranks[: rules.max_detections_per_image]
         over_cap += len(ranks) - len(kept)
-        scene = Scene(
+        scene = ImageBoxes(
             shaped[kept],
             counts[:, kept],
             is_target[:, rows],

@@ -17,7 +17,7 @@ _BLOCK = 512  # detections compared at once, which bounds memory
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class ImageBoxes:
     """What a matcher is given of one image. Boxes are `xyxy`."""
 
     detections: Floats  # (n, 4), in descending score
@@ -29,7 +29,7 @@ class Scene:
     first_on_a_tie: bool = False  # for `match_free_target`
 
 
-def match_best_box(scene: Scene) -> Ints:
+def match_best_box(scene: ImageBoxes) -> Ints:
     """WiderPerson's rule: a detection belongs to the box of highest IoU, the first on a tie.
 
     That box may be ignored, which drops the detection, or already found, which makes it a false
@@ -46,7 +46,7 @@ def match_best_box(scene: Scene) -> Ints:
     return found
 
 
-def match_free_target(scene: Scene) -> Ints:
+def match_free_target(scene: ImageBoxes) -> Ints:
     """CityPersons' rule: a detection takes the free target of highest IoU, the last on a tie.
 
     Failing that, it is dropped if one ignored box covers half of it. CrowdHuman's rule is the

@@ -6,23 +6,28 @@ from math import inf, nextafter
 
 import numpy as np
 
-from widerperson.data.annotations import Annotations, Format, Role, TargetList
+from widerperson.data.annotations import Annotations, Role, TargetList
 from widerperson.data.boxes import Bools, Floats, Ints
-from widerperson.data.formats.caltech.layout import SIZE_WH, parse_frame
+from widerperson.data.formats.caltech.layout import SIZE_WH
 from widerperson.data.formats.citypersons import is_cityscapes
+from widerperson.data.formats.registry import format_named, origin_of
 from widerperson.errors import InputError
 from widerperson.evaluation import curves, matching
 from widerperson.evaluation.overlap import heights_px
 from widerperson.evaluation.subsets import Subset
 
+_EXACT_FPPI = tuple(10 ** (step / 4 - 2) for step in range(9))
+
 
 @dataclass(frozen=True)
 class Protocol:
+    """A benchmark's rules, such as `Protocol("tall", (Subset("tall", min_height_px=100),))`."""
+
     name: str
     subsets: tuple[Subset, ...]
-    match: Callable[[matching.Scene], Ints]
-    cut: Callable[[Floats], Ints]
-    reference_fppi: tuple[float, ...]
+    match: Callable[[matching.ImageBoxes], Ints] = matching.match_free_target
+    cut: Callable[[Floats], Ints] = curves.cut_at_each_detection
+    reference_fppi: tuple[float, ...] = _EXACT_FPPI
     min_overlap: float = 0.5
     must_exceed_overlap: bool = False  # otherwise reaching `min_overlap` is enough
     ties_go_to_first: bool = False  # of the images as listed, and of targets that overlap equally
@@ -37,7 +42,7 @@ class Protocol:
     height_slack: float | None = None
     aspect: float | None = None  # width over height, forced on targets and detections
     bounds_xyxy: tuple[float, float, float, float] | None = None  # a target lies within these
-    excludes_max_height_in: tuple[Format, ...] = ()  # where a subset's greatest height is too tall
+    excludes_max_height_in: tuple[str, ...] = ()  # where a subset's greatest height is too tall
 
     @property
     def least_overlap(self) -> float:
@@ -84,8 +89,6 @@ class Protocol:
         return (low <= heights_px) & (heights_px < high)
 
 
-_EXACT_FPPI = tuple(10 ** (step / 4 - 2) for step in range(9))
-
 WIDERPERSON = Protocol(
     name="widerperson",
     subsets=(
@@ -95,7 +98,6 @@ WIDERPERSON = Protocol(
     ),
     match=matching.match_best_box,
     cut=curves.cut_at_thousandths,
-    reference_fppi=_EXACT_FPPI,
     inclusive_corners=True,
     uses_target_lists=True,
 )
@@ -108,8 +110,6 @@ CITYPERSONS = Protocol(
         Subset("heavy", min_height_px=50, min_visibility=0.2, max_visibility=0.65),
         Subset("all", min_height_px=20, min_visibility=0.2),
     ),
-    match=matching.match_free_target,
-    cut=curves.cut_at_each_detection,
     reference_fppi=(0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1.0),
     max_detections_per_image=1000,
     height_slack=1.25,
@@ -129,8 +129,6 @@ CALTECH = replace(
 CROWDHUMAN = Protocol(
     name="crowdhuman",
     subsets=(Subset("all", min_height_px=0),),
-    match=matching.match_free_target,
-    cut=curves.cut_at_each_detection,
     reference_fppi=CITYPERSONS.reference_fppi,
     must_exceed_overlap=True,
     ties_go_to_first=True,
@@ -152,38 +150,41 @@ WIDERPERSON_ALL = replace(
     uses_target_lists=False,
 )
 
-PROTOCOLS = {
-    protocol.name: protocol
-    for protocol in (
-        WIDERPERSON,
-        CITYPERSONS,
-        CALTECH,
-        CROWDHUMAN,
-        WIDERPERSON_ALL,
-        CALTECH_NO_BORDER,
-    )
-}
-DEFAULT_BY_FORMAT: dict[Format, Protocol] = {
-    "widerperson": WIDERPERSON,
-    "coco": CITYPERSONS,
-    "citypersons": CITYPERSONS,
-    "crowdhuman": CROWDHUMAN,
-    "caltech": CALTECH,
-    "caltech-text": CALTECH,
-}
+_OFFICIAL = (WIDERPERSON, CITYPERSONS, CALTECH, CROWDHUMAN, WIDERPERSON_ALL, CALTECH_NO_BORDER)
+PROTOCOLS = {protocol.name: protocol for protocol in _OFFICIAL}
+
+
+def register_protocol(protocol: Protocol) -> Protocol:
+    """Make a protocol known by its name, to `--protocol`, to configs and to formats.
+
+    docs/extending.md has an example. One of your own can be registered again, and ours cannot.
+    """
+    if PROTOCOLS.get(protocol.name.lower()) in _OFFICIAL:
+        raise InputError(f"A protocol is already named {protocol.name!r}. Choose another name.")
+    if not 0 < len({subset.name for subset in protocol.subsets}) == len(protocol.subsets):
+        raise InputError(f"The protocol {protocol.name} needs subsets, each with its own name.")
+    PROTOCOLS[protocol.name.lower()] = replace(protocol, subsets=tuple(protocol.subsets))
+    return protocol
+
+
+def protocol_named(name: str) -> Protocol:
+    if name.lower() not in PROTOCOLS:
+        raise InputError(f"No protocol is named {name!r}. There are {', '.join(PROTOCOLS)}.")
+    return PROTOCOLS[name.lower()]
+
+
+def protocol_of_format(truth: Annotations) -> Protocol:
+    """That of the file's own format, whatever it was converted from."""
+    return protocol_named(format_named(truth.format).protocol)
 
 
 def choose_protocol(
     protocol: Protocol | str | None, truth: Annotations, subsets: Iterable[Subset | str] = ()
 ) -> Protocol:
     """The one named, or else the dataset's, with the user's `subsets` after its own."""
-    if isinstance(protocol, str):
-        if protocol.lower() not in PROTOCOLS:
-            raise InputError(
-                f"No protocol is named {protocol!r}. There are {', '.join(PROTOCOLS)}."
-            )
-        protocol = PROTOCOLS[protocol.lower()]
-    rules = protocol or _default_protocol(truth)
+    rules = protocol or origin_of(truth).protocol
+    if isinstance(rules, str):
+        rules = protocol_named(rules)
     _check_suits(rules, truth)
     for given in subsets:
         subset = Subset.parse(given) if isinstance(given, str) else given
@@ -192,12 +193,6 @@ def choose_protocol(
             raise InputError(f"A subset is already named {subset.name!r}. Choose another name.")
         rules = replace(rules, subsets=(*rules.subsets, subset))
     return rules
-
-
-def _default_protocol(truth: Annotations) -> Protocol:
-    if truth.original_format == "coco" and all(parse_frame(i.file_name) for i in truth.images):
-        return CALTECH
-    return DEFAULT_BY_FORMAT[truth.original_format]
 
 
 def _check_suits(rules: Protocol, truth: Annotations) -> None:

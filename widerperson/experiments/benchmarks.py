@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from mmengine.config import Config
 
-from widerperson.data.reading import benchmark_of
+from widerperson.data.formats.registry import FORMATS
+from widerperson.data.reading import find_splits
 from widerperson.files import StrPath
 from widerperson.plugin.runner.checkpoints import read_checkpoint
 from widerperson.plugin.runner.config import pedestrian_datasets
@@ -39,7 +41,15 @@ def benchmark_in(config: Config, loader: str) -> Benchmark | None:
     roots = [
         d.get("data_root") or config.get("data_root") for d in pedestrian_datasets(config, loader)
     ]
-    return BENCHMARKS.get(benchmark_of(roots[0]) or "") if len(roots) == 1 and roots[0] else None
+    if len(roots) != 1 or not roots[0]:
+        return None
+    if (root := Path(roots[0]).expanduser()).is_file():
+        formats = {each.name for each in FORMATS.values() if each.is_annotations(root)}
+    else:
+        formats = {each.name for each, _ in find_splits(root).values()}
+    if (root / "leftImg8bit").is_dir():  # perhaps with only val_gt.json, which is COCO
+        formats.add("citypersons")
+    return next((each for name, each in BENCHMARKS.items() if name in formats), None)
 
 
 def switch_benchmark(config: Config, benchmark: Benchmark, input_size: object = None) -> None:

@@ -5,6 +5,7 @@ import copy
 import difflib
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from widerperson.files import StrPath
 from widerperson.plugin.runner.config import SHARED_WITH_DATASETS, blamed_on, pedestrian_datasets
 from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
 from widerperson.shipped import config_path
+from widerperson.user_modules import import_user_modules
 
 # Read by the runner although a config need not state them.
 _OPTIONAL_KEYS = (
@@ -80,7 +82,13 @@ def _read(name: StrPath) -> Config:
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise InputError(f"{path}: expected a config, which is a .py file or a shipped name.")
     try:
-        return Config.fromfile(path)
+        loaded = Config.fromfile(path, import_custom_modules=False)
+        own = loaded.get("custom_imports") or {}
+        modules = own.get("imports") or ()
+        for module in [modules] if isinstance(modules, str) else modules:
+            with suppress(InputError) if own.get("allow_failed_imports") else nullcontext():
+                import_user_modules([module], path)
+        return loaded
     except WiderPersonError:
         raise
     except Exception as error:  # a config is Python, and can raise anything

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.analysis.light.sweep import Sweep
 from widerperson.data import read_annotations
 from widerperson.data.images.reading import read_rgb
 from widerperson.data.scenes.street import write_scenes
 from widerperson.errors import InputError
 from widerperson.experiments import light
 from widerperson.experiments.detection import PICTURES
+from widerperson.experiments.light.sweeping.scores import Sweep
 from widerperson.experiments.runs import Run, train
 from widerperson.files import StrPath, new_folder
 from widerperson.outputs import Outputs, is_our_json

@@ -4,24 +4,21 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
-import numpy as np
-
-from widerperson.analysis.light.study import Shot
 from widerperson.data import Detections, names
-from widerperson.data.annotations import Image
 from widerperson.data.boxes import Size
 from widerperson.data.formats.coco_results import write_coco_results
-from widerperson.data.formats.dtboxes import write_dtboxes
-from widerperson.data.formats.widerperson import from_tables
+from widerperson.data.formats.crowdhuman import write_dtboxes
 from widerperson.data.images.reading import checked_size_wh, read_rgb
 from widerperson.errors import InputError, some_of
 from widerperson.experiments.detector import Detector
-from widerperson.experiments.journal import Journal, fingerprint_of, open_journal
+from widerperson.experiments.journal import Journal, Shot, fingerprint_of, open_journal
 from widerperson.files import StrPath
 from widerperson.outputs import Outputs, checksum
 from widerperson.plugin.models.caps import CapWatch, warn_of_caps
@@ -31,7 +28,9 @@ from widerperson.report.pictures import DEFAULT_MIN_SCORE, is_like_our_pictures,
 log = logging.getLogger(__name__)
 
 DETECTIONS, UNFINISHED, PICTURES = "detections.json", "detections.unfinished.json", "pictures"
-FORMATS = ("coco", "crowdhuman")
+WRITERS: dict[str, Callable[[Detections, Path], None]] = dict(
+    coco=write_coco_results, crowdhuman=write_dtboxes
+)
 _JOURNAL = ".detections.sqlite"
 
 
@@ -88,7 +87,7 @@ class _Photos:
         outputs: Outputs,
         min_score: float,
         to: str,
-        sizes_wh: Mapping[str, Size],
+        sizes_wh: Mapping[Any, Size],
     ) -> None:
         self.detector, self._outputs, self._min_score = detector, outputs, min_score
         self._to, self._sizes_wh = to, sizes_wh
@@ -119,12 +118,7 @@ class _Photos:
     def write(self, name: str) -> Detections:
         detections = Detections.from_images({n: each.detections for n, each in self.found.items()})
         with self._outputs.writing(self._outputs.folder / name) as temporary:
-            if self._to == "coco" or not self.found:
-                write_coco_results(detections, temporary)
-            else:
-                images = [Image(each, each, self._sizes_wh[each]) for each in self.found]
-                listing = from_tables(temporary, images, [np.empty((0, 5))] * len(images), False)
-                write_dtboxes(detections, temporary, listing)
+            WRITERS[self._to](replace(detections, sizes_wh=self._sizes_wh), temporary)
         return detections
 
     def write_unfinished(self) -> None:
@@ -166,8 +160,8 @@ def picture_names(photos: Sequence[str]) -> dict[str, str]:
 
 
 def _check_format(to: str, photos: Sequence[str]) -> None:
-    if to not in FORMATS:
-        raise InputError(f"The format is {to!r}; expected {' or '.join(FORMATS)}.")
+    if to not in WRITERS:
+        raise InputError(f"The format is {to!r}; expected {' or '.join(WRITERS)}.")
     by_id: dict[str, str] = {}
     for name in photos if to == "crowdhuman" else ():
         if (other := by_id.setdefault(names.key(name), name)) != name:

@@ -67,15 +67,15 @@ class Detector:
         load_weights(self.model, saved["state_dict"], checkpoint)
         require_same_model(meta, cfg, checkpoint)
         self.person_label = person_label(meta, cfg, checkpoint)
-        self._sees_mosaics = sees_mosaics(cfg)
+        self.sees_mosaics = sees_mosaics(cfg)
         model, precision = self.model.to(get_device()).eval(), precision or described["precision"]
-        self.dtype = accelerate(model, precision, self._sees_mosaics)
+        self.dtype = accelerate(model, precision, self.sees_mosaics)
 
     @cached_property
     def identity(self) -> str:
         """A hash of the weights and of all the settings that change the boxes."""
         settings = [self.model_config, self.steps, self.person_label, self.dtype]
-        if self.dtype and self._sees_mosaics:
+        if self.dtype and self.sees_mosaics:
             settings.append("the backbone in float32")
         digest = hashlib.sha256(repr(settings).encode())
         for weights in self.model.state_dict().values():
@@ -99,13 +99,19 @@ class Detector:
         """The image as the model's test pipeline prepares it."""
         return pseudo_collate([self._pipeline(dict(img_path=str(image), img_id=0))])
 
+    def prepare_loaded(self, loaded: dict[str, Any]) -> Any:
+        """The same, from an `img` that stands for what the pipeline's first step would load."""
+        shape = loaded["img"].shape[:2]
+        results = dict(img_id=0, img_shape=shape, ori_shape=shape) | loaded
+        return Compose(self._pipeline.transforms[1:])(results)
+
     @torch.no_grad()
     def people_in(self, batch: Any) -> list[Floats]:
         return [self.people([sample]) for sample in self.model.test_step(batch)]
 
     def _vanishes(self, image: Path) -> bool:
         """As a strip of 600 by 1 does. Nobody can be found in it."""
-        steps = () if self._sees_mosaics else self.steps
+        steps = () if self.sees_mosaics else self.steps
         scales = [step["scale"] for step in steps if step.get("keep_ratio") and step.get("scale")]
         pairs = [(each, each) if isinstance(each, int) else tuple(each) for each in scales]
         return any(0 in mmcv.rescale_size(stated_size_wh(image), pair) for pair in pairs)

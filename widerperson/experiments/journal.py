@@ -3,28 +3,36 @@
 import io
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from widerperson.analysis.light.study import Shot
+from widerperson import sqlite
+from widerperson.data.boxes import Floats
 from widerperson.errors import InputError
 
 JOURNAL_FORMAT_VERSION = 1
 _CANNOT_WRITE = ("disk is full", "disk I/O error", "unable to open", "readonly")  # SQLite's words
-_SCHEMA = f"""
-BEGIN;
+_SCHEMA = """
 CREATE TABLE study (fingerprint TEXT NOT NULL);
 CREATE TABLE shots (
     job INTEGER, shot INTEGER, detections BLOB NOT NULL, figures TEXT NOT NULL,
     PRIMARY KEY (job, shot)
 );
-PRAGMA user_version = {JOURNAL_FORMAT_VERSION};
-COMMIT;
 """
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """What the detector found in one recording of one image, and what was measured on that."""
+
+    detections: Floats  # rows of x1 y1 x2 y2 score
+    figures: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Journal:
@@ -65,11 +73,7 @@ def open_journal(path: Path, fingerprint: str, overwrite: bool) -> Iterator[Jour
             if overwrite:
                 path.unlink(missing_ok=True)
             with closing(sqlite3.connect(path)) as database:
-                [(version,)] = database.execute("PRAGMA user_version")
-                if version > JOURNAL_FORMAT_VERSION:
-                    raise InputError(f"{path}: has a later format. Upgrade widerperson to read it.")
-                if not version:
-                    database.executescript(_SCHEMA)
+                sqlite.prepare(database, path, _SCHEMA, JOURNAL_FORMAT_VERSION)
                 others = "SELECT 1 FROM study, shots WHERE fingerprint != ? LIMIT 1"
                 if database.execute(others, [fingerprint]).fetchone():
                     raise InputError(

@@ -7,8 +7,7 @@ from mmengine.config import ConfigDict
 
 from widerperson.data import Annotations, Detections, limits, names, read_annotations
 from widerperson.data.boxes import Floats
-from widerperson.data.conversion import write_detections
-from widerperson.data.formats.coco_results import write_coco_results
+from widerperson.data.conversion import write
 from widerperson.data.images.reading import check_images
 from widerperson.errors import InputError
 from widerperson.experiments.detector import Detector
@@ -53,10 +52,7 @@ def propose(
     images = track(truth.images, "Proposing", len(truth.images))
     found = {image.id: _proposals(detector, truth.image_path(image)) for image in images}
     proposals = Detections.from_images(found, source=str(out))
-    if zipped:
-        write_detections(proposals, out, "widerperson", truth)
-    else:
-        write_coco_results(proposals, out, truth.person_class)
+    write(proposals, out, "widerperson" if zipped else "coco", truth)
     return proposals
 
 

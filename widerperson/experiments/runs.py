@@ -8,10 +8,7 @@ from typing import Any
 from mmengine.config import Config
 
 from widerperson.data import Annotations, Detections
-from widerperson.data.formats.caltech.results import write_caltech_results
-from widerperson.data.formats.coco_results import write_coco_results
-from widerperson.data.formats.dtboxes import write_dtboxes
-from widerperson.data.formats.submission import write_submission
+from widerperson.data.formats.registry import format_named
 from widerperson.errors import InputError
 from widerperson.evaluation import Result
 from widerperson.experiments.benchmarks import (
@@ -126,12 +123,7 @@ def _work_dir(cfg: Config) -> Path:
 
 
 def _write_detections(detections: Detections, truth: Annotations, folder: Path) -> Path:
-    if truth.format == "widerperson":
-        write_submission(detections, file := folder / "submission.zip")
-    elif truth.format.startswith("caltech"):
-        write_caltech_results(detections, file := folder / "submission.zip")
-    elif truth.format == "crowdhuman":
-        write_dtboxes(detections, file := folder / "detections.json", truth)
-    else:
-        write_coco_results(detections, file := folder / "detections.json", truth.person_class)
+    own = format_named(truth.format)
+    writer = own if own.detections_file else format_named("coco")
+    writer.write_detections(detections, file := folder / writer.detections_file, truth)
     return file

@@ -4,9 +4,10 @@ from widerperson.plugin import upstream
 
 upstream.install()  # before anything imports mmdet's models
 
-from widerperson.plugin import datasets, models, runner  # noqa: E402
+from widerperson.plugin import datasets, models  # noqa: E402
 from widerperson.plugin.models import ignoring  # noqa: E402
+from widerperson.plugin.runner import hooks, loop, optimizer, runner  # noqa: E402
 
 ignoring.install()
 
-__all__ = ["datasets", "models", "runner"]
+__all__ = ["datasets", "hooks", "loop", "models", "optimizer", "runner"]

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rawlight.progress import printable
 from widerperson.errors import InputError
 from widerperson.files import StrPath, write_text
 from widerperson.outputs import Outputs
-from widerperson.report.table import Table, printable
+from widerperson.report.table import Table
 from widerperson.version import __version__
 
 # This marks a page as ours, and says which files are its own if their folder has no record.
@@ -73,9 +74,8 @@ class Page:
         stems, files, used = dict[int, str](), dict[str, bytes](), Counter[str]()
         for item in filter(None, (item for section in self.sections for item in section.items)):
             if isinstance(item, Table):
-                # Excel takes a CSV for UTF-8 only if it has the mark.
-                forms = {"csv": item.to_csv().encode("utf-8-sig"), "tex": item.to_latex().encode()}
-                forms["md"] = item.to_markdown().encode()
+                texts = dict(csv=item.to_csv(), tex=item.to_latex(), md=item.to_markdown())
+                forms = {suffix: text.encode() for suffix, text in texts.items()}
             else:
                 forms = {"pdf": item.pdf, "png": item.png}
             stem = "_".join(re.findall("[a-z0-9]+", item.name.lower()))[:80] or "item"
@@ -84,13 +84,13 @@ class Page:
             files |= {f"{stem}.{suffix}": content for suffix, content in forms.items()}
         return stems, files
 
-    def render(self, template: str = "page.html", **context: object) -> str:
-        """The HTML alone. Another `template` extends `page.html`, and is given the `context`."""
+    def render(self, template: str = "report/page.html", **context: object) -> str:
+        """The HTML alone. Another `template` extends this one, and is given the `context`."""
         import jinja2  # slow to import
         from markupsafe import Markup
 
         environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("widerperson.report", ""),
+            loader=jinja2.PackageLoader("widerperson", ""),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             finalize=lambda value: printable(value) if type(value) is str else value,

@@ -6,9 +6,9 @@ from pathlib import Path
 import PIL.Image
 from PIL import ImageDraw, ImageFont
 
+from rawlight.writing import atomic
 from widerperson.data.boxes import Floats
 from widerperson.data.images.reading import Pixels
-from widerperson.files import atomic
 
 DEFAULT_MIN_SCORE = 0.5
 _GREEN = (0, 255, 90)

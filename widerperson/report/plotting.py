@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,8 +18,8 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from rawlight.progress import printable
 from widerperson.report.page import Figure
-from widerperson.report.table import printable
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +109,11 @@ def plain_numbers(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def finished(canvas: Canvas, name: str, caption: str, dpi: int = 300) -> Figure:
+def finished(canvas: Canvas, name: str, caption: str, dpi: int = 300, caveat: str = "") -> Figure:
+    """The `caveat` goes into the picture itself, as that travels alone."""
+    if lines := textwrap.wrap(caveat, 74, max_lines=6, placeholder=" …"):
+        canvas.set_figheight(canvas.get_figheight() + 0.11 * len(lines))
+        canvas.suptitle("\n".join(lines), fontsize=6, color="#a04000")
     png, pdf = io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # `short` has said so

@@ -12,6 +12,8 @@ from rich import box
 from rich.console import Group
 from rich.text import Text
 
+from rawlight.progress import printable
+
 Cell = str | int | float | None
 
 _LATEX = str.maketrans(
@@ -57,13 +59,13 @@ class Table:
         return Group(Text(printable(self.title)), *caveat, table, *note)
 
     def to_csv(self) -> str:
-        """Numbers are not rounded."""
+        """Numbers are not rounded. Excel needs the byte-order mark to take the text for UTF-8."""
         text = io.StringIO()
         columns, caveat = (["caveat"], [self.caveat]) if self.caveat else ([], [])
         rows = [[_inert(cell) for cell in [*self.columns, *columns]]]
         rows += [[_inert(cell) for cell in [*row, *caveat]] for row in self.rows]
         csv.writer(text, lineterminator="\n").writerows(rows)
-        return text.getvalue()
+        return f"\ufeff{text.getvalue()}"
 
     def to_markdown(self) -> str:
         def line(cells: Iterable[str]) -> str:
@@ -102,11 +104,6 @@ class Table:
             r"\end{tabular}",
         ]
         return "".join(f"{each}\n" for each in lines)
-
-
-def printable(text: str) -> str:
-    """Without line breaks, terminal escapes or bytes that are no character."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _markdown(text: str) -> str:

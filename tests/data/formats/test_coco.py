@@ -5,9 +5,8 @@ from pycocotools.coco import COCO
 
 from tests.builders import box, coco, release, write
 from widerperson import Detections, InputError, read_annotations, read_detections
+from widerperson import write as write_as
 from widerperson.data import Role
-from widerperson.data.formats.coco import write_coco
-from widerperson.data.formats.coco_results import write_coco_results
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ def test_a_bad_file_names_the_cause(file, content, message):
 def test_a_release_written_as_coco_keeps_classes_and_roles(tmp_path, file):
     rows = [(number, 10, 20, 30.5, 70) for number in range(1, 6)]
     truth = read_annotations(release(tmp_path / "release", {"000041": rows}))
-    write_coco(truth, file)
+    write_as(truth, file, "coco")
     again = read_annotations(file)
     for column in ("boxes_xyxy", "class_ids", "roles"):
         assert getattr(again, column).tolist() == getattr(truth, column).tolist()
@@ -114,7 +113,7 @@ def test_leftovers_of_another_layout_do_not_hide_the_json(file, tmp_path):
 
 def test_results_read_back_as_written(tmp_path):
     found = Detections.from_images({"a.jpg": [[1, 2, 4, 6.5, 0.5]]})
-    write_coco_results(found, tmp_path / "found.json")
+    write_as(found, tmp_path / "found.json", "coco")
     assert read_detections(tmp_path / "found.json").by_image()["a.jpg"].tolist() == [
         [1, 2, 4, 6.5, 0.5]
     ]

@@ -5,8 +5,8 @@ import pytest
 
 from tests.builders import random_boxes, write
 from widerperson import Detections, InputError, read_detections
+from widerperson import write as write_as
 from widerperson.data import limits
-from widerperson.data.formats.submission import write_submission
 
 CLEAN = "2\n1 2 3.5 4 0.9\n5 6 7 8 0.25\n"
 ROWS = [[1, 2, 3.5, 4, 0.9], [5, 6, 7, 8, 0.25]]
@@ -66,7 +66,7 @@ def test_an_oversized_file_is_refused(submission):
 
 def test_a_zip_that_is_cut_short_or_unpacks_too_large_is_refused(tmp_path, monkeypatch):
     path = tmp_path / "found.zip"
-    write_submission(Detections.from_images({"1": ROWS * 1000}), path)
+    write_as(Detections.from_images({"1": ROWS * 1000}), path, "widerperson")
     monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", 5000)
     with pytest.raises(InputError, match=r"unpacked: .* past the limit"):
         read_detections(path)
@@ -79,7 +79,7 @@ def test_a_zip_that_is_cut_short_or_unpacks_too_large_is_refused(tmp_path, monke
 def test_writing_loses_no_digit_and_no_empty_image(tmp_path, name):
     rng = np.random.default_rng(0)
     rows = np.column_stack([random_boxes(rng, 20), rng.random(20)])
-    write_submission(Detections.from_images({"000001": rows, "000002": []}), tmp_path / name)
+    write_as(Detections.from_images({"000001": rows, "000002": []}), tmp_path / name, "widerperson")
     found = read_detections(tmp_path / name).by_image()
     np.testing.assert_array_equal(found["000001"], rows)
     assert found["000002"].shape == (0, 5)
@@ -88,7 +88,7 @@ def test_writing_loses_no_digit_and_no_empty_image(tmp_path, name):
 def test_writing_never_replaces_a_folder_of_files(tmp_path):
     kept = write(tmp_path / "found" / "notes.txt", "mine")
     with pytest.raises(InputError, match="not empty"):
-        write_submission(Detections.from_images({"1": ROWS}), kept.parent)
+        write_as(Detections.from_images({"1": ROWS}), kept.parent, "widerperson")
     assert kept.read_text() == "mine"
 
 

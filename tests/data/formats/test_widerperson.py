@@ -4,9 +4,8 @@ import pytest
 
 from tests.builders import box, coco, photo, release, write
 from widerperson import InputError, read_annotations
+from widerperson import write as write_as
 from widerperson.data import Role
-from widerperson.data.formats.widerperson import write_release
-from widerperson.data.parsing import matlab_cells
 
 ROWS = {"000041": [(1, 10, 20, 50, 120), (2, 5, 5, 5, 40)], "000042": [(5, 0, 0, 64, 48)]}
 
@@ -128,27 +127,14 @@ def test_target_lists_that_are_damaged_or_for_other_images_are_refused(root):
 
 
 def test_writing_gives_back_the_same_bytes(root, tmp_path):
-    write_release(read_annotations(root), tmp_path / "copy", "val")
+    write_as(read_annotations(root), tmp_path / "copy", "widerperson")
     for path in root.rglob("*.txt"):
         assert (tmp_path / "copy" / path.relative_to(root)).read_text() == path.read_text()
 
 
 def test_coco_people_and_ignore_flags_become_classes(tmp_path):
     file = coco(tmp_path / "val.json", [box(1, 2, 3, 4), box(1, 2, 3, 4, iscrowd=1)])
-    write_release(read_annotations(file), tmp_path / "out", "val")
+    write_as(read_annotations(file), tmp_path / "out", "widerperson")
     truth = read_annotations(tmp_path / "out")
     assert truth.class_ids.tolist() == [1, 4]
     np.testing.assert_array_equal(truth.boxes_xyxy[0], [1, 2, 4, 6])
-
-
-@pytest.mark.parametrize("variable", ["file_list", "easy_gt_list", "hard_gt_list"])
-def test_cells_read_in_place_are_those_that_h5py_reads(reference, variable, monkeypatch):
-    file, slow = reference / "widerperson" / "Evaluation" / "widerperson_val_info.mat", []
-    with h5py.File(file) as mat:
-        wanted = [matlab_cells.through_h5py(mat[each]).tolist() for each in mat[variable][()].flat]
-        monkeypatch.setattr(
-            matlab_cells, "through_h5py", lambda cell: slow.append(cell) or np.array([])
-        )
-        cells = matlab_cells.read_cells(mat, file.read_bytes(), variable)
-    assert [cell.tolist() for cell in cells] == wanted
-    assert len(slow) == wanted.count([])

@@ -12,9 +12,8 @@ from tests.builders import box, coco, photo, write
 from tests.rawlight.cameras import dng, png
 from widerperson import InputError, read_annotations
 from widerperson.data import Role
-from widerperson.data.raw.exposures import Captures
 from widerperson.data.raw.iso_table import listed_isos, read_iso_table
-from widerperson.data.raw.mosaics import own_errors
+from widerperson.data.raw.sensor_images import SensorImages
 from widerperson.data.raw.slicing import slice_split, window_starts
 
 BY_ISO = Profile(
@@ -94,7 +93,7 @@ def test_a_frame_is_turned_by_its_jpegs_exif_and_a_portrait_one_is_tagged(tmp_pa
     sliced(release(tmp_path, size_wh=(40, 64), orientation=6))
     truth = read_annotations(tmp_path)
     assert truth.images[0].tags == ("low_light", "rain", "portrait")
-    frame = Captures(truth, BY_ISO)[0].frame
+    frame = SensorImages(truth, BY_ISO)[0].frame
     assert np.array_equal(frame.mosaic_dn, np.rot90(numbered(44, 72)[2:-2, 4:-4], -1)[:32, :32])
     assert frame.cfa_name == "GRBG"  # as it truly lies, whatever the planes are called
 
@@ -108,7 +107,7 @@ def test_a_portrait_frame_whose_jpeg_has_no_orientation_is_turned_as_exif_8(
     dng(root / "images" / "00000041.ARW", mosaic, iso=800, orientation=raw_says)
     PIL.Image.new("RGB", jpeg_wh).save(root / "images" / "00000041.JPG")
     sliced(root)
-    frame = Captures(read_annotations(root), BY_ISO)[0].frame
+    frame = SensorImages(read_annotations(root), BY_ISO)[0].frame
     assert np.array_equal(frame.mosaic_dn, np.rot90(mosaic[2:-2, 4:-4], quarters)[:32, :32])
     assert frame.cfa_name == ("GBRG" if quarters == 1 else "GRBG")
 
@@ -140,7 +139,7 @@ def test_the_releases_own_annotations_are_kept_and_only_their_slices_cut(tmp_pat
         dict(images=[image], annotations=[], categories=[dict(id=0, name="person")]),
     )
     with pytest.raises(InputError, match="widerperson light slice"):
-        Captures(read_annotations(tmp_path), BY_ISO)
+        SensorImages(read_annotations(tmp_path), BY_ISO)
     before = listed.read_bytes()
     assert [slice_split(tmp_path, size_px=32, overlap_px=8).written for _ in "12"] == [1, 0]
     assert listed.read_bytes() == before
@@ -162,9 +161,8 @@ def test_a_slice_has_its_iso_from_a_table_or_its_original_or_its_jpeg(tmp_path):
     sliced(root := release(tmp_path))
     truth = read_annotations(root)
 
-    @own_errors()
     def gain(**settings):
-        return Captures(truth, BY_ISO, **settings)[0].sensor.gain_dn_per_e
+        return SensorImages(truth, BY_ISO, **settings)[0].sensor.gain_dn_per_e
 
     assert gain() == 2
     assert gain(iso_table=write(tmp_path / "iso.csv", "41,100\n")) == 0.25
@@ -225,20 +223,20 @@ def test_a_bad_iso_table_is_refused(tmp_path, text, cause):
 def test_a_raw_file_beside_the_annotated_jpeg_is_used_unless_photos_are_asked_for(tmp_path):
     truth = read_annotations(coco(tmp_path / "val.json", [], size_wh=(64, 48)))
     dng(tmp_path / "photo1.DNG", np.full((50, 66), 712, dtype=np.uint16), iso=800)
-    raw = Captures(truth, BY_ISO)
+    raw = SensorImages(truth, BY_ISO)
     assert (raw.are_photos, raw[0].frame.mosaic_dn.shape, raw[0].electrons()) == (
         False,
         (48, 64),
         100,
     )
-    assert Captures(truth, "generic", photos=True)[0].caveats[0] == "Simulated from sRGB."
+    assert SensorImages(truth, "generic", photos=True)[0].caveats[0] == "Simulated from sRGB."
 
 
 def test_photos_and_raw_files_are_not_mixed(tmp_path):
     truth = read_annotations(coco(tmp_path / "val.json", [], images=2, size_wh=(64, 48)))
     dng(tmp_path / "photo1.dng", np.zeros((48, 64), dtype=np.uint16))
     with pytest.raises(InputError, match=r"photo2\.jpg: has no RAW file.*--photos"):
-        Captures(truth, "generic")
+        SensorImages(truth, "generic")
 
 
 @pytest.mark.parametrize("size_wh", [(32, 24), (60, 45), (64, 12), (48, 64), (128, 96)])
@@ -246,7 +244,7 @@ def test_boxes_for_a_shrunken_or_turned_picture_are_not_laid_on_a_crop(tmp_path,
     truth = read_annotations(coco(tmp_path / "val.json", [], size_wh=size_wh))
     dng(tmp_path / "photo1.dng", np.zeros((48, 64), dtype=np.uint16))
     with pytest.raises(InputError, match="is 64x48 upright, but annotated as"):
-        Captures(truth, "generic")[0]
+        SensorImages(truth, "generic")[0]
 
 
 def test_a_deep_grey_png_is_a_mosaic_and_a_colour_one_a_photo(tmp_path):
@@ -254,9 +252,9 @@ def test_a_deep_grey_png_is_a_mosaic_and_a_colour_one_a_photo(tmp_path):
         write(tmp_path / "val.json", dict(images=[dict(id=1, file_name="a.png")]))
     )
     photo(tmp_path / "a.png")
-    assert Captures(truth, "generic").are_photos
+    assert SensorImages(truth, "generic").are_photos
     png(tmp_path / "a.png", np.full((8, 8), 296, dtype=np.uint16))
-    assert Captures(truth, "generic")[0].electrons() == pytest.approx(100)
+    assert SensorImages(truth, "generic")[0].electrons() == pytest.approx(100)
 
 
 def test_a_study_is_illustrative_while_it_uses_any_such_figure(tmp_path):
@@ -264,7 +262,7 @@ def test_a_study_is_illustrative_while_it_uses_any_such_figure(tmp_path):
     dng(tmp_path / "photo1.dng", np.full((48, 64), 712, dtype=np.uint16), white=4095)
 
     def caveats(**stated):
-        return Captures(truth, Camera(Profile.read("generic"), stated))[0].caveats
+        return SensorImages(truth, Camera(Profile.read("generic"), stated))[0].caveats
 
     assert "illustrative" in caveats(gain_dn_per_e=0.5)[0]
     assert caveats(gain_dn_per_e=0.5, read_noise_dn=2) == ()
@@ -273,11 +271,11 @@ def test_a_study_is_illustrative_while_it_uses_any_such_figure(tmp_path):
 def test_a_study_refuses_a_frame_less_its_black_level(tmp_path):
     truth = read_annotations(coco(tmp_path / "val.json", [], size_wh=(64, 48)))
     dng(tmp_path / "photo1.dng", np.full((48, 64), 300, dtype=np.uint16), iso=800)
-    with pytest.raises(InputError, match="already subtracted"), own_errors():
-        Captures(truth, BY_ISO)[0]
+    with pytest.raises(InputError, match="already subtracted"):
+        SensorImages(truth, BY_ISO)[0]
 
 
 def test_no_sensor_is_assumed_for_a_photo(tmp_path):
     truth = read_annotations(coco(tmp_path / "val.json", [], size_wh=(64, 48)))
     with pytest.raises(InputError, match="--sensor generic"):
-        Captures(truth, None)[0]
+        SensorImages(truth, None)[0]

@@ -8,39 +8,30 @@ import mmdet
 import numpy as np
 import PIL.Image
 import pytest
-import scipy.ndimage
 import timm
 import torch
 from mmdet.registry import DATASETS, MODELS
 from mmengine.config import Config
+from mmengine.logging import MessageHub
 from mmengine.registry import init_default_scope
+from mmengine.runner import save_checkpoint
 from mmengine.structures import InstanceData
 
 import rawlight
 from rawlight.frame import RGGB
-from tests.builders import TINY, as_options, box, coco, python
+from tests.builders import TINY, as_options, box, coco
 from tests.experiments.light.posts import WHITE_E, write_posts
+from tests.experiments.light.stock_cascade import MOSAIC, RECORD, authors_input, weights_for
 from widerperson import InputError, read_annotations
-from widerperson.data.raw.exposures import Captures
+from widerperson.data.raw.sensor_images import SensorImages
 from widerperson.experiments import Detector, light, load_config
 from widerperson.experiments import test as run_test
-from widerperson.experiments.light.viewers import ModelViewer
+from widerperson.experiments.light.adapters import ModelAdapter
 from widerperson.plugin.datasets.classes import labels_of, person_label
 from widerperson.plugin.datasets.low_light import aodraw_input
 from widerperson.plugin.models.convnext import ConvNeXtPyramid
 
 AODRAW = "aodraw/cascade_convnext_raw"
-
-
-def authors_input(mosaic):
-    """Bilinear RGGB with reflected edges, and a gamma on unscaled DN."""
-    sites = np.tile([[0, 1], [1, 2]], np.array(mosaic.shape) // 2)
-    cross, square = np.array([[0, 1, 0], [1, 4, 1], [0, 1, 0]]), np.outer([1, 2, 1], [1, 2, 1])
-    planes = [
-        scipy.ndimage.convolve(np.where(sites == at, mosaic, 0.0), kernel / 4, mode="mirror")
-        for at, kernel in enumerate((square, cross, square))
-    ]
-    return 255 * (np.stack(planes, axis=-1) / 255) ** (1 / 2.2)
 
 
 def on_device(frame):
@@ -59,14 +50,12 @@ def test_the_input_is_the_authors_on_arrays_and_tensors():
 
 
 def test_a_cascade_built_with_mmpretrain_and_saved_by_mmdet_gives_the_same_boxes(tmp_path):
-    mosaic = np.random.default_rng(0).integers(512, 4000, (12, 16)).repeat(8, 0).repeat(8, 1)
-    np.save(tmp_path / "input.npy", authors_input(mosaic).astype(np.float32))
-    rawlight.write(
-        rawlight.Frame(mosaic.astype(np.float32), RGGB, packed_axis=0), tmp_path / "a.npy"
-    )
-    built = python(Path(__file__).with_name("stock_cascade.py"), tmp_path)
-    assert built.returncode == 0, built.stderr
-    theirs = np.load(tmp_path / "found.npy")
+    recorded, mosaic = json.loads(RECORD.read_text()), MOSAIC.astype(np.float32)
+    theirs, state = np.array(recorded["found"]), weights_for(recorded["shapes"])
+    rawlight.write(rawlight.Frame(mosaic, RGGB, packed_axis=0), tmp_path / "a.npy")
+    (hub := MessageHub.get_instance("theirs")).update_scalar("train/loss", 1.0)
+    content = dict(meta=dict(epoch=12), state_dict=state, message_hub=hub.state_dict())
+    save_checkpoint(content, str(tmp_path / "epoch_12.pth"))
 
     options = {"input_size": (128, 96), "model.test_cfg.rpn.max_per_img": 20}
     detector = Detector(tmp_path / "epoch_12.pth", config=AODRAW, options=options)
@@ -77,8 +66,8 @@ def test_a_cascade_built_with_mmpretrain_and_saved_by_mmdet_gives_the_same_boxes
         theirs, abs=2e-3
     )
 
-    viewer = ModelViewer(detector, "theirs")
-    [people] = viewer.detect([viewer.prepare(on_device(rawlight.read(tmp_path / "a.npy")))])
+    adapter = ModelAdapter(detector, "theirs")
+    [people] = adapter.detect([adapter.prepare(on_device(rawlight.read(tmp_path / "a.npy")))])
     assert len(people)
     assert people == pytest.approx(theirs[theirs[:, 5] == 0, :5], abs=0.01)
 
@@ -121,15 +110,17 @@ def test_the_aodraw_config_trains_and_tests_on_all_classes_and_in_low_light(cli,
 
 @pytest.mark.parametrize("extra", [[], [dict(type="Pad", size_divisor=32)]])
 def test_a_model_sees_in_a_study_what_it_sees_in_a_file(trained, scenes, tmp_path, extra):
-    """With a step that we cannot do on the device, mmdet's own pipeline runs."""
     cfg = load_config(TINY, {"input_size": (300, 200)})
     cfg.test_dataloader.dataset.pipeline[2:2] = extra
     detector = Detector(trained.folder / "final.pth", config=cfg)
-    capture = Captures(read_annotations(scenes), "generic")[0]
+    capture = SensorImages(read_annotations(scenes), "generic")[0]
     frame = on_device(capture.recorded(0.1, capture.sensor, seed=0).frame)
     PIL.Image.fromarray(rawlight.develop(frame).round().byte().numpy()).save(tmp_path / "a.png")
-    ours, theirs = ModelViewer(detector, "model").prepare(frame), detector.batch(tmp_path / "a.png")
-    assert (ours["inputs"].float() - theirs["inputs"][0]).abs().max() <= (0 if extra else 1)
+    ours, theirs = (
+        ModelAdapter(detector, "model").prepare(frame),
+        detector.batch(tmp_path / "a.png"),
+    )
+    assert torch.equal(ours["inputs"], theirs["inputs"][0])
     for key in ("ori_shape", "img_shape", "scale_factor"):
         assert ours["data_samples"].get(key) == theirs["data_samples"][0].get(key)
 
@@ -146,16 +137,16 @@ def test_stock_detectors_of_eighty_classes_can_be_studied(name, scenes, tmp_path
     init_default_scope("mmdet")
     cfg = load_config(Path(mmdet.__file__).parent / ".mim" / "configs" / name)
     torch.save(MODELS.build(cfg.model).state_dict(), tmp_path / "random.pth")
-    viewer = ModelViewer(Detector(tmp_path / "random.pth", config=cfg), name)
-    frame = on_device(Captures(read_annotations(scenes), "generic")[0].frame)
-    assert [rows.shape[1] for rows in viewer.detect([viewer.prepare(frame)] * 2)] == [5, 5]
+    adapter = ModelAdapter(Detector(tmp_path / "random.pth", config=cfg), name)
+    frame = on_device(SensorImages(read_annotations(scenes), "generic")[0].frame)
+    assert [rows.shape[1] for rows in adapter.detect([adapter.prepare(frame)] * 2)] == [5, 5]
 
 
 def test_a_pipeline_with_a_loader_of_its_own_is_not_given_photos_in_its_place(trained):
     cfg = load_config(TINY)
     cfg.test_dataloader.dataset.pipeline[0] = dict(type="LoadImageFromFile", color_type="grayscale")
     with pytest.raises(InputError, match="sweep a Python function"):
-        ModelViewer(Detector(trained.folder / "final.pth", config=cfg), "model")
+        ModelAdapter(Detector(trained.folder / "final.pth", config=cfg), "model")
 
 
 @pytest.mark.parametrize(
@@ -239,9 +230,9 @@ def test_a_study_is_in_float32_on_any_card_unless_told_and_says_so(
     trained, scenes, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("widerperson.plugin.runner.precision.has_bfloat16", lambda: True)
-    monkeypatch.setattr(light.bench.Bench, "save", lambda *_: None)
-    monkeypatch.setattr(light.sweeping, "_strip", lambda *_: None)
-    monkeypatch.setattr(light.sweeping, "sweep_page", lambda *_: None)
+    monkeypatch.setattr(light.runner.StudyRunner, "save", lambda *_: None)
+    monkeypatch.setattr(light.sweeping.run, "person_strip", lambda *_: None)
+    monkeypatch.setattr(light.sweeping.run, "sweep_page", lambda *_: None)
     settings = dict(sensor="generic", limit=1, levels_e=[9], resamples=100, work_dirs=tmp_path)
     studies = [
         light.sweep(trained.folder / "final.pth", scenes, **settings, **own)

@@ -10,10 +10,9 @@ from tests.builders import box, write
 from tests.experiments.light.posts import BLIND_E, POST, WHITE_E, find_posts, write_posts
 from tests.rawlight.cameras import dng, expose
 from widerperson import InputError, read_annotations
-from widerperson.analysis.light.validation import REAL
 from widerperson.data import Role
 from widerperson.experiments import light
-from widerperson.experiments.light import bench
+from widerperson.experiments.light.validating import REAL
 
 SENSORS = {100: Sensor(0.25, 1.2, 512, 16383), 3200: Sensor(8, 9.6, 512, 16383)}
 PROFILE = Profile(
@@ -114,7 +113,7 @@ def test_the_light_tables_stand_beside_the_papers(cli, aodraw, trained, tmp_path
     truth = truth.of_rows(truth.roles == Role.PERSON)
     rows = dict(zip((i.file_name for i in truth.images), truth.rows_by_image(), strict=True))
 
-    class Oracle(bench.FunctionViewer):
+    class Oracle(light.adapters.FunctionAdapter):
         def __init__(self, *_):
             super().__init__(lambda batch: batch, None)
 
@@ -122,16 +121,13 @@ def test_the_light_tables_stand_beside_the_papers(cli, aodraw, trained, tmp_path
             boxes = truth.boxes_xyxy[rows[frame.source.split("/")[-1]]]
             return np.column_stack([boxes, np.ones(len(boxes))])
 
-    monkeypatch.setattr(bench, "Detector", lambda *_, **__: None)
-    monkeypatch.setattr(bench, "ModelViewer", Oracle)
-    monkeypatch.setattr(bench.Bench, "save", lambda *_: None)
-    for module, page in (
-        ("sweeping", "sweep"),
-        ("profiling", "profile"),
-        ("validating", "validation"),
-    ):
-        monkeypatch.setattr(getattr(light, module), f"{page}_page", lambda *_: None)
-    monkeypatch.setattr(light.sweeping, "_strip", lambda *_: None)
+    monkeypatch.setattr(light.adapters, "Detector", lambda *_, **__: None)
+    monkeypatch.setattr(light.adapters, "ModelAdapter", Oracle)
+    monkeypatch.setattr(light.runner.StudyRunner, "save", lambda *_: None)
+    monkeypatch.setattr(light.sweeping.run, "sweep_page", lambda *_: None)
+    monkeypatch.setattr(light.profiling, "profile_page", lambda *_: None)
+    monkeypatch.setattr(light.validating, "validation_page", lambda *_: None)
+    monkeypatch.setattr(light.sweeping.run, "person_strip", lambda *_: None)
     given = ("--checkpoint", trained.folder / "final.pth", "--sensor", aodraw / "sensor.yaml")
     places = ("--data-root", f"aodraw={aodraw}", "--work-dir", tmp_path, "--shorten", 0.004)
     done = cli("reproduce", *(f"light-table{n}" for n in range(1, 7)), *given, *places, "--json")

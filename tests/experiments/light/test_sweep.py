@@ -8,12 +8,10 @@ import torch
 from tests.builders import ROOT, box, coco, python, write
 from tests.experiments.light.posts import BLIND_E, POST, WHITE_E, find_posts, write_posts
 from widerperson import InputError, evaluate, read_annotations
-from widerperson.analysis.light.study import Shot
 from widerperson.evaluation import PROTOCOLS
 from widerperson.experiments import light
-from widerperson.experiments.journal import Journal
-from widerperson.experiments.light import sweeping
-from widerperson.report.light.tables import half_sentence
+from widerperson.experiments.journal import Journal, Shot
+from widerperson.experiments.light.sweeping.page import half_sentence
 
 
 @pytest.fixture
@@ -24,9 +22,9 @@ def posts(tmp_path):
 @pytest.fixture
 def sweep(posts, tmp_path, monkeypatch):
     """Without its page, which is the slow part."""
-    monkeypatch.setattr(light.bench.Bench, "save", lambda *_: None)
-    monkeypatch.setattr(sweeping, "sweep_page", lambda *_: None)
-    monkeypatch.setattr(sweeping, "_strip", lambda *_: None)
+    monkeypatch.setattr(light.runner.StudyRunner, "save", lambda *_: None)
+    monkeypatch.setattr(light.sweeping.run, "sweep_page", lambda *_: None)
+    monkeypatch.setattr(light.sweeping.run, "person_strip", lambda *_: None)
     settings = dict(
         sensor="generic", resamples=100, work_dir=tmp_path / "out", levels_e=[100, 1200]
     )

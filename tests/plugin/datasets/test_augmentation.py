@@ -9,7 +9,7 @@ from widerperson.plugin.datasets.augmentation.collage import RandomCollage, resi
 from widerperson.plugin.datasets.augmentation.colour import RandomColours
 from widerperson.plugin.datasets.augmentation.cutouts import Cutout, cut_out, usual_silhouette
 from widerperson.plugin.datasets.augmentation.pasting import PasteCrowds, pasted
-from widerperson.plugin.datasets.augmentation.photo import Photo
+from widerperson.plugin.datasets.augmentation.photo import TrainingImage
 
 PEOPLE = [(20, 30, 60, 130), (200, 90, 236, 180)]
 
@@ -30,7 +30,7 @@ def results(people=PEOPLE, ignored=(), **more):
 
 def outputs(step, count=20, seed=0, **settings):
     np.random.seed(seed)
-    return [Photo.of(step(results(**settings)), step) for _ in range(count)]
+    return [TrainingImage.of(step(results(**settings)), step) for _ in range(count)]
 
 
 def inside_any(photo, margin_px):
@@ -79,7 +79,7 @@ def test_a_step_before_the_annotations_is_refused(step):
 
 class TestPasting:
     def test_the_nearer_is_in_front_and_whoever_is_hidden_is_ignored(self):
-        photo = Photo.of(results(), None)
+        photo = TrainingImage.of(results(), None)
         grey, white = (Cutout(np.full((9, 4, 3), v, np.uint8), np.ones((9, 4))) for v in (99, 255))
         boxes = np.array([(15, 25, 65, 140), (100, 0, 140, 100), (104, 4, 144, 104)], float)
         crowd = pasted(photo, list(zip((grey, grey, white), boxes, strict=True)), label=3)
@@ -103,7 +103,7 @@ class TestPasting:
 
 class TestCollage:
     def test_a_person_cut_to_under_half_is_ignored_and_keeps_a_whole_box(self):
-        photo = Photo.of(results(ignored=[(0, 0, 320, 20)]), None)
+        photo = TrainingImage.of(results(ignored=[(0, 0, 320, 20)]), None)
         crop = resized_window(photo, np.array([30, 0]), np.array([180, 200]), np.array([90, 100]))
         assert crop.boxes_xyxy.tolist() == [[-5, 15, 15, 65], [85, 45, 103, 90], [0, 0, 90, 10]]
         assert crop.is_ignored.tolist() == [False, True, True]

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from rawlight.writing import atomic
 from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of
 from widerperson.curation.files import EXPORT_INDEX, held_out_of
+from widerperson.data import write
 from widerperson.data.annotations import Image
 from widerperson.data.boxes import Floats
 from widerperson.data.formats import widerperson
@@ -23,7 +25,7 @@ from widerperson.data.images.reading import (
     stated_size_wh,
 )
 from widerperson.errors import InputError
-from widerperson.files import StrPath, atomic, write_text
+from widerperson.files import StrPath, write_text
 from widerperson.progress import track
 from widerperson.report.table import Table
 
@@ -78,7 +80,7 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
         sources = Table(
             "", "", ["id", "file"], [[image["name"], image["file"]] for image in images]
         )
-        write_text(public / EXPORT_INDEX, f"\ufeff{sources.to_csv()}")
+        write_text(public / EXPORT_INDEX, sources.to_csv())
         if HELD_OUT in counts:
             with atomic(held_out) as secret:
                 _write_split(secret, HELD_OUT, images, tables, labelled=True)
@@ -122,4 +124,4 @@ def _write_split(
     truth = widerperson.from_tables(
         root / f"{split}.txt", listed, [tables[i["id"]] for i in own], labelled
     )
-    widerperson.write_release(truth, root, split)
+    write(truth, root, "widerperson")

@@ -15,7 +15,7 @@ from widerperson.data import Annotations, ImageId, Role, read_annotations
 from widerperson.data.boxes import Floats
 from widerperson.data.formats import widerperson
 from widerperson.data.images.reading import is_photo
-from widerperson.data.reading import existing, split_names
+from widerperson.data.reading import existing, find_splits
 from widerperson.errors import InputError
 from widerperson.files import StrPath
 
@@ -63,7 +63,7 @@ def read_source(source: StrPath, split: str | None = None, photos: bool = False)
 
 def _is_dataset(path: Path) -> bool:
     """A folder of photos does not become one by having an export in it."""
-    return path.is_file() or bool(split_names(path) and not any(path.glob(f"*/{EXPORT_INDEX}")))
+    return path.is_file() or bool(find_splits(path) and not any(path.glob(f"*/{EXPORT_INDEX}")))
 
 
 def _dataset(path: Path, split: str | None) -> Source:
@@ -76,7 +76,7 @@ def _dataset(path: Path, split: str | None) -> Source:
         if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
             log.warning("%s: left out %d boxes of other objects.", truth.source, objects)
         truth = truth.of_rows(truth.roles != Role.BACKGROUND)
-        table = np.column_stack([widerperson.release_classes(truth), truth.boxes_xyxy])
+        table = np.column_stack([widerperson.nearest_classes(truth), truth.boxes_xyxy])
         for image, rows in zip(truth.images, truth.rows_by_image(), strict=True):
             file = Path(os.path.relpath(truth.root.resolve() / image.path, root)).as_posix()
             boxes = table[rows] if truth.labelled else None

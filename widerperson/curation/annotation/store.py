@@ -8,10 +8,10 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+from rawlight.progress import printable
 from widerperson.curation.annotation.merging import Box, Change, merge
 from widerperson.curation.database import Database, now
 from widerperson.errors import InputError
-from widerperson.report.table import printable
 
 DEFAULT_DATABASE = "annotations.sqlite"
 TODO, DRAFT, FINISHED, ACCEPTED, RETURNED = "todo", "draft", "finished", "accepted", "returned"

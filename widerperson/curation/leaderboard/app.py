@@ -1,6 +1,7 @@
 """The leaderboard's page, and the same for scripts as JSON."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
@@ -9,12 +10,18 @@ from flask import Flask, Response, jsonify, redirect, request
 from werkzeug.exceptions import HTTPException
 
 from widerperson.curation.database import checked_name
-from widerperson.curation.leaderboard.board import DEFAULT_DATABASE, Board, Contest, OverLimitError
+from widerperson.curation.leaderboard.board import (
+    DEFAULT_DATABASE,
+    Board,
+    Contest,
+    OverLimitError,
+    Standing,
+)
 from widerperson.curation.leaderboard.judging import CURVE_FPPI, MAX_UPLOAD_BYTES, judge
 from widerperson.curation.leaderboard.standings import standings_page
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Annotations
-from widerperson.data.reading import split_names
+from widerperson.data.reading import find_splits
 from widerperson.errors import InputError
 from widerperson.evaluation import Protocol
 from widerperson.evaluation.protocols import choose_protocol
@@ -23,6 +30,7 @@ from widerperson.files import StrPath
 from widerperson.report.page import Page
 
 PER_DAY = 3
+_TEMPLATE = "curation/leaderboard/leaderboard.html"
 _NO = ("", "0", "no", "false", "off")
 _FORM_BYTES = 2**16  # of the upload's other fields
 
@@ -42,7 +50,7 @@ def leaderboard_app(
     """The split is by default `test`, and entries are ranked by `hard` or else the first subset."""
     if per_day < 1:
         raise InputError(f"The limit is {per_day} a day; it must be 1 or more.")
-    split = split or ("test" if "test" in split_names(truth) else None)
+    split = split or ("test" if "test" in find_splits(truth) else None)
     held_out = labelled_truth(truth, split, person_category)
     rules = choose_protocol(protocol, held_out)
     if not (scored := rules.subsets_with_targets(held_out)):
@@ -65,16 +73,14 @@ def _app(
     def standings(numbers: tuple[int, ...]) -> Page:
         return standings_page(board.contest, board.ranking())
 
-    def page(message: str = "", is_error: bool = False) -> str:
+    def page(ranking: Sequence[Standing], message: str = "", is_error: bool = False) -> str:
         """After a refusal the form is as it was, or an anonymous entry might be sent named."""
         is_read = is_error and (request.content_length or 0) <= MAX_UPLOAD_BYTES
         form = request.form if is_read else {}
         with drawing:
-            shown = standings(tuple(entry.number for entry in board.ranking()))
+            shown = standings(tuple(entry.number for entry in ranking))
         limits = dict(per_day=per_day, max_bytes=MAX_UPLOAD_BYTES, tokens=not address.is_private)
-        return shown.render(
-            "leaderboard.html", message=message, is_error=is_error, form=form, **limits
-        )
+        return shown.render(_TEMPLATE, message=message, is_error=is_error, form=form, **limits)
 
     def submit() -> tuple[int, dict[str, Any]]:
         bearer = request.authorization.token if request.authorization else None
@@ -99,14 +105,18 @@ def _app(
         if status == 413:
             text = f"The upload is past the limit of {MAX_UPLOAD_BYTES // 2**20} MiB."
         is_form = request.endpoint == "submit_form" and status != 403
-        return page(text, is_error=True) if is_form else jsonify(error=text), status
+        return page(board.ranking(), text, is_error=True) if is_form else jsonify(
+            error=text
+        ), status
 
     @app.get("/")
     def front() -> str:
-        wanted = request.args.get("entry", type=int)
-        if entry := next((each for each in board.ranking() if each.number == wanted), None):
-            return page(" ".join([f"Entry {wanted} is ranked {entry.rank}.", *entry.warnings]))
-        return page()
+        wanted, ranking = request.args.get("entry", type=int), board.ranking()
+        if entry := next((each for each in ranking if each.number == wanted), None):
+            return page(
+                ranking, " ".join([f"Entry {wanted} is ranked {entry.rank}.", *entry.warnings])
+            )
+        return page(ranking)
 
     @app.post("/")
     def submit_form() -> Any:

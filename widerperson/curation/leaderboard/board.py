@@ -27,7 +27,7 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Standing:
     """All that the public may know of one. An anonymous one has no person and no method."""
 
     number: int
@@ -93,7 +93,7 @@ class Board(Database):
             if not db.execute(query, [min(abs(number), 2**62)]).rowcount:
                 raise InputError(f"{self.path}: has no entry {number}.")
 
-    def ranking(self) -> list[Entry]:
+    def ranking(self) -> list[Standing]:
         """From the lowest MR, and the earlier first on a tie."""
         subset = self.contest.ranked_by
         with self.transaction() as db:
@@ -105,7 +105,7 @@ class Board(Database):
         )
         rates = [rate for rate, *_ in scored]
         return [
-            Entry(
+            Standing(
                 row["number"],
                 1 + bisect_left(rates, rate),
                 None if row["is_anonymous"] else row["person"],

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from widerperson.curation.leaderboard.board import Contest, Entry
+from widerperson.curation.leaderboard.board import Contest, Standing
 from widerperson.curation.leaderboard.judging import CURVE_FPPI
 from widerperson.report.detector_figures import MissRateCurve, curves_figure
 from widerperson.report.page import Page, Section
@@ -13,7 +13,7 @@ from widerperson.report.table import Cell, Table
 CURVES_SHOWN = 7  # as many as there are colours
 
 
-def standings_page(contest: Contest, entries: Sequence[Entry]) -> Page:
+def standings_page(contest: Contest, entries: Sequence[Standing]) -> Page:
     facts = {"Test images": f"{contest.images:,}", "Protocol": contest.protocol}
     if not entries:
         return Page(contest.title, facts, [], [Section("Ranking", "There are no entries yet.", [])])
@@ -46,7 +46,7 @@ def standings_page(contest: Contest, entries: Sequence[Entry]) -> Page:
     return Page(contest.title, facts, [], sections)
 
 
-def _curve(entry: Entry, subset: str) -> MissRateCurve:
+def _curve(entry: Standing, subset: str) -> MissRateCurve:
     figures, name = entry.subsets[subset], f"{entry.method or 'Anonymous'} ({entry.number})"
     return MissRateCurve(
         name, figures["mr_percent"], np.array(CURVE_FPPI), np.array(figures["curve"])

@@ -41,7 +41,7 @@ def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
         f"{name} {count:,}" for name, count in sorted(summary["splits"].items())
     )
     html = Page(f"Copies in {manifest.root.resolve().name}", facts, [], []).render(
-        "groups.html",
+        "curation/photos/groups.html",
         groups=groups,
         shown=SHOWN_OF_A_GROUP,
         thumbnail=thumbnail,

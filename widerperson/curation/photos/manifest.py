@@ -74,8 +74,7 @@ class Manifest:
         write_json(outputs.folder / MANIFEST, content, indent=1)
         columns = [field.name for field in fields(Entry) if field.name not in ("edited", "phash")]
         rows = [[getattr(entry, name) for name in columns] for entry in self.entries]
-        text = Table("", "", columns, rows).to_csv()
-        outputs.write_text(outputs.folder / SPREADSHEET, f"\ufeff{text}")  # the mark is for Excel
+        outputs.write_text(outputs.folder / SPREADSHEET, Table("", "", columns, rows).to_csv())
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":

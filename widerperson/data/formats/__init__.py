@@ -1,1 +1,5 @@
-"""One module for each file format."""
+"""The file formats. Each module registers its own."""
+
+from widerperson.data.formats import aodraw, caltech, citypersons, coco, crowdhuman, widerperson
+
+__all__ = ["aodraw", "caltech", "citypersons", "coco", "crowdhuman", "widerperson"]

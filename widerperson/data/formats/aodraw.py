@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from widerperson.data.annotations import Annotations, Image, Role
-from widerperson.data.formats.coco import read_coco
+from widerperson.data.formats.coco import Coco, read_coco
+from widerperson.data.formats.registry import ReadOptions, register_format
 
 FRAMES, SLICES = "images", "images_slice_raw"
 SLICE_PX, OVERLAP_PX = 1280, 300
@@ -21,21 +22,30 @@ _LAST_LABELS = ("laptop", "mirror", "bed", "toilet", "wine_glass", "clock", "air
 _FILE = re.compile(r"(?P<split>[a-z]+)_annotations(?P<sliced>_slice_\d+_\d+)?\.json", re.I)
 
 
+@register_format
+class AODRaw(Coco):
+    name = "aodraw"
+    patterns = ()
+    priority = 10
+    default_splits = ("test_slices", "test")
+
+    def find_splits(self, folder: Path) -> Mapping[str, Path]:
+        """Of several slicings, the release's own is read."""
+        files = sorted(folder.glob("annotations/*"), key=lambda f: (f"_{SLICE_PX}_" in f.name, f))
+        splits = {split: file for file in files if (split := split_of(file))}
+        return {s: file for s, file in splits.items() if not (folder / f"{s}.json").exists()}
+
+    def is_annotations(self, file: Path) -> bool:
+        return split_of(file) is not None
+
+    def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
+        return _placed(super().read_annotations(path, options))
+
+
 def split_of(file: Path) -> str | None:
     """None for a file that is not named as the release names them."""
     match = _FILE.fullmatch(file.name)
     return match and match["split"].lower() + "_slices" * bool(match["sliced"])
-
-
-def split_files(root: Path) -> dict[str, Path]:
-    """Of several slicings, the release's own is read."""
-    files = sorted(root.glob("annotations/*"), key=lambda f: (f"_{SLICE_PX}_" in f.name, f.name))
-    return {split: file for file in files if (split := split_of(file))}
-
-
-def default_split(files: Mapping[str, Path]) -> str | None:
-    released = [name for name in ("test_slices", "test") if name in files and split_of(files[name])]
-    return released[0] if released and "val" not in files else None
 
 
 def is_aodraw(truth: Annotations) -> bool:
@@ -44,31 +54,6 @@ def is_aodraw(truth: Annotations) -> bool:
     is_placed = folder.name == "annotations" and "/" not in first and not (folder / first).exists()
     has_its_fields = any(image.tags or image.origin is not None for image in truth.images)
     return is_placed and has_its_fields and split_of(truth.source) is not None
-
-
-def placed(truth: Annotations) -> Annotations:
-    """What the release means by a COCO file of its own. Any other file is returned as it is."""
-    if not is_aodraw(truth):
-        return truth
-    split = split_of(truth.source) or ""
-    if split.endswith("_slices"):
-        file = truth.source.with_name(f"{split.removesuffix('_slices')}_annotations.json")
-        frames = read_coco(file).images if file.is_file() else ()
-        tags = {frame.id: _tags(frame) for frame in frames}
-        images = [
-            _named(image, SLICES, ".npy", tags.get(image.origin, ()))  # type: ignore[arg-type]
-            for image in truth.images
-        ]
-    else:
-        images = [_named(image, FRAMES, ".JPG", _tags(image)) for image in truth.images]
-    regions = [number for number, name in truth.class_names.items() if name == IGNORE]
-    return replace(
-        truth,
-        split=split,
-        root=truth.source.absolute().parent.parent,
-        images=tuple(images),
-        roles=np.where(np.isin(truth.class_ids, regions), Role.IGNORE, truth.roles),
-    )
 
 
 def authors_labels(categories: Sequence[str]) -> list[str] | None:
@@ -92,6 +77,31 @@ def slice_name(frame_stem: str, size_px: int, x: int, y: int) -> str:
 def frame_stem(name: str) -> str:
     """The stem of the frame that a file is, or is a slice of."""
     return re.sub(r"__\d+__\d+___\d+$", "", PurePosixPath(name).stem)
+
+
+def _placed(truth: Annotations) -> Annotations:
+    """What the release means by a COCO file of its own. Any other file is returned as it is."""
+    if not is_aodraw(truth):
+        return truth
+    split = split_of(truth.source) or ""
+    if split.endswith("_slices"):
+        file = truth.source.with_name(f"{split.removesuffix('_slices')}_annotations.json")
+        frames = read_coco(file).images if file.is_file() else ()
+        tags = {frame.id: _tags(frame) for frame in frames}
+        images = [
+            _named(image, SLICES, ".npy", tags.get(image.origin, ()))  # type: ignore[arg-type]
+            for image in truth.images
+        ]
+    else:
+        images = [_named(image, FRAMES, ".JPG", _tags(image)) for image in truth.images]
+    regions = [number for number, name in truth.class_names.items() if name == IGNORE]
+    return replace(
+        truth,
+        split=split,
+        root=truth.source.absolute().parent.parent,
+        images=tuple(images),
+        roles=np.where(np.isin(truth.class_ids, regions), Role.IGNORE, truth.roles),
+    )
 
 
 def _named(image: Image, folder: str, suffix: str, tags: tuple[str, ...]) -> Image:

@@ -10,6 +10,9 @@ import numpy as np
 from widerperson.data import names
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
 from widerperson.data.boxes import boxes_xywh_to_xyxy, index_of_tables, visible_fraction
+from widerperson.data.detections import Detections
+from widerperson.data.formats.coco_results import coco_ids, write_coco_results
+from widerperson.data.formats.registry import Format, ReadOptions, register_format, require_suffix
 from widerperson.data.parsing.matlab import matlab_variables
 from widerperson.errors import InputError
 
@@ -31,7 +34,44 @@ _SPLIT_BY_CITY = {  # the other 18 are in train
 _COLUMNS = 10  # class, x y w h, instance, and x y w h of the visible part
 
 
-def read_citypersons(path: Path) -> Annotations:
+@register_format
+class CityPersons(Format):
+    name = protocol = "citypersons"
+    patterns = ("anno_*.mat",)
+    detections_file = "detections.json"
+    priority = 30
+    has_numeric_ids = has_category_ids = True
+
+    def is_annotations(self, file: Path) -> bool:
+        return file.suffix.lower() == ".mat"
+
+    def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
+        return _read(path)
+
+    def write_detections(
+        self, detections: Detections, path: Path, truth: Annotations | None
+    ) -> None:
+        require_suffix(path, is_json=True)
+        ids = coco_ids(truth) if truth else detections.image_ids
+        if not all(str(name).isdecimal() for name in ids):
+            raise InputError(
+                f"{detections.source}: CityPersons numbers its images, and these go by name. Give "
+                "its annotations with --truth."
+            )
+        write_coco_results(detections, path, truth)
+
+
+def is_cityscapes(images: Sequence[Image]) -> bool:
+    """Whether these are Cityscapes' file names, with no folder."""
+    return all(_IMAGE_NAME.fullmatch(image.file_name) for image in images)
+
+
+def placed(image: Image) -> Image:
+    city = image.file_name.partition("_")[0]
+    return replace(image, folder=f"{IMAGES}/{_SPLIT_BY_CITY.get(city, 'train')}/{city}")
+
+
+def _read(path: Path) -> Annotations:
     """Image ids count from 1 in the file's order, as the official `val_gt.json` has them."""
     with matlab_variables(path, "CityPersons' annotations, such as anno_val.mat") as variables:
         [cells] = variables.values()
@@ -67,13 +107,3 @@ def read_citypersons(path: Path) -> Annotations:
         class_names=CLASS_NAMES,
         person_class=PEDESTRIAN,
     )
-
-
-def is_cityscapes(images: Sequence[Image]) -> bool:
-    """Whether these are Cityscapes' file names, with no folder."""
-    return all(_IMAGE_NAME.fullmatch(image.file_name) for image in images)
-
-
-def placed(image: Image) -> Image:
-    city = image.file_name.partition("_")[0]
-    return replace(image, folder=f"{IMAGES}/{_SPLIT_BY_CITY.get(city, 'train')}/{city}")

@@ -3,25 +3,32 @@
 import logging
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from widerperson.data import names
-from widerperson.data.annotations import Annotations, Format, Image, Role, check_fullest_image
-from widerperson.data.boxes import Floats, ImageId, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh
+from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
+from widerperson.data.boxes import Floats, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh
+from widerperson.data.detections import Detections
 from widerperson.data.formats import citypersons
+from widerperson.data.formats.coco_results import coco_ids, read_coco_results, write_coco_results
+from widerperson.data.formats.registry import (
+    Format,
+    ReadOptions,
+    register_format,
+    require_suffix,
+)
 from widerperson.data.images import seq
-from widerperson.data.parsing.records import Record, read_json, records
+from widerperson.data.mistakes import check_corners
+from widerperson.data.parsing.records import JSON_SUFFIXES, Record, read_json, records
 from widerperson.errors import InputError, some_of
 from widerperson.files import write_json
 
 log = logging.getLogger(__name__)
 
-RENUMBERED = ("caltech", "caltech-text", "crowdhuman")  # formats whose ids are not numbers
 PERSON_NAMES = ("person", "pedestrian", "human", "persons", "pedestrians", "people")
 _VISIBILITY_KEYS = ("vis_ratio", "vis_bbox", "unoccluded")
 # `iscrowd` on a heap of oranges does not make it a place where people might be.
@@ -33,6 +40,45 @@ _IGNORED_CLASS = re.compile(
     r"|(sitting|other) ?(persons?|people)|person ?\(?(sitting|other)\)?"
     r"|(people|person) ?groups?|groups? of people"
 )
+
+
+@register_format
+class Coco(Format):
+    name = "coco"
+    patterns: Sequence[str] = ("*.json",)
+    detections_file = "detections.json"
+    priority = 0  # every other format is converted to this one
+    has_numeric_ids = has_category_ids = True
+
+    def find_splits(self, folder: Path) -> Mapping[str, Path]:
+        """Of the files in `annotations`, only those like CityPersons' `val_gt.json`."""
+        found = super().find_splits(folder)
+        released = {
+            names.split_of(file): file for name, file in found.items() if name.endswith("_gt")
+        }
+        return released | {name: file for name, file in found.items() if file.parent == folder}
+
+    def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
+        check_corners(truth := read_coco(path, options.person_category))
+        return truth
+
+    def write_annotations(self, truth: Annotations, path: Path) -> None:
+        require_suffix(path, is_json=True)
+        _write_annotations(truth, path)
+
+    def is_detections(self, path: Path) -> bool:
+        return path.suffix.lower() in JSON_SUFFIXES
+
+    def read_detections(
+        self, path: Path, truth: Annotations | None, category_id: int | None
+    ) -> Detections:
+        return read_coco_results(path, truth, category_id)
+
+    def write_detections(
+        self, detections: Detections, path: Path, truth: Annotations | None
+    ) -> None:
+        require_suffix(path, is_json=True)
+        write_coco_results(detections, path, truth, truth.person_class if truth else 1)
 
 
 def read_coco(path: Path, person_category: str | None = None) -> Annotations:
@@ -91,7 +137,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
     )
 
 
-def write_coco(truth: Annotations, path: Path) -> None:
+def _write_annotations(truth: Annotations, path: Path) -> None:
     """Write annotations with their classes. Ignored boxes get both `ignore` and `iscrowd`."""
     ids = coco_ids(truth)
     content: dict[str, object] = {
@@ -121,14 +167,6 @@ def write_coco(truth: Annotations, path: Path) -> None:
             for row, box in enumerate(boxes_xyxy_to_xywh(truth.boxes_xyxy).tolist())
         ]
     write_json(path, content)
-
-
-def coco_ids(truth: Annotations) -> list[ImageId]:
-    """The ids that `write_coco` gives the images. COCO's tools expect integers."""
-    ids = [image.id for image in truth.images]
-    if truth.format in RENUMBERED:
-        return (names.id_ranks(truth) + 1).tolist()
-    return ids if truth.format == "coco" else names.as_numbers(ids)
 
 
 def _file_name(image: Image) -> str:
@@ -245,9 +283,9 @@ def _rotation_degrees(box: Record) -> float:
     return attributes.number("rotation") if attributes.has("rotation") else 0.0
 
 
-def _converted_from(info: object) -> Format | None:
+def _converted_from(info: object) -> str | None:
     stated = info.get("converted_from") if isinstance(info, dict) else None
-    return next((name for name in get_args(Format) if name == stated), None)
+    return stated if isinstance(stated, str) else None
 
 
 def _visibility(box: Record) -> float:

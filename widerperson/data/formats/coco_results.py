@@ -1,30 +1,32 @@
 """COCO results: a JSON list of detections."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 from widerperson.data import names
 from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import ImageId, boxes_xyxy_to_xywh
 from widerperson.data.detections import Detections
-from widerperson.data.formats.coco import RENUMBERED
+from widerperson.data.formats.registry import format_named
 from widerperson.data.parsing.categories import Candidates
-from widerperson.data.parsing.records import Record
+from widerperson.data.parsing.records import read_records, records
 from widerperson.files import write_json
 
 Spellings = tuple[ImageId, str | None, ImageId | None]  # image_id, file_name and source_id
 
 
-def read_coco_results(
-    boxes: Iterable[Record], path: Path, truth: Annotations | None, category_id: int | None
-) -> Detections:
+def read_coco_results(path: Path, truth: Annotations | None, category_id: int | None) -> Detections:
     """The people among a results file's rows.
 
     Of several categories, the people are `category_id`, or else the person category of a COCO
     `truth` that defines all of them. The others are counted and left out.
     """
-    found = Candidates(path)
-    for box in boxes:
+    found, items = Candidates(path), read_records(path)
+    first = list(islice(items, 1))
+    if first and first[0].has("annotations"):
+        first = records(first[0].fields["annotations"], str(path))
+    for box in chain(first, items):
         category = box.integer("category_id")
         spellings = (
             box.image_id("image_id"),
@@ -36,12 +38,15 @@ def read_coco_results(
 
 
 def write_coco_results(
-    detections: Detections,
-    path: Path,
-    category_id: int = 1,
-    source_ids: Sequence[ImageId] | None = None,
+    detections: Detections, path: Path, truth: Annotations | None = None, category_id: int = 1
 ) -> None:
-    """`source_ids` are what the dataset calls the images, if not `detections.image_ids`."""
+    """Images get their `coco_ids`. Where those are new, `source_id` keeps the dataset's own."""
+    ids, source_ids = list(detections.image_ids), None
+    if truth:
+        detections = names.among(detections, truth, coco_ids(truth))
+        source_ids = [image.id for image in truth.images] if _is_renumbered(truth) else None
+    elif not any(map(names.is_image_name, ids)):
+        detections = detections.placed(names.as_numbers(ids), range(len(ids)))
     columns = (detections.image_index, boxes_xyxy_to_xywh(detections.boxes_xyxy), detections.scores)
     results = [
         {"image_id": detections.image_ids[at], "category_id": category_id, "bbox": box, "score": s}
@@ -51,13 +56,25 @@ def write_coco_results(
     write_json(path, results)
 
 
+def coco_ids(truth: Annotations) -> list[ImageId]:
+    """The images' ids in a COCO file, whose tools expect integers."""
+    ids = [image.id for image in truth.images]
+    if _is_renumbered(truth):
+        return (names.id_ranks(truth) + 1).tolist()
+    return ids if truth.format == "coco" else names.as_numbers(ids)
+
+
+def _is_renumbered(truth: Annotations) -> bool:
+    return not format_named(truth.format).has_numeric_ids
+
+
 def _image_ids(images: Sequence[Spellings], truth: Annotations | None) -> Sequence[ImageId]:
     """The spelling that joins these images to the truth's."""
     ids = [image_id for image_id, _, _ in images]
     files = [file for _, file, _ in images if file is not None]
     source_ids = [source_id for _, _, source_id in images if source_id is not None]
     # `convert` numbers images for COCO's tools, and keeps the dataset's own ids beside that.
-    if len(source_ids) == len(ids) and (not truth or truth.format in RENUMBERED):
+    if len(source_ids) == len(ids) and (not truth or _is_renumbered(truth)):
         return source_ids
     if len(files) < len(ids):
         return ids

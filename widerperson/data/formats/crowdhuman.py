@@ -1,22 +1,88 @@
-"""CrowdHuman's `.odgt`: a JSON object on each line."""
+"""CrowdHuman: annotations as `.odgt`, and detections as `dtboxes`. Both have an object an image."""
 
 import logging
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from rawlight.writing import atomic
 from widerperson.data import names
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
-from widerperson.data.boxes import boxes_xywh_to_xyxy
-from widerperson.data.parsing.records import Record, read_records, records
+from widerperson.data.boxes import ImageId, Size, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh
+from widerperson.data.detections import Detections
+from widerperson.data.formats.registry import Format, ReadOptions, register_format, require_suffix
+from widerperson.data.images.sizes import detected_sizes_wh
+from widerperson.data.mistakes import check_corners
+from widerperson.data.parsing.categories import Candidates
+from widerperson.data.parsing.records import JSON_SUFFIXES, Record, read_records, records
 from widerperson.errors import InputError, some_of
+from widerperson.files import json_text
 
 log = logging.getLogger(__name__)
 
 PERSON = 1
 
 
-def read_crowdhuman(path: Path) -> Annotations:
+@register_format
+class CrowdHuman(Format):
+    name = protocol = "crowdhuman"
+    patterns = ("annotation_*.odgt",)
+    detections_file = "detections.json"
+    priority = 20
+
+    def is_annotations(self, file: Path) -> bool:
+        return file.suffix.lower() == ".odgt"
+
+    def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
+        check_corners(truth := _read_odgt(path))
+        return truth
+
+    def is_detections(self, path: Path) -> bool:
+        """By the keys near its start, as COCO results have the same suffix."""
+        if not (path.is_file() and path.suffix.lower() in JSON_SUFFIXES):
+            return False
+        with path.open("rb") as file:
+            first = re.search(rb'"(ID|dtboxes|bbox|image_id|images)"\s*:', file.read(2**16))
+        return bool(first and first[1] in (b"ID", b"dtboxes"))
+
+    def read_detections(
+        self, path: Path, truth: Annotations | None, category_id: int | None
+    ) -> Detections:
+        return _read_dtboxes(path, truth, category_id)
+
+    def write_detections(
+        self, detections: Detections, path: Path, truth: Annotations | None
+    ) -> None:
+        require_suffix(path, is_json=True)
+        if truth:
+            sizes_wh = detected_sizes_wh(truth, detections)
+            detections = names.among(detections, truth, [each.file_name for each in truth.images])
+            named = {detections.image_ids[at]: size_wh for at, size_wh in sizes_wh.items()}
+            detections = replace(detections, sizes_wh=named)
+        elif detections.sizes_wh.keys() != set(detections.image_ids):
+            raise InputError(
+                f"{detections.source}: CrowdHuman's format lists every image with its size. Give "
+                "the dataset with --truth."
+            )
+        write_dtboxes(detections, path)
+
+
+def write_dtboxes(detections: Detections, path: Path) -> None:
+    """Write a line for each image, as CrowdDet's evaluator reads them."""
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        for name, rows in detections.by_image().items():
+            boxes = zip(boxes_xyxy_to_xywh(rows[:, :4]).tolist(), rows[:, 4].tolist(), strict=True)
+            line = {
+                "ID": names.stem(name),
+                **dict(zip(("width", "height"), detections.sizes_wh.get(name, ()), strict=False)),
+                "dtboxes": [dict(box=box, score=score, tag=PERSON) for box, score in boxes],
+            }
+            file.write(json_text(line))
+
+
+def _read_odgt(path: Path) -> Annotations:
     """The full-body boxes. Any tag but `person`, and `extra.ignore`, mark an ignore region."""
     images: list[Image] = []
     boxes: list[Record] = []
@@ -61,3 +127,32 @@ def read_crowdhuman(path: Path) -> Annotations:
         labelled=bool(boxes),
         lacks_visibility=not any(box.has("vbox") for box in boxes),
     )
+
+
+def _read_dtboxes(path: Path, truth: Annotations | None, category_id: int | None) -> Detections:
+    """The people, with their images' sizes. A box's `tag` is its category."""
+    found = Candidates(path)
+    sizes_wh: dict[ImageId, Size] = {}
+    places: dict[str, str] = {}
+    for image in read_records(path):
+        name = image.image_id("ID")
+        if names.key(name) in places:
+            raise InputError(
+                f"{image.place}: image {name} is there twice, first at "
+                f"{places[names.key(name)]}. Were two runs written to one file?"
+            )
+        places[names.key(name)] = image.place
+        if image.has("width") and image.has("height"):
+            sizes_wh[name] = (_extent_px(image, "width"), _extent_px(image, "height"))
+        at = found.image(name)
+        for box in records(image.fields.get("dtboxes"), f"{image.place}, dtboxes"):
+            is_numbered = box.has("tag") and str(box.fields["tag"]).lower() != "person"
+            tag = box.integer("tag") if is_numbered else PERSON
+            found.add(at, tag, box.box_xywh("box"), box.number("score"))
+    return replace(found.people(list(found.images), truth, category_id), sizes_wh=sizes_wh)
+
+
+def _extent_px(image: Record, name: str) -> int:
+    if image.integer(name) < 1:
+        raise image.error(name, "1 or more")
+    return image.integer(name)

@@ -1,18 +1,30 @@
-"""The WiderPerson release: `Images/`, `Annotations/`, a list of ids for each split."""
+"""WiderPerson: `Images/`, `Annotations/` and lists of ids; and submissions of `ID.txt` files."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 
 from widerperson.data import limits, names
 from widerperson.data.annotations import Annotations, Image, Role
-from widerperson.data.boxes import Floats, Ints, check_boxes, index_of_tables
-from widerperson.data.formats.target_lists import read_target_lists
+from widerperson.data.boxes import Floats, ImageId, Ints, check_boxes, index_of_tables
+from widerperson.data.detections import Detections, check_detections, check_total
+from widerperson.data.formats.registry import (
+    Format,
+    ReadOptions,
+    by_file_stem,
+    register_format,
+    require_suffix,
+)
+from widerperson.data.formats.widerperson_targets import read_target_lists
+from widerperson.data.parsing.bundles import is_bundle, read_texts, write_texts
 from widerperson.data.parsing.text import format_counted_rows, parse_counted_rows, read_text
 from widerperson.errors import InputError, some_of
 from widerperson.files import write_text
+
+log = logging.getLogger(__name__)
 
 PEDESTRIAN, RIDER, PARTLY_VISIBLE, IGNORE_REGION, CROWD = 1, 2, 3, 4, 5
 CLASS_NAMES = {
@@ -24,11 +36,96 @@ CLASS_NAMES = {
 }
 
 
-def is_release(root: Path) -> bool:
-    return (root / "Annotations").is_dir() or (root / "Images").is_dir()
+@register_format
+class WiderPerson(Format):
+    name = protocol = "widerperson"
+    detections_file = "submission.zip"
+    priority = 40
+    has_numeric_ids = True
+
+    def find_splits(self, folder: Path) -> Mapping[str, Path]:
+        return self._id_lists(folder) if any(folder.glob("Annotations/*.txt")) else {}
+
+    def guess_splits(self, folder: Path) -> Mapping[str, Path]:
+        """A held-out split has no annotation files. Nor has one that was converted to COCO."""
+        lists = self._id_lists(folder).items()
+        return {name: file for name, file in lists if not file.with_suffix(".json").exists()}
+
+    def _id_lists(self, folder: Path) -> dict[str, Path]:
+        lists = filter(self.is_annotations, sorted(folder.glob("[!.]*")))
+        return {file.stem: file for file in lists if file.stem.lower() != "readme"}
+
+    def is_annotations(self, file: Path) -> bool:
+        is_list = file.suffix.lower() == ".txt"
+        return is_list and any(file.with_name(n).is_dir() for n in ("Annotations", "Images"))
+
+    def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
+        return _read_split(path)
+
+    def write_annotations(self, truth: Annotations, path: Path) -> None:
+        require_suffix(path, is_json=False)
+        if path.suffix.lower() == ".zip":
+            raise InputError(f"{path}: annotations in this format are a folder, not a .zip.")
+        if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
+            log.warning(f"Left out {objects:,} boxes of other objects, which WiderPerson lacks.")
+        _write_split(truth.of_rows(truth.roles != Role.BACKGROUND), path)
+        if (truth.visibility < 1).any():
+            log.warning("WiderPerson's format has no visibility, so that is not kept.")
+
+    def is_detections(self, path: Path) -> bool:
+        return is_bundle(path)
+
+    def read_detections(
+        self, path: Path, truth: Annotations | None, category_id: int | None
+    ) -> Detections:
+        return _read_submission(path)
+
+    def write_detections(
+        self, detections: Detections, path: Path, truth: Annotations | None
+    ) -> None:
+        require_suffix(path, is_json=False)
+        named = by_file_stem(detections, truth) if truth else detections
+        texts = {}
+        for name, rows in named.by_image().items():
+            stem = f"{name:06d}" if isinstance(name, int) else names.stem(name)
+            texts[f"{stem}.txt"] = format_counted_rows(rows)
+        if len(texts) < len(named.image_ids):
+            raise InputError(f"{path}: two images have one name, apart from folder and suffix.")
+        write_texts(texts, path)
 
 
-def read_release(id_list: Path) -> Annotations:
+def from_tables(
+    id_list: Path, images: Sequence[Image], tables: Sequence[Floats], labelled: bool
+) -> Annotations:
+    """A split from each image's rows of `class x1 y1 x2 y2`."""
+    table = np.concatenate(tables)
+    class_ids = table[:, 0].astype(np.int64)
+    return Annotations(
+        format="widerperson",
+        source=id_list,
+        split=id_list.stem,
+        root=id_list.parent,
+        images=tuple(images),
+        image_index=index_of_tables(tables),
+        boxes_xyxy=table[:, 1:],
+        class_ids=class_ids,
+        roles=np.where(class_ids == PEDESTRIAN, Role.PERSON, Role.IGNORE),
+        visibility=np.ones(len(table)),
+        class_names=CLASS_NAMES,
+        person_class=PEDESTRIAN,
+        labelled=labelled,
+    )
+
+
+def nearest_classes(truth: Annotations) -> Ints:
+    """The nearest of the five for each box, whatever its dataset."""
+    ignored = {name: number for number, name in CLASS_NAMES.items() if number != PEDESTRIAN}
+    ignored |= {"people group": CROWD, "people": CROWD}  # CityPersons' and Caltech's names
+    named = [ignored.get(truth.class_names[c], IGNORE_REGION) for c in truth.class_ids.tolist()]
+    return np.where(truth.roles == Role.PERSON, PEDESTRIAN, np.array(named, dtype=np.int64))
+
+
+def _read_split(id_list: Path) -> Annotations:
     """The split whose ids are in `id_list`, such as `WiderPerson/val.txt`.
 
     Only the split named `test` may come without annotation files.
@@ -60,53 +157,44 @@ def read_release(id_list: Path) -> Annotations:
     return truth
 
 
-def from_tables(
-    id_list: Path, images: Sequence[Image], tables: Sequence[Floats], labelled: bool
-) -> Annotations:
-    """A split from each image's rows of `class x1 y1 x2 y2`."""
-    table = np.concatenate(tables)
-    class_ids = table[:, 0].astype(np.int64)
-    return Annotations(
-        format="widerperson",
-        source=id_list,
-        split=id_list.stem,
-        root=id_list.parent,
-        images=tuple(images),
-        image_index=index_of_tables(tables),
-        boxes_xyxy=table[:, 1:],
-        class_ids=class_ids,
-        roles=np.where(class_ids == PEDESTRIAN, Role.PERSON, Role.IGNORE),
-        visibility=np.ones(len(table)),
-        class_names=CLASS_NAMES,
-        person_class=PEDESTRIAN,
-        labelled=labelled,
-    )
-
-
-def write_release(truth: Annotations, root: Path, split: str) -> None:
-    """Write a split's id list and annotation files. Images are neither written nor copied.
-
-    From another format, people become pedestrians and ignored boxes become ignore regions, unless
-    their class has one of WiderPerson's names. Background objects cannot be kept, and are refused.
-    """
-    if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
-        raise InputError(f"{truth.source}: WiderPerson has no class for {objects:,} other objects.")
+def _write_split(truth: Annotations, root: Path) -> None:
+    """The list of ids and the annotation files. Images are neither written nor copied."""
     ids = [names.stem(image.file_name) for image in truth.images]
     if len({names.key(name) for name in ids}) < len(ids):
         raise InputError(f"{truth.source}: two images have the same name apart from its folder.")
+    id_list, files = root / f"{truth.split}.txt", [root / f"Annotations/{n}.jpg.txt" for n in ids]
+    if taken := next(filter(Path.exists, [id_list, *files]), None):
+        raise InputError(f"{root}: already has {taken.relative_to(root)}. Choose another folder.")
     if truth.labelled:
-        table = np.column_stack([release_classes(truth), truth.boxes_xyxy])
-        for name, rows in zip(ids, truth.rows_by_image(), strict=True):
-            write_text(root / "Annotations" / f"{name}.jpg.txt", format_counted_rows(table[rows]))
-    write_text(root / f"{split}.txt", "".join(f"{name}\n" for name in ids))
+        table = np.column_stack([nearest_classes(truth), truth.boxes_xyxy])
+        for file, rows in zip(files, truth.rows_by_image(), strict=True):
+            write_text(file, format_counted_rows(table[rows]))
+    write_text(id_list, "".join(f"{name}\n" for name in ids))
 
 
-def release_classes(truth: Annotations) -> Ints:
-    """The nearest of the five for each box, whatever its dataset."""
-    ignored = {name: number for number, name in CLASS_NAMES.items() if number != PEDESTRIAN}
-    ignored |= {"people group": CROWD, "people": CROWD}  # CityPersons' and Caltech's names
-    named = [ignored.get(truth.class_names[c], IGNORE_REGION) for c in truth.class_ids.tolist()]
-    return np.where(truth.roles == Role.PERSON, PEDESTRIAN, np.array(named, dtype=np.int64))
+def _read_submission(path: Path) -> Detections:
+    """The `.txt` files of a folder or zip. They may lie in a subfolder, but all in the same one."""
+    found: dict[ImageId, Floats] = {}
+    seen: dict[str, PurePath] = {}
+    first: PurePath | None = None
+    rows = 0
+    for file, text in read_texts(path):
+        first = first or file
+        if file.parts[:-1] != first.parts[:-1]:
+            raise InputError(
+                f"{path}: has text files in several folders, such as {first} and {file}. "
+                "Give the one folder that holds the detections."
+            )
+        if (twin := seen.setdefault(names.key(file.stem), file)) is not file:
+            raise InputError(f"{path}: {twin} and {file} are for the same image. Remove one.")
+        found[file.stem] = _parse(text, f"{path}/{file}")
+        check_total(rows := rows + len(found[file.stem]), path)
+    if not found:
+        raise InputError(
+            f"{path}: holds no detection files. Expected one ID.txt for each image, or Caltech's "
+            "setNN/VNNN.txt."
+        )
+    return Detections.from_images(found, source=str(path))
 
 
 def _read_ids(id_list: Path) -> list[str]:
@@ -147,4 +235,12 @@ def _read_boxes(path: Path) -> Floats:
         )
         raise InputError(f"{path}, line {line}: the class is {number:g}; expected 1 to 5.")
     check_boxes(table[:, 1:], lambda row: f"{path}, line {lines[row]}")
+    return table
+
+
+def _parse(text: str, name: str) -> Floats:
+    table, lines = parse_counted_rows(
+        text, name, "x1 y1 x2 y2 score", limits.MAX_DETECTIONS_PER_IMAGE
+    )
+    check_detections(table, lambda row: f"{name}, line {lines[row]}")
     return table

@@ -7,10 +7,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 
+from rawlight.writing import atomic
 from widerperson.data import limits, names
 from widerperson.data.parsing.text import check_size, decode, read_text
 from widerperson.errors import InputError
-from widerperson.files import atomic
+
+
+def is_bundle(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() == ".zip"
 
 
 def text_names(path: Path) -> list[PurePath]:

@@ -14,6 +14,7 @@ from widerperson.data import agreement, names
 from widerperson.data.annotations import Annotations, Role
 from widerperson.data.boxes import ImageId, Ints
 from widerperson.data.detections import Detections
+from widerperson.data.formats.registry import format_named
 from widerperson.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,8 @@ def _person_category(
         if wanted not in present:
             raise InputError(f"{found.source}: has no category {wanted}, only {listed}.")
         return wanted
-    if truth and truth.format in ("coco", "citypersons") and truth.class_names.keys() >= {*present}:
+    is_numbered_alike = truth and format_named(truth.format).has_category_ids
+    if truth and is_numbered_alike and truth.class_names.keys() >= {*present}:
         if truth.person_class not in present:
             raise InputError(
                 f"{found.source}: has category {listed}, but people are category "

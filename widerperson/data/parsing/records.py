@@ -14,6 +14,7 @@ from widerperson.data.boxes import ImageId
 from widerperson.data.parsing.text import check_size, read_text
 from widerperson.errors import InputError
 
+JSON_SUFFIXES = (".json", ".jsonl", ".odgt", ".human")  # the last two are CrowdDet's
 _SPACE = re.compile(r"\s*")
 _AFTER_ITEM = re.compile(r"\s*([,\]]?)\s*")
 

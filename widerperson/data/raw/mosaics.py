@@ -1,14 +1,11 @@
 """The RAW frame behind each annotated image, turned and cropped so that the boxes fit it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 
-import rawlight
 from rawlight import Frame
 from rawlight.folders import RAW_SUFFIXES
 from rawlight.jobs import Camera
@@ -19,7 +16,6 @@ from widerperson.data.images.reading import exif_of, image_exists, is_deep_grey,
 from widerperson.data.raw.iso_table import listed_isos
 from widerperson.errors import InputError
 
-MONO = "mono"  # for a colour pattern: the sensor has none
 _MOSAIC_SUFFIXES = (*RAW_SUFFIXES, ".npy")
 # Of a frame's sides. A camera's JPEG trims one by a few percent, and the other perhaps to 16:9.
 _MIN_SHARES = (0.6, 0.96)
@@ -39,9 +35,7 @@ class Mosaic:
 
     def read(self, camera: Camera) -> Frame:
         """Upright, and of the annotated size."""
-        frame = replace(camera, iso=None, cfa=None if camera.cfa == MONO else camera.cfa).read(
-            self.path
-        )
+        frame = replace(camera, iso=None).read(self.path)
         if not self.is_slice:
             frame = self._fitted(frame)
         elif self.size_wh not in (None, frame.mosaic_dn.shape[::-1]):
@@ -145,18 +139,7 @@ def check_mosaics(truth: Annotations) -> tuple[list[Mosaic], list[tuple[int, int
     """Each image's mosaic and its size. Only those of no stated size are read: they are large."""
     if (mosaics := find_mosaics(truth)) is None:
         raise InputError(f"{truth.source}: has photos, and this config needs RAW frames.")
-    with own_errors():
-        sizes = [m.size_wh or m.read(Camera()).mosaic_dn.shape[::-1] for m in mosaics]
-    return mosaics, sizes
-
-
-@contextmanager
-def own_errors() -> Iterator[None]:
-    """rawlight's error as ours. Also a decorator."""
-    try:
-        yield
-    except rawlight.InputError as error:
-        raise InputError(str(error)) from error
+    return mosaics, [m.size_wh or m.read(Camera()).mosaic_dn.shape[::-1] for m in mosaics]
 
 
 def _is_mosaic(path: Path) -> bool:

@@ -14,7 +14,7 @@ from rawlight.jobs import Camera
 from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import Bools, Floats, Ints, areas_px2, boxes_xyxy_to_xywh
 from widerperson.data.formats import aodraw
-from widerperson.data.raw.mosaics import check_mosaics, own_errors
+from widerperson.data.raw.mosaics import check_mosaics
 from widerperson.data.reading import existing, read_annotations
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath, write_json
@@ -53,7 +53,6 @@ def boxes_in_window(boxes_xyxy: Floats, x: int, y: int, size_px: int) -> tuple[I
     return rows, np.trunc(moved[rows].clip(0, size_px - 1)), inside[rows] < MIN_INSIDE * whole[rows]
 
 
-@own_errors()
 def slice_split(
     root: StrPath,
     split: str = "test",

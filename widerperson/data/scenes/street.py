@@ -11,6 +11,7 @@ from PIL import ImageDraw
 
 from widerperson.data.annotations import Image
 from widerperson.data.boxes import Bools, Floats
+from widerperson.data.conversion import write
 from widerperson.data.formats.widerperson import (
     CROWD,
     IGNORE_REGION,
@@ -18,7 +19,6 @@ from widerperson.data.formats.widerperson import (
     PEDESTRIAN,
     RIDER,
     from_tables,
-    write_release,
 )
 from widerperson.data.scenes import drawing
 from widerperson.data.scenes.drawing import Box, random_colour
@@ -48,7 +48,7 @@ def write_scenes(root: Path, split: str, count: int, rng: Generator) -> None:
         scene.picture.save(root / images[-1].file_name, quality=90)
         tables.append(scene.rows)
     truth = from_tables(root / f"{split}.txt", images, tables, labelled=split != "test")
-    write_release(truth, root, split)
+    write(truth, root, "widerperson")
 
 
 def draw_scene(rng: Generator) -> Scene:

@@ -1,24 +1,124 @@
-"""`light profile`: accuracy on the images as they are, by the light and the size of each person."""
+"""`light profile`: accuracy on real images, by each person's light and size (Tables 1 and 4)."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
-from widerperson.analysis.light.profile import INTERVALS, Profile
+from rawlight.balance import BalancedLevels
 from widerperson.data import Annotations, Role
-from widerperson.data.boxes import Floats
-from widerperson.data.raw.exposures import Capture
-from widerperson.data.raw.mosaics import own_errors
+from widerperson.data.boxes import Floats, Ints, areas_px2
+from widerperson.data.raw.sensor_images import SensorImage
 from widerperson.errors import InputError
-from widerperson.experiments.light.bench import Bench, Exposure, Job
-from widerperson.experiments.light.viewers import Function
+from widerperson.evaluation.coco_ap import MEASURES, AveragePrecision, Trial
+from widerperson.evaluation.matching import DROPPED
+from widerperson.experiments.journal import Shot
+from widerperson.experiments.light.adapters import Function
+from widerperson.experiments.light.presentation import (
+    ABOUT_BOUNDS,
+    ABOUT_INTERVALS,
+    FIRST_BAND,
+    PAPER_MEASURES,
+    band,
+    facts,
+    finished_log,
+    log_plot,
+    with_interval,
+)
+from widerperson.experiments.light.runner import Exposure, Job, StudyRunner
+from widerperson.experiments.light.study import Resampler, Scores, Study, as_dicts, estimates
 from widerperson.files import StrPath
-from widerperson.report.light.pages import profile_page
+from widerperson.report.page import Figure, Page, Section
+from widerperson.report.plotting import (
+    COLOURS,
+    legend_below,
+    line_style,
+    styled,
+)
+from widerperson.report.table import Cell, Table
 
 MAX_INTERVALS = 100
+INTERVALS = 10
+_CUT_AT = MEASURES.index("AP75") - 1  # the threshold whose AP the paper found nearest to mAP
+AXES = {"electrons": "mean electrons", "area_px2": "area in px²"}
+_LEAST = 0.1  # on a log axis, for a box whose read noise leaves it at or under 0
 
 
-@own_errors()
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+    targets: int
+    true_positives: int  # at an IoU of 0.75
+    scores: Scores
+
+
+@dataclass(frozen=True, eq=False)
+class LightProfile:
+    study: Study
+    people: Mapping[str, Floats]  # each person's `electrons` and `area_px2`
+    intervals: Mapping[str, Sequence[Interval]]  # by the same two
+    overall: Scores
+    notes: Sequence[str]
+
+    @classmethod
+    def of(
+        cls, study: Study, electrons: Floats, shots: Sequence[Shot], count: int
+    ) -> "LightProfile":
+        """`electrons` has those of each row of the truth, and each shot those of its detections."""
+        truth, trials, targets, own_e = study.truth, [], [], []
+        for shot, rows in zip(shots, truth.rows_by_image(), strict=True):
+            people, crowds = (rows[truth.roles[rows] == r] for r in (Role.PERSON, Role.IGNORE))
+            lit = np.column_stack([shot.detections, shot.figures["electrons"]])
+            boxes = truth.boxes_xyxy
+            trials.append(Trial.of(lit, boxes[people], boxes[crowds], study.min_score))
+            targets.append(people)
+            own_e.append(trials[-1].detections[:, 5])
+        own_areas = [areas_px2(trial.detections) for trial in trials]
+        values = {"electrons": (electrons, own_e), "area_px2": (areas_px2(boxes), own_areas)}
+        resample = study.resampler(np.arange(len(shots)))
+        intervals = {
+            name: _intervals(trials, [by_row[rows] for rows in targets], own, count, resample)
+            for name, (by_row, own) in values.items()
+        }
+        notes = resample.warnings()
+        if (cut := min(map(len, intervals.values()))) < count:
+            notes.append(f"There are true positives for only {cut} intervals, not {count}.")
+        return cls(
+            study,
+            {name: by_row[truth.roles == Role.PERSON] for name, (by_row, _) in values.items()},
+            intervals,
+            estimates(MEASURES, resample(AveragePrecision(trials, resample.groups))),
+            notes,
+        )
+
+    @property
+    def balance(self) -> BalancedLevels:
+        return BalancedLevels.of(self.people["electrons"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints and `profile.json` holds."""
+        intervals = {
+            f"by_{name}": [
+                {key: value for key, value in vars(each).items() if key != "scores"}
+                | {"ap_percent": as_dicts(each.scores)}
+                for each in listed
+            ]
+            for name, listed in self.intervals.items()
+        }
+        balance = self.balance
+        histogram = dict(edges_e=balance.edges_e, real=balance.real, lacking=balance.lacking)
+        return self.study.to_dict() | {
+            "notes": list(self.notes),
+            "ap_percent": as_dicts(self.overall),
+            **intervals,
+            "histogram": {key: column.tolist() for key, column in histogram.items()},
+            "people": {name: column.tolist() for name, column in self.people.items()},
+        }
+
+
 def profile(
     detector: StrPath | Function,
     truth: Annotations | StrPath,
@@ -26,33 +126,168 @@ def profile(
     intervals: int = INTERVALS,
     limit: int | None = None,
     **settings: Any,
-) -> Profile:
-    """COCO's AP in `intervals` of electrons, and of area, that have equal true positives.
+) -> LightProfile:
+    """Score the images as they are, as in `profile("final.pth", "night", sensor="camera.yaml")`.
 
-    All the images are used, or a random `limit` of them. `settings` are those of `Bench`.
+    Args:
+        intervals: how many to cut, of electrons and of area, with equal true positives in each.
+        limit: use only this many images, drawn at random.
+        settings: see `StudyRunner.set_up`.
     """
     if not 1 <= intervals <= MAX_INTERVALS:
         raise InputError(f"The intervals must number 1 to {MAX_INTERVALS}, not {intervals}.")
-    bench = Bench(detector, truth, **settings)
-    bench.keep_random(limit)
-    if not (bench.truth.roles == Role.PERSON).any():
-        raise InputError(f"{bench.truth.source}: has no annotated people.")
-    survey = bench.survey(range(len(bench.truth.images)))
-    jobs = [Job(at, (Exposure(1, image.sensor),)) for at, image in survey.images.items()]
-    shots = [shot for [shot] in bench.shoot("profile", survey, jobs, _light_of_detections)]
-    means = np.array([image.electrons for image in survey.images.values()])[bench.truth.image_index]
-    result = Profile.of(bench.study, _or_mean(survey.electrons, means), shots, intervals)
-    bench.save(result.to_dict(), profile_page(result))
+    runner = StudyRunner.set_up(detector, truth, settings)
+    runner.keep_random(limit)
+    if not (runner.truth.roles == Role.PERSON).any():
+        raise InputError(f"{runner.truth.source}: has no annotated people.")
+    readings = runner.measure_light(range(len(runner.truth.images)))
+    jobs = [Job(at, (Exposure(1, image.sensor),)) for at, image in readings.images.items()]
+    shots = [shot for [shot] in runner.shoot("profile", readings, jobs, _light_of_detections)]
+    means = np.array([image.electrons for image in readings.images.values()])[
+        runner.truth.image_index
+    ]
+    result = LightProfile.of(runner.study, _or_mean(readings.electrons, means), shots, intervals)
+    runner.save(result.to_dict(), profile_page(result))
     return result
 
 
+def equal_cuts(values: Floats, count: int) -> Floats:
+    """The inner edges of up to `count` intervals with as many of `values` each, give or take one.
+
+    Each lies halfway between two values. Equal values are never parted, which can leave fewer.
+
+    >>> equal_cuts(np.array([8, 1, 2, 3, 5, 7.0]), 3).tolist()
+    [2.5, 6.0]
+    """
+    ordered = np.sort(values)
+    ends = [part[-1] for part in np.array_split(ordered, min(count, len(ordered)))[:-1]]
+    lasts = np.unique(np.searchsorted(ordered, ends, side="right"))
+    lasts = lasts[lasts < len(ordered)]
+    return (ordered[lasts - 1] + ordered[lasts]) / 2
+
+
+def in_interval(trial: Trial, of_targets: Ints, of_detections: Ints, interval: int) -> Trial:
+    """A true positive is in the interval of its target, and a false one in that of its own box."""
+    of_found = np.append(of_targets, 0)[trial.found.clip(-1)]
+    is_in = np.where(trial.found >= 0, of_found, of_detections) == interval
+    found = np.where(is_in, trial.found, DROPPED)
+    return Trial(trial.detections, found, int(np.count_nonzero(of_targets == interval)))
+
+
+def profile_page(profile: LightProfile) -> Page:
+    data = [people_figure(profile), balance_figure(profile)]
+    plots = [profile_figure(profile, axis) for axis in AXES]
+    text = (
+        f"On all the people, mAP is {profile.overall['mAP'].value:.1f}%. A true positive counts in "
+        f"its target's interval, and a false positive in that of its own box.{ABOUT_INTERVALS}"
+    )
+    sections = [
+        Section("The data", "A person's light is the mean over all the sites of their box.", data),
+        Section("Accuracy", text, [*plots, *(profile_table(profile, a) for a in AXES)]),
+    ]
+    notes = [*profile.study.caveats, *profile.notes]
+    return Page(
+        f"{profile.study.detector} by light and size", facts(profile.study), notes, sections
+    )
+
+
+def profile_table(profile: LightProfile, axis: str) -> Table:
+    rows: list[list[Cell]] = [
+        [i.low, i.high, i.targets, i.true_positives, *with_interval(i.scores, PAPER_MEASURES)]
+        for i in profile.intervals[axis]
+    ]
+    columns = ["from", "to", "people", "found", "mAP", "low", "high", *PAPER_MEASURES[1:]]
+    decimals = dict.fromkeys(columns, 1) | dict.fromkeys(columns[:2], int(axis == "electrons"))
+    note = f"Found is at an IoU of 0.75. {ABOUT_BOUNDS}"
+    bold = frozenset((at, 4) for at in range(len(rows)))
+    title = f"AP in percent, by {AXES[axis]}"
+    return Table(f"by_{axis}", title, columns, rows, note, bold, decimals, profile.study.caveat)
+
+
+@styled()
+def people_figure(profile: LightProfile) -> Figure:
+    """Fig. 1a."""
+    canvas, axes = log_plot("Mean electrons of a person", "Area (px²)")
+    columns = [profile.people[axis].clip(_LEAST) for axis in AXES]
+    edges = [np.geomspace(each.min() / 1.05, each.max() * 1.05, 25) for each in columns]
+    counts = np.histogram2d(columns[0], columns[1], edges)[0].T
+    cells = axes.pcolormesh(*edges, np.ma.masked_equal(counts, 0), vmin=0)
+    axes.set_yscale("log")
+    canvas.colorbar(cells, label="People").locator = MaxNLocator(integer=True)
+    return finished_log(canvas, profile.study.caveat, "people", "Where the dataset's people lie.")
+
+
+@styled()
+def balance_figure(profile: LightProfile) -> Figure:
+    """Fig. 1c."""
+    canvas, axes = log_plot("Mean electrons of a person", "People")
+    levels = profile.balance
+    top = levels.real + levels.lacking
+    added = axes.stairs(top, levels.edges_e, fill=True, color=COLOURS[4], alpha=0.6)
+    real = axes.stairs(levels.real, levels.edges_e, fill=True, color=COLOURS[0])
+    legend_below(canvas, [(real, "real"), (added, "lacking")])
+    caption = "The LowLight transform draws its levels from what is lacking."
+    return finished_log(canvas, profile.study.caveat, "balance", caption)
+
+
+@styled()
+def profile_figure(profile: LightProfile, axis: str) -> Figure:
+    """Figs. 2 and 5."""
+    canvas, axes = log_plot(f"A person's {AXES[axis]}", "AP (%)")
+    intervals = profile.intervals[axis]
+    ends = [max(_LEAST, end) for each in intervals for end in (each.low, each.high)]
+    entries = [
+        (
+            band(
+                axes,
+                ends,
+                [i.scores[m] for i in intervals for _ in "lh"],
+                at == 0,
+                **line_style(at),
+            ),
+            m,
+        )
+        for at, m in enumerate(PAPER_MEASURES)
+    ]
+    axes.set_ylim(0)
+    legend_below(canvas, entries)
+    caption = f"Each step has as many true positives. {FIRST_BAND}"
+    return finished_log(canvas, profile.study.caveat, f"by_{axis}", caption)
+
+
 def _light_of_detections(
-    capture: Capture, job: Job, recording: Capture, detections: Floats
+    original: SensorImage, job: Job, recording: SensorImage, detections: Floats
 ) -> dict[str, Any]:
-    electrons = _or_mean(capture.electrons(detections[:, :4]), capture.electrons())
+    electrons = _or_mean(original.electrons(detections[:, :4]), original.electrons())
     return dict(electrons=electrons.tolist())
 
 
 def _or_mean(electrons: Floats, of_images: Floats) -> Floats:
     """A box that holds no site has its image's."""
     return np.where(np.isnan(electrons), of_images, electrons)
+
+
+def _intervals(
+    trials: Sequence[Trial],
+    targets: Sequence[Floats],
+    detections: Sequence[Floats],
+    count: int,
+    resample: Resampler,
+) -> list[Interval]:
+    """`targets` and `detections` have each image's values."""
+    found = (trial.found[_CUT_AT] for trial in trials)
+    true = np.concatenate([values[at[at >= 0]] for values, at in zip(targets, found, strict=True)])
+    if not len(true):
+        raise InputError(
+            "No detection fits a person at an IoU of 0.75, so there is nothing to cut intervals "
+            "by. Is the detector trained for these images, and does it score high enough?"
+        )
+    cuts, everyone = equal_cuts(true, count), np.concatenate(targets)
+    places = [[np.searchsorted(cuts, values) for values in each] for each in (targets, detections)]
+    edges, intervals = [float(everyone.min()), *cuts.tolist(), float(everyone.max())], []
+    for at in range(len(cuts) + 1):
+        own = [in_interval(t, a, b, at) for t, a, b in zip(trials, *places, strict=True)]
+        counts = (int(np.count_nonzero(np.searchsorted(cuts, v) == at)) for v in (everyone, true))
+        scores = estimates(MEASURES, resample(AveragePrecision(own, resample.groups)))
+        intervals.append(Interval(edges[at], edges[at + 1], next(counts), next(counts), scores))
+    return intervals

@@ -15,16 +15,16 @@ from mmengine.config import Config
 from mmengine.dist import is_distributed, is_main_process
 
 from widerperson.data import read_annotations
-from widerperson.data.annotations import Format
+from widerperson.data.formats.registry import format_named
 from widerperson.errors import InputError
-from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT, PROTOCOLS
+from widerperson.evaluation.protocols import protocol_named
 from widerperson.experiments.benchmarks import BENCHMARKS, own_benchmark, switch_benchmark
 from widerperson.experiments.configs import load_config
 from widerperson.experiments.reproduction import fingerprints, variants
-from widerperson.experiments.reproduction.jobs import Job
 from widerperson.experiments.reproduction.light import LIGHT_PLANS, LightReproduction
 from widerperson.experiments.reproduction.light_outcomes import LightOutcome
 from widerperson.experiments.reproduction.outcomes import Outcome
+from widerperson.experiments.reproduction.planned_run import PlannedRun
 from widerperson.experiments.reproduction.plans import BASELINE, FPS, PLANS, Row, Training
 from widerperson.files import StrPath
 from widerperson.plugin.datasets.dataset import annotation_source
@@ -33,6 +33,7 @@ from widerperson.plugin.runner.processes import from_main, join, joined
 
 log = logging.getLogger(__name__)
 
+AnyOutcome = Outcome | LightOutcome
 DEFAULT_WORK_DIR = Path("work_dirs", "reproduce")
 MAX_SEEDS = 100
 _POLL_SECONDS = 5
@@ -46,7 +47,7 @@ class Data:
 
     fingerprint: str
     images: int
-    format: Format
+    format: str
 
 
 class Reproduction:
@@ -95,7 +96,7 @@ class Reproduction:
             raise InputError("The light tables run in one process. Start them with no launcher.")
         self.is_main: bool = is_main_process()
         self._data: dict[tuple[str, str], Data | None] = {}
-        self._jobs: dict[tuple[Training, int, str | None], Job] = {}
+        self._jobs: dict[tuple[Training, int, str | None], PlannedRun] = {}
         self._tests = {
             name: [[self._test(row, seed) for seed in range(seeds)] for row in PLANS[name].rows]
             for name in self.names
@@ -105,11 +106,11 @@ class Reproduction:
             self._check_rows_differ(name)
 
     @property
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[PlannedRun]:
         """Each after the one that it needs."""
         return list(self._jobs.values())
 
-    def run(self) -> dict[str, Outcome | LightOutcome]:
+    def run(self) -> dict[str, AnyOutcome]:
         """Do what is not yet done, and write each plan's table as soon as it is complete.
 
         Several commands can share a work dir: each takes the jobs that no other is doing.
@@ -118,13 +119,11 @@ class Reproduction:
             if name in BENCHMARKS:
                 cause += f" Give {BENCHMARKS[name].title} with --data-root {name}=DIR."
             raise InputError(cause)
-        outcomes: dict[str, Outcome | LightOutcome] = {**self.light.run(self.work_dir)}
+        outcomes: dict[str, AnyOutcome] = {**self.light.run(self.work_dir)}
         with joined(Config(dict(launcher=self._options["launcher"]))):
             return self._run_jobs(outcomes)
 
-    def _run_jobs(
-        self, outcomes: dict[str, Outcome | LightOutcome]
-    ) -> dict[str, Outcome | LightOutcome]:
+    def _run_jobs(self, outcomes: dict[str, AnyOutcome]) -> dict[str, AnyOutcome]:
         waiting = False
         while True:
             outcomes |= from_main(partial(self._publish, set(self.names) - set(outcomes)))
@@ -138,7 +137,7 @@ class Reproduction:
             waiting = True
             time.sleep(_POLL_SECONDS)
 
-    def _attempt(self, job: Job) -> bool:
+    def _attempt(self, job: PlannedRun) -> bool:
         lock = FileLock(job.output.with_name(".lock"))
 
         def take() -> bool:
@@ -154,7 +153,7 @@ class Reproduction:
         try:
             if taken := from_main(take):
                 done = sum(each.state == "done" for each in self.jobs)
-                log.info("Job %d of %d: %s.", done + 1, len(self.jobs), job.name)
+                log.info("PlannedRun %d of %d: %s.", done + 1, len(self.jobs), job.name)
                 job.run()
                 if not from_main(job.output.exists):
                     raise InputError(f"{job.name}: gave no MR. Is test_evaluator a MissRateMetric?")
@@ -167,7 +166,7 @@ class Reproduction:
         for name in names:
             if all(job.state == "done" for row in self._tests[name] for job in row):
                 scores = [[job.score() for job in row] for row in self._tests[name]]
-                outcomes[name] = Outcome(name, scores, self._caveats(name))
+                outcomes[name] = Outcome(name, self._caveats(name), scores)
                 with FileLock(self.work_dir / ".lock"):
                     outcomes[name].save(self.work_dir)
         return outcomes
@@ -199,7 +198,7 @@ class Reproduction:
                     f"{second.label!r} are the same run. Leave the setting that tells them apart."
                 )
 
-    def _training(self, training: Training, seed: int) -> Job:
+    def _training(self, training: Training, seed: int) -> PlannedRun:
         if (key := (training, seed, None)) in self._jobs:
             return self._jobs[key]
         parent = self._training(training.starts_from, seed) if training.starts_from else None
@@ -215,9 +214,9 @@ class Reproduction:
                 self.work_dir / "runs" / f"{Path(training.config).name}_seed{seed}_{fingerprint}"
             )
         name = f"train {training.config}, seed {seed}"
-        return self._jobs.setdefault(key, Job(name, config, benchmark, True, parent, folder))
+        return self._jobs.setdefault(key, PlannedRun(name, config, benchmark, True, parent, folder))
 
-    def _test(self, row: Row, seed: int) -> Job:
+    def _test(self, row: Row, seed: int) -> PlannedRun:
         if (key := (row.training, seed, row.tested_on)) in self._jobs:
             return self._jobs[key]
         trained = self._training(row.training, seed)
@@ -229,7 +228,9 @@ class Reproduction:
             fingerprint = fingerprints.of_test(config, data.fingerprint)
             folder = trained.folder / f"on_{row.tested_on}_{fingerprint}"
         name = f"test {row.training.config}, seed {seed}, on {row.tested_on}"
-        return self._jobs.setdefault(key, Job(name, config, row.tested_on, False, trained, folder))
+        return self._jobs.setdefault(
+            key, PlannedRun(name, config, row.tested_on, False, trained, folder)
+        )
 
     def _config(self, training: Training, seed: int) -> Config:
         config = load_config(training.config)
@@ -280,7 +281,7 @@ def _check_measures(row: Row, config: Config, data: Data) -> None:
     named = (
         config.test_evaluator.get("protocol") if isinstance(config.test_evaluator, dict) else None
     )
-    rules = PROTOCOLS.get(str(named).lower(), DEFAULT_BY_FORMAT[data.format])
+    rules = protocol_named(named or format_named(data.format).protocol)
     for measure in row.paper.keys() - {FPS, *(subset.name for subset in rules.subsets)}:
         raise InputError(
             f"The data for {row.tested_on} is scored by the {rules.name} protocol, which has no "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,16 @@ import numpy as np
 from rawlight import Profile
 from widerperson.data import Annotations, Role, read_annotations
 from widerperson.data.formats import aodraw
-from widerperson.data.raw.mosaics import find_mosaics, own_errors
+from widerperson.data.raw.mosaics import find_mosaics
 from widerperson.errors import InputError
 from widerperson.experiments import light
-from widerperson.experiments.light.sweeping import PEOPLE
+from widerperson.experiments.light.sweeping.run import PEOPLE
 from widerperson.experiments.reproduction import code, fingerprints
 from widerperson.experiments.reproduction import light_outcomes as outcomes
 from widerperson.experiments.reproduction import light_paper as paper
+from widerperson.experiments.reproduction.light_outcomes import Lines
 from widerperson.files import StrPath
 from widerperson.plugin.runner.checkpoints import read_checkpoint
-from widerperson.report.light.beside import Lines
 
 CONFIG, SPLIT = "aodraw/cascade_convnext_raw", "test_slices"
 LANDSCAPE_PEOPLE = 9650  # in the slices that the paper uses
@@ -100,7 +100,7 @@ class LightReproduction:
         """Why each thing that is needed cannot be had, with the option that gives it."""
         checks: dict[str, tuple[Callable[[], object], str]] = {
             SPLIT: (
-                lambda: find_mosaics(self._truth()),
+                lambda: find_mosaics(self._truth),
                 "Give AODRaw with --data-root aodraw=DIR.",
             ),
             "checkpoint": (
@@ -115,7 +115,7 @@ class LightReproduction:
         missing = {}
         for name, (check, advice) in checks.items() if self.names else ():
             try:
-                own_errors()(check)()
+                check()
             except InputError as error:
                 missing[name] = f"{error} {advice}".strip()
         return missing
@@ -124,7 +124,7 @@ class LightReproduction:
         """Each study is run once, resumes by itself, and has its page under `work_dir/light`."""
         done = {}
         for study in self.studies:
-            truth = self._truth()
+            truth = self._truth
             whole = len(truth.images) if study == "profile" else PEOPLE
             result = STUDIES[study](
                 self.checkpoint,
@@ -136,21 +136,24 @@ class LightReproduction:
                 iso_table=self.iso_table,
                 work_dirs=work_dir / "light" / code.of_packages(code.STUDIES),
             )
-            caveats = [*self._caveats(truth), *result.study.caveats]
+            caveats = [*self._caveats, *result.study.caveats]
             for name in (name for name in self.names if LIGHT_PLANS[name].study == study):
                 plan = LIGHT_PLANS[name]
                 done[name] = outcomes.LightOutcome(
-                    name, plan.title, plan.axis, plan.lines(result), caveats
+                    name, caveats, plan.title, plan.axis, plan.lines(result)
                 )
                 done[name].save(work_dir)
         return done
 
+    @cached_property
     def _truth(self) -> Annotations:
         """The paper uses only the landscape frames."""
         truth = read_annotations(self.root, SPLIT)
         return truth.of_images(np.array([aodraw.PORTRAIT not in i.tags for i in truth.images]))
 
-    def _caveats(self, truth: Annotations) -> list[str]:
+    @cached_property
+    def _caveats(self) -> list[str]:
+        truth = self._truth
         caveats = [f"The studies are cut to {100 * self.shorten:g}%."] * (self.shorten < 1)
         if changed := [f"{k}={v}" for k, v in self.options.items() if fingerprints.has_effect(k)]:
             caveats.append(f"Changed: {', '.join(changed)}.")

@@ -6,51 +6,110 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.lines import Line2D
 
-from widerperson.analysis.light.profile import Profile
-from widerperson.analysis.light.study import Scores
-from widerperson.analysis.light.sweep import Sweep
-from widerperson.analysis.light.validation import Validation
-from widerperson.evaluation.result import VERSIONS
+from widerperson.experiments.light.presentation import (
+    PAPER_MEASURES,
+    finished_log,
+    log_plot,
+    spell_electrons,
+)
+from widerperson.experiments.light.profiling import LightProfile
+from widerperson.experiments.light.study import Scores
+from widerperson.experiments.light.sweeping.scores import Sweep
+from widerperson.experiments.light.validating import Validation
 from widerperson.experiments.reproduction.light_paper import Row
-from widerperson.experiments.reproduction.outcomes import save_outcome
-from widerperson.report.light.beside import Line, Lines, beside_figure, beside_table
-from widerperson.report.light.tables import PAPER_MEASURES, spell_electrons
-from widerperson.report.page import Page, Section
-from widerperson.report.table import Table
+from widerperson.experiments.reproduction.outcomes import PaperTable
+from widerperson.report.page import Figure
+from widerperson.report.plotting import legend_below, line_style, new_plot, styled
+from widerperson.report.table import Cell, Table
+
+_PLOTTED = ("mAP", "AP50", "AP75")
 
 
 @dataclass(frozen=True)
-class LightOutcome:
-    name: str
+class Line:
+    """One row of a table: an interval, a level or a variant."""
+
+    label: str
+    position: float | None  # on a log axis; None for a variant
+    ap_percent: Mapping[str, float | None]
+    spread: Mapping[str, float] | None = None  # the standard deviation over runs
+
+
+Lines = Sequence[tuple[Line, Line | None]]  # ours, and the paper's if it has that one
+
+
+def comparison_table(name: str, title: str, axis: str, lines: Lines, caveat: str) -> Table:
+    measures, has_spread = list(lines[0][0].ap_percent)[1:], lines[0][0].spread is not None
+    rows: list[list[Cell]] = []
+    for ours, paper in lines:
+        own, theirs = ours.ap_percent["mAP"], paper and paper.ap_percent["mAP"]
+        gap = own - theirs if own is not None and isinstance(theirs, int | float) else None
+        for whose, line, difference in (("ours", ours, gap), ("paper", paper, None)):
+            if line:
+                first: list[Cell] = [line.label, whose, _decimal(line.ap_percent["mAP"])]
+                spread = [_decimal(line.spread["mAP"])] if line.spread else []
+                rest = (_decimal(line.ap_percent[measure]) for measure in measures)
+                rows.append([*first, *spread, difference, *rest])
+    columns = [axis, "whose", "mAP", *["SD"] * has_spread, "difference", *measures]
+    note = "AP is in percent, which the paper gives to whole numbers. The difference is in mAP."
+    return Table(
+        name, title, columns, rows, note, decimals=dict.fromkeys(columns, 1), caveat=caveat
+    )
+
+
+@styled()
+def comparison_figure(name: str, axis: str, lines: Lines, caveat: str) -> Figure:
+    are_variants = lines[0][0].position is None
+    canvas, axes = (new_plot if are_variants else log_plot)(axis.capitalize(), "AP (%)")
+    entries = []
+    for at, measure in enumerate(_PLOTTED):
+        style = line_style(at, markers=True)
+        style.update(linestyle="none" if are_variants else "-", linewidth=1)
+        hollow = dict(markerfacecolor="white", linestyle="none" if are_variants else ":")
+        for side, own_style in ((1, style | hollow), (0, style)):
+            points = [
+                (
+                    line.position or n + 0.2 * side - 0.1,
+                    line.ap_percent[measure],
+                    (line.spread or {}).get(measure),
+                )
+                for n, pair in enumerate(lines)
+                if (line := pair[side])
+            ]
+            x, y, spreads = np.array(points, dtype=np.float64).reshape(-1, 3).T
+            axes.errorbar(x, y, np.nan_to_num(spreads), **own_style)
+        entries.append((Line2D([], [], **style), measure))
+    if are_variants:
+        axes.set_xticks(range(len(lines)), [ours.label.replace("-", "-\n") for ours, _ in lines])
+    axes.set_ylim(0)
+    marker = Line2D([], [], linestyle="none", marker="o", color="0.3", markerfacecolor="white")
+    legend_below(canvas, [*entries, (marker, "paper")])
+    return finished_log(canvas, caveat, name, "Filled: ours. Hollow: the paper's.")
+
+
+@dataclass(frozen=True)
+class LightOutcome(PaperTable):
     title: str
     axis: str  # what the lines are of
     lines: Lines
-    caveats: Sequence[str]
-
-    @property
-    def caveat(self) -> str:
-        return " ".join(["Not comparable with the paper.", *self.caveats]) if self.caveats else ""
 
     def table(self) -> Table:
-        return beside_table(self.name, self.title, self.axis, self.lines, self.caveat)
+        return comparison_table(self.name, self.title, self.axis, self.lines, self.caveat)
 
     def to_dict(self) -> dict[str, Any]:
         rows = [
             dict(ours=asdict(ours), paper=paper and asdict(paper)) for ours, paper in self.lines
         ]
-        return VERSIONS | {"plan": self.name, "caveats": list(self.caveats), "rows": rows}
+        return super().to_dict() | {"rows": rows}
 
     def save(self, folder: Path) -> None:
-        """Write `NAME.json`, `NAME.html`, and the table and plot in `NAME_files/`."""
-        plot = beside_figure(self.name, self.axis, self.lines, self.caveat)
-        section = Section("Ours beside the paper's", "Higher AP is better.", [plot, self.table()])
-        notes = [self.caveat] if self.caveat else []
-        page = Page(self.title, {}, notes, [section])
-        save_outcome(folder / f"{self.name}.json", self.to_dict(), page)
+        plot = comparison_figure(self.name, self.axis, self.lines, self.caveat)
+        self._save(folder, self.table(), plot, "Higher AP is better.")
 
 
-def profile_lines(profile: Profile, axis: str, paper: Sequence[Row]) -> Lines:
+def profile_lines(profile: LightProfile, axis: str, paper: Sequence[Row]) -> Lines:
     """Interval by interval, in order. The two have their own ends."""
 
     def line(low: float, high: float, ap_percent: Mapping[str, float | None]) -> Line:
@@ -91,6 +150,10 @@ def variant_lines(
         means, spreads = ({m: row[at][part] for m, row in paper.items()} for part in (0, 1))
         lines.append((ours, Line(name, None, means, spreads)))
     return lines
+
+
+def _decimal(value: float | None) -> float | None:
+    return None if value is None else float(value)
 
 
 def _values(scores: Scores) -> dict[str, float | None]:

@@ -6,23 +6,92 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+import numpy as np
+from matplotlib.lines import Line2D
+
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.reproduction.plans import FPS, PLANS
 from widerperson.outputs import Outputs, is_our_json
-from widerperson.report.page import Page, Section
-from widerperson.report.paper_figure import Point, paper_figure
+from widerperson.report.page import Figure, Page, Section
+from widerperson.report.plotting import finished, legend, line_style, new_plot, styled
 from widerperson.report.table import Cell, Table
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Point:
+    row: str
+    measure: str
+    by_seed: Sequence[float]
+    ours: float | None  # their mean
+    spread: float | None  # their sample standard deviation; None with one seed
+    paper: float | None
+
+    @property
+    def difference(self) -> float | None:
+        return None if self.ours is None or self.paper is None else self.ours - self.paper
+
+
+@styled()
+def paper_figure(name: str, points: Sequence[Point], caveat: str) -> Figure:
+    """A line for each row of the table, and on it a colour for each subset."""
+    rows = list(dict.fromkeys(point.row for point in points))
+    canvas, axes = new_plot("MR (%)", "", 1 + 0.36 * len(rows))
+    entries = []
+    for at, measure in enumerate(dict.fromkeys(point.measure for point in points)):
+        style = line_style(at, markers=True)
+        style.update(linestyle="none", markersize=4.5)
+        for point in (point for point in points if point.measure == measure):
+            beside = [each.measure for each in points if each.row == point.row]
+            place = rows.index(point.row) + 0.24 * (beside.index(measure) - (len(beside) - 1) / 2)
+            ours, paper = (np.nan if v is None else v for v in (point.ours, point.paper))
+            axes.plot(paper, place, markerfacecolor="white", markeredgewidth=0.9, **style)
+            axes.errorbar([ours], [place], xerr=point.spread, elinewidth=1, **style)
+        entries.append((Line2D([], [], **style), measure))
+    hollow = Line2D([], [], linestyle="none", marker="o", color="0.3", markerfacecolor="white")
+    settings = dict(ncols=4, frameon=False, handletextpad=0.1, columnspacing=0.8)
+    legend(
+        canvas, [*entries, (hollow, "hollow: the paper")], loc="outside lower center", **settings
+    )
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, minor=True)
+    axes.tick_params(axis="y", which="both", length=0)
+    axes.grid(False, axis="y")
+    axes.grid(True, axis="y", which="minor")
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    caption = "Filled: ours, with a standard deviation either side if there are several seeds."
+    return finished(canvas, name, caption, caveat=caveat)
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    """One of the papers' tables, with our figures beside theirs."""
+
     name: str
-    scores: Sequence[Sequence[Mapping[str, Any]]]  # by row, then by seed
-    caveats: Sequence[str]
+    caveats: Sequence[str]  # the ways in which our runs are not the paper's
 
     @property
     def caveat(self) -> str:
         return " ".join(["Not comparable with the paper.", *self.caveats]) if self.caveats else ""
+
+    def to_dict(self) -> dict[str, Any]:
+        return VERSIONS | {"plan": self.name, "caveats": list(self.caveats)}
+
+    def _save(self, folder: Path, table: Table, plot: Figure, legend: str) -> None:
+        """Write `NAME.json`, `NAME.html`, and the table and plot in `NAME_files/`."""
+
+        def unrecorded() -> list[Path]:
+            return [path for path in folder.glob("*.json") if is_our_json(path, "plan", "caveats")]
+
+        outputs = Outputs(folder, "reproduce", unrecorded)
+        outputs.write_json(folder / f"{self.name}.json", self.to_dict(), indent=2)
+        section = Section("Ours beside the paper's", legend, [table, plot])
+        notes = [self.caveat] if self.caveat else []
+        Page(table.title, {}, notes, [section]).save(folder / f"{self.name}.html")
+
+
+@dataclass(frozen=True)
+class Outcome(PaperTable):
+    scores: Sequence[Sequence[Mapping[str, Any]]]  # by row, then by seed
 
     def points(self) -> list[Point]:
         points = []
@@ -59,25 +128,11 @@ class Outcome:
 
     def to_dict(self) -> dict[str, Any]:
         figures = [asdict(point) | {"difference": point.difference} for point in self.points()]
-        return VERSIONS | {"plan": self.name, "caveats": list(self.caveats), "figures": figures}
+        return super().to_dict() | {"figures": figures}
 
     def save(self, folder: Path) -> None:
-        """Write `NAME.json`, `NAME.html`, and the table and plot in `NAME_files/`."""
         plot = paper_figure(self.name, [p for p in self.points() if p.measure != FPS], self.caveat)
-        section = Section("Ours beside the paper's", "Lower MR is better.", [self.table(), plot])
-        notes = [self.caveat] if self.caveat else []
-        page = Page(PLANS[self.name].title, {}, notes, [section])
-        save_outcome(folder / f"{self.name}.json", self.to_dict(), page)
-
-
-def save_outcome(file: Path, content: Mapping[str, Any], page: Page) -> None:
-    """The JSON, and the page beside it."""
-
-    def unrecorded() -> list[Path]:
-        return [path for path in file.parent.glob("*.json") if is_our_json(path, "plan", "caveats")]
-
-    Outputs(file.parent, "reproduce", unrecorded).write_json(file, content, indent=2)
-    page.save(file.with_suffix(".html"))
+        self._save(folder, self.table(), plot, "Lower MR is better.")
 
 
 def _measured(score: Mapping[str, Any], measure: str) -> float | None:

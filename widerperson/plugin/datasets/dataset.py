@@ -1,10 +1,11 @@
 """Any split that `read_annotations` opens, as an mmdet dataset."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from mmcv.transforms import RandomResize, Resize
 from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 
@@ -15,12 +16,13 @@ from widerperson.data.names import id_ranks
 from widerperson.data.raw.mosaics import Mosaic, check_mosaics
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import heights_px
-from widerperson.evaluation.protocols import DEFAULT_BY_FORMAT
+from widerperson.evaluation.protocols import protocol_of_format
 from widerperson.plugin.datasets.classes import learnt_classes
+from widerperson.plugin.datasets.transforms import PedestrianTransform
 
 log = logging.getLogger(__name__)
 
-_LEAST_HEIGHT_PX = 20
+_LEAST_PX = 20
 
 Sizes = list[tuple[int, int]]
 
@@ -77,14 +79,14 @@ class PedestrianDataset(BaseDataset):
         if self.without:
             truth = truth.of_images(np.array([str(i.id) not in self.without for i in truth.images]))
         truth = random_share(truth, self.fraction, np.random.default_rng(self.fraction_seed))
-        steps = {type(step).__name__: step for step in self.pipeline.transforms}
+        steps = [each for each in self.pipeline.transforms if isinstance(each, PedestrianTransform)]
         mosaics: Sequence[Mosaic | None] = [None] * len(truth.images)
-        if "LoadMosaic" in steps:
-            mosaics, sizes_wh = check_mosaics(truth)
-        else:
+        if are_photos := not any(step.loads_mosaics for step in steps):
             sizes_wh = check_images(truth)
-        if "LowLight" in steps:
-            steps["LowLight"].fit(truth, photos="LoadMosaic" not in steps)
+        else:
+            mosaics, sizes_wh = check_mosaics(truth)
+        for step in steps:
+            step.fit(truth, are_photos)
         roles, labels, person_label = self._roles(truth), [0] * len(truth.roles), 0
         if self.all_classes:
             label_of = {number: at for at, number in enumerate(learnt_classes(truth))}
@@ -92,20 +94,10 @@ class PedestrianDataset(BaseDataset):
             person_label = label_of[truth.person_class]
             self._metainfo["classes"] = tuple(truth.class_names[number] for number in label_of)
         self._metainfo["person_label"] = person_label
-        if not self.test_mode:
-            inside = truth.boxes_xyxy.clip(0, np.tile(sizes_wh, 2)[truth.image_index])
-            roles = _without_empty_boxes(truth, roles, inside)
-            if not (roles == Role.PERSON).any():
-                raise InputError(f"{truth.source}: has no annotated people to train on.")
-            log.info("%s", _census(truth, roles))
-            if self.whole_boxes is None:
-                self.whole_boxes = _has_whole_boxes(truth, roles, inside)
-            _report_leaving(truth, roles, inside, self.whole_boxes and "RandomCollage" in steps)
-            tiny = self._report_tiny_people(truth, roles, sizes_wh, steps)
-            is_any = tiny or Role.IGNORE in roles or {"PasteCrowds", "RandomCollage"} & set(steps)
-            self.has_ignore_regions = self.ignore_regions and bool(is_any)
+        if self.test_mode:
+            self._report_shrunk_people(truth, sizes_wh)
         else:
-            _report_shrunk_people(truth, sizes_wh, steps)
+            roles = self._for_training(truth, roles, sizes_wh, steps)
         boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
         return [
             dict(
@@ -127,21 +119,49 @@ class PedestrianDataset(BaseDataset):
             )
         ]
 
-    def _report_tiny_people(
-        self, truth: Annotations, roles: Ints, sizes_wh: Sizes, steps: Mapping[str, Any]
-    ) -> int:
-        """Say how many people are ignored for their size, and return that."""
-        if not (self.ignore_regions and "IgnoreTinyPeople" in steps and (box := _fitted_to(steps))):
-            return 0
-        heights = _resized_heights_px(truth, sizes_wh, box)[roles == Role.PERSON]
-        limit = steps["IgnoreTinyPeople"].min_height_px
-        if tiny := np.count_nonzero(heights < limit):
-            log.log(
-                logging.WARNING if tiny > len(heights) / 4 else logging.INFO,
-                f"{tiny:,} of the {len(heights):,} targets are under {limit} px once resized to "
-                f"{box}, and are ignored. A larger input_size keeps more.",
+    def _for_training(
+        self, truth: Annotations, roles: Ints, sizes_wh: Sizes, steps: list[PedestrianTransform]
+    ) -> Ints:
+        """The roles less the boxes that cannot be learnt. It reports what is learnt as what."""
+        inside = truth.boxes_xyxy.clip(0, np.tile(sizes_wh, 2)[truth.image_index])
+        roles = _without_empty_boxes(truth, roles, inside)
+        if not (people := np.count_nonzero(roles == Role.PERSON)):
+            raise InputError(f"{truth.source}: has no annotated people to train on.")
+        log.info("%s", _census(truth, roles))
+        if self.whole_boxes is None:
+            self.whole_boxes = _has_whole_boxes(truth, roles, inside)
+        is_kept = self.whole_boxes and any(step.keeps_whole_boxes for step in steps)
+        _report_leaving(truth, roles, inside, is_kept)
+        if self.ignore_regions:
+            limit = max((step.min_height_px for step in steps), default=0)
+            heights, box = self._resized_heights_px(truth, sizes_wh)
+            if tiny := np.count_nonzero(heights[roles == Role.PERSON] < limit):
+                log.log(
+                    logging.WARNING if tiny > people / 4 else logging.INFO,
+                    f"{tiny:,} of the {people:,} targets are under {limit} px once resized to "
+                    f"{box}, and are ignored. A larger input_size keeps more.",
+                )
+            are_added = any(step.adds_ignore_regions for step in steps)
+            self.has_ignore_regions = bool(tiny or Role.IGNORE in roles or are_added)
+        return roles
+
+    def _report_shrunk_people(self, truth: Annotations, sizes_wh: Sizes) -> None:
+        """Warn if many of those who are scored become smaller than anyone whom a model learns."""
+        is_scored = (truth.roles == Role.PERSON) & (heights_px(truth.boxes_xyxy) >= _LEAST_PX)
+        heights, box = self._resized_heights_px(truth, sizes_wh)
+        if (is_lost := heights[is_scored] < _LEAST_PX).sum() > len(is_lost) / 4:
+            log.warning(
+                f"{truth.source}: resizing to {box} makes {is_lost.sum():,} of its {len(is_lost):,}"
+                f" people under {_LEAST_PX} px, too small to find. Set a larger input_size."
             )
-        return int(tiny)
+
+    def _resized_heights_px(self, truth: Annotations, sizes_wh: Sizes) -> tuple[Floats, Any]:
+        """Also the size that images are fitted to. Without just one, the heights are infinite."""
+        resizes = (s for s in self.pipeline.transforms if isinstance(s, Resize | RandomResize))
+        if np.shape(box := next((step.scale for step in resizes), ())) != (2,):
+            return np.full(len(truth.roles), np.inf), None
+        zoom = (np.sort(box) / np.sort(sizes_wh)).min(axis=1)
+        return heights_px(truth.boxes_xyxy) * zoom[truth.image_index], box
 
     def _roles(self, truth: Annotations) -> Ints:
         roles = truth.roles.copy()
@@ -174,30 +194,6 @@ def random_share(truth: Annotations, fraction: float, rng: np.random.Generator) 
     return truth.of_images(turn < max(1, round(fraction * len(truth.images))))
 
 
-def _fitted_to(steps: Mapping[str, Any]) -> tuple[int, int] | None:
-    """The size that the pipeline resizes images to fit, if it has just one."""
-    box: Any = getattr(steps.get("Resize") or steps.get("RandomResize"), "scale", ())
-    return box if np.shape(box) == (2,) else None
-
-
-def _resized_heights_px(truth: Annotations, sizes_wh: Sizes, box: tuple[int, int]) -> Floats:
-    zoom = (np.sort(np.array(box)) / np.sort(sizes_wh)).min(axis=1)
-    return heights_px(truth.boxes_xyxy) * zoom[truth.image_index]
-
-
-def _report_shrunk_people(truth: Annotations, sizes_wh: Sizes, steps: Mapping[str, Any]) -> None:
-    """Warn if many of those who are scored become smaller than anyone whom a model learns."""
-    if not (box := _fitted_to(steps)):
-        return
-    is_scored = (truth.roles == Role.PERSON) & (heights_px(truth.boxes_xyxy) >= _LEAST_HEIGHT_PX)
-    is_lost = _resized_heights_px(truth, sizes_wh, box)[is_scored] < _LEAST_HEIGHT_PX
-    if is_lost.sum() > len(is_lost) / 4:
-        log.warning(
-            f"{truth.source}: resizing to {box} makes {is_lost.sum():,} of its {len(is_lost):,} "
-            f"people under {_LEAST_HEIGHT_PX} px, too small to find. Set a larger input_size."
-        )
-
-
 def _without_empty_boxes(truth: Annotations, roles: Ints, inside_xyxy: Floats) -> Ints:
     """Make boxes with no area inside their image background, and report them."""
     empty = (roles != Role.BACKGROUND) & (inside_xyxy[:, 2:] <= inside_xyxy[:, :2]).any(axis=1)
@@ -210,7 +206,7 @@ def _has_whole_boxes(truth: Annotations, roles: Ints, inside_xyxy: Floats) -> bo
     """Whether boxes are scored as they leave the image. A few that stray by a pixel are slips."""
     leaves = areas_px2(inside_xyxy) < 0.95 * areas_px2(truth.boxes_xyxy)
     is_usual = leaves[roles == Role.PERSON].mean() >= 0.001
-    return bool(is_usual) and not DEFAULT_BY_FORMAT[truth.format].clips_boxes
+    return bool(is_usual) and not protocol_of_format(truth).clips_boxes
 
 
 def _report_leaving(truth: Annotations, roles: Ints, inside_xyxy: Floats, is_kept: bool) -> None:

@@ -13,27 +13,29 @@ from mmdet.structures.bbox import get_box_tensor
 
 import rawlight
 from rawlight.arrays import Array, floats
+from rawlight.balance import DARKEST_E, BalancedLevels
 from rawlight.developing import demosaic
 from rawlight.frame import RGGB
 from rawlight.jobs import Camera
 from rawlight.sensor import check_gain_mode
-from widerperson.analysis.light.balance import DARKEST_E, BalancedLevels
 from widerperson.data import Annotations
-from widerperson.data.raw.exposures import Capture, Captures, as_camera
-from widerperson.data.raw.mosaics import Mosaic, own_errors
+from widerperson.data.raw.mosaics import Mosaic
+from widerperson.data.raw.sensor_images import SensorImage, SensorImages, as_camera
 from widerperson.errors import InputError
+from widerperson.plugin.datasets.transforms import PedestrianTransform
 from widerperson.progress import track
 
 log = logging.getLogger(__name__)
 
-SURVEYED_IMAGES = 500  # enough for a histogram of a dozen bins
+MEASURED_IMAGES = 500  # enough for a histogram of a dozen bins
 
 
 @TRANSFORMS.register_module()
-class LoadMosaic(BaseTransform):
+class LoadMosaic(PedestrianTransform):
     """The image's RAW frame as `frame`, and its mosaic as `img`. `AODRawInput` must follow."""
 
-    @own_errors()
+    loads_mosaics = True
+
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         mosaic = results.get("mosaic") or Mosaic(Path(results["img_path"]))
         frame = mosaic.read(Camera())
@@ -59,7 +61,7 @@ class AODRawInput(BaseTransform):
 
 
 @TRANSFORMS.register_module()
-class LowLight(BaseTransform):
+class LowLight(PedestrianTransform):
     """Darken an image until one of its people has a light level that the dataset lacks.
 
     It goes straight after `LoadAnnotations`, so that the noise has the size of the sensor's sites.
@@ -74,7 +76,6 @@ class LowLight(BaseTransform):
         iso: for photos, if the sensor has a table by ISO.
     """
 
-    @own_errors()
     def __init__(
         self,
         sensor: str | None = None,
@@ -94,22 +95,20 @@ class LowLight(BaseTransform):
         self._isos: dict[str, float | None] = {}  # by path, from the table
         self.levels: BalancedLevels | None = None
 
-    @own_errors()
-    def fit(self, truth: Annotations, photos: bool) -> None:
-        """Learn what the dataset lacks, from evenly spaced images. `PedestrianDataset` calls it."""
-        captures, electrons = Captures(truth, self.camera, self.iso_table, photos), []
-        self._isos = {str(mosaic.path): mosaic.iso for mosaic in captures.mosaics or ()}
-        chosen = np.unique(np.linspace(0, len(truth.images) - 1, SURVEYED_IMAGES).astype(int))
+    def fit(self, truth: Annotations, are_photos: bool) -> None:
+        """Learn what the dataset lacks, from evenly spaced images."""
+        originals, electrons = SensorImages(truth, self.camera, self.iso_table, are_photos), []
+        self._isos = {str(mosaic.path): mosaic.iso for mosaic in originals.mosaics or ()}
+        chosen = np.unique(np.linspace(0, len(truth.images) - 1, MEASURED_IMAGES).astype(int))
         for at in track(chosen.tolist(), "Measuring light", len(chosen)):
-            capture = captures[at]
-            electrons.append(capture.electrons(truth.boxes_xyxy[captures.people(at)]))
+            original = originals[at]
+            electrons.append(original.electrons(truth.boxes_xyxy[originals.people(at)]))
             for mode in self.gain_modes:  # so that a sensor with no highest gain fails now
-                capture.sensor.in_gain_mode(mode, 1)
+                original.sensor.in_gain_mode(mode, 1)
         self.levels = BalancedLevels.of(np.concatenate(electrons), self.darkest_e)
         self.prob = self.levels.synthetic_share if self.prob is None else self.prob
         log.info("LowLight darkens %.0f%% of the images.", 100 * self.prob)
 
-    @own_errors()
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         if self.levels is None or self.prob is None or "gt_bboxes" not in results:
             raise InputError("LowLight needs a PedestrianDataset, and LoadAnnotations before it.")
@@ -118,23 +117,23 @@ class LowLight(BaseTransform):
         rng = np.random.default_rng(np.random.randint(2**31))  # mmengine seeds the global one
         if rng.random() >= self.prob:
             return results
-        capture = self._capture(results)
+        original = self._capture(results)
         is_person = results["gt_bboxes_labels"] == results.get("person_label", 0)
         boxes = np.asarray(get_box_tensor(results["gt_bboxes"]), dtype=np.float64)
         people = boxes[is_person & ~results["gt_ignore_flags"]]
-        [own_e] = capture.electrons(rng.choice(people) if len(people) else None)
+        [own_e] = original.electrons(rng.choice(people) if len(people) else None)
         if not own_e > 0 or (level := self.levels.draw(rng, own_e)) is None:
             return results
         factor = level / own_e
-        target = capture.sensor.in_gain_mode(rng.choice(self.gain_modes), factor)
-        dark = capture.recorded(factor, target, int(rng.integers(2**31))).frame
-        if not capture.is_photo:
+        target = original.sensor.in_gain_mode(rng.choice(self.gain_modes), factor)
+        dark = original.recorded(factor, target, int(rng.integers(2**31))).frame
+        if not original.is_photo:
             return results | dict(frame=dark, img=dark.mosaic_dn)
         return results | dict(img=rawlight.develop(dark)[..., ::-1].round().astype(np.uint8))
 
-    def _capture(self, results: dict[str, Any]) -> Capture:
+    def _capture(self, results: dict[str, Any]) -> SensorImage:
         if "frame" not in results:
-            return Capture.of_photo(results["img"][..., ::-1], self.camera, results["img_path"])
+            return SensorImage.of_photo(results["img"][..., ::-1], self.camera, results["img_path"])
         frame = results["frame"]
         iso = self._isos.get(results["img_path"]) or frame.iso or self.camera.iso
-        return Capture.of_frame(replace(frame, iso=iso), self.camera)
+        return SensorImage.of_frame(replace(frame, iso=iso), self.camera)

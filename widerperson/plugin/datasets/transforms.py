@@ -8,7 +8,20 @@ from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import get_box_tensor
 
+from widerperson.data import Annotations
 from widerperson.data.images.reading import read_rgb
+
+
+class PedestrianTransform(BaseTransform):
+    """A step that tells `PedestrianDataset` what it needs and does. Other steps work too."""
+
+    loads_mosaics = False  # the dataset must find each image's RAW frame
+    adds_ignore_regions = False
+    keeps_whole_boxes = False  # it does not clip boxes to the image
+    min_height_px: float = 0  # it ignores the people who are smaller
+
+    def fit(self, truth: Annotations, are_photos: bool) -> None:
+        """Look at the whole split, once, before any image is transformed."""
 
 
 @TRANSFORMS.register_module()
@@ -21,7 +34,7 @@ class LoadUprightImage(BaseTransform):
 
 
 @TRANSFORMS.register_module()
-class IgnoreTinyPeople(BaseTransform):
+class IgnoreTinyPeople(PedestrianTransform):
     """Turn people under `min_height_px` into ignore regions. It goes after the resizing.
 
     mmdet's `FilterAnnotations` deletes them, and they are then learnt as background. Tiny people

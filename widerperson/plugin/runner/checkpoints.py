@@ -10,8 +10,9 @@ import torch
 from mmengine.config import Config
 from torch import Tensor, nn
 
+from rawlight.writing import atomic
 from widerperson.errors import InputError, some_of
-from widerperson.files import StrPath, atomic
+from widerperson.files import StrPath
 from widerperson.plugin.upstream import pickles
 from widerperson.plugin.upstream.registries import nested_dicts
 from widerperson.version import __version__

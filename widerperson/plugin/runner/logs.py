@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from mmengine.logging import MMLogger
 
-from widerperson.files import NO_ROOM
+from rawlight.writing import NO_ROOM
 
 log = logging.getLogger(__name__)
 

@@ -21,9 +21,11 @@ from mmengine.registry import RUNNERS
 from mmengine.runner import BaseLoop, Runner
 from torch import nn
 
-from widerperson.data.reading import split_names
+from rawlight.errors import WriteError
+from rawlight.writing import NO_ROOM
+from widerperson.data.reading import find_splits
 from widerperson.errors import InputError, TrainingError
-from widerperson.files import NO_ROOM, StrPath
+from widerperson.files import StrPath
 from widerperson.plugin.datasets.classes import labels_of, require_classes
 from widerperson.plugin.datasets.metric import MissRateMetric
 from widerperson.plugin.models.ignoring.check import require_ignoring
@@ -302,7 +304,7 @@ class PedestrianRunner(Runner):
     def _skip_absent_validation(self) -> None:
         for dataset in pedestrian_datasets(self.cfg, "val_dataloader"):
             root = dataset["data_root"]
-            if dataset["split"] == "val" and {"train", "val"} & set(split_names(root)) == {"train"}:
+            if dataset["split"] == "val" and {"train", "val"} & set(find_splits(root)) == {"train"}:
                 log.warning("%s: has no val split, so the model will not be scored.", root)
                 self._val_loop = None
 
@@ -315,11 +317,14 @@ class PedestrianRunner(Runner):
             with joined(self.cfg), logs.copied_to(self.logger):
                 yield
         except OSError as error:
-            if error.errno not in NO_ROOM:
+            cause = error.__cause__ if isinstance(error, WriteError) else error
+            if not isinstance(cause, OSError) or cause.errno not in NO_ROOM:
                 raise
             go_on = "" if self._first_iter is None else f" {self.how_to_go_on()}"
-            place = error.filename or self.work_dir
-            raise TrainingError(f"{place}: {error.strerror}. Free some space.{go_on}") from error
+            what = (
+                f"{error.filename or self.work_dir}: {error.strerror}." if cause is error else error
+            )
+            raise TrainingError(f"{what} Free some space.{go_on}") from error
         except torch.cuda.OutOfMemoryError as error:
             raise TrainingError(
                 "The GPU is out of memory. Free it, lower input_size, or in training put fewer "

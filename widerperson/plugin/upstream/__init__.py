@@ -3,6 +3,7 @@
 | Module            | What is broken without it                                               |
 |-------------------|-------------------------------------------------------------------------|
 | `opencv`          | a missing system library fails deep inside an import                    |
+| `mmpretrain`      | if installed beside transformers, it fails deep inside an import        |
 | `ops`             | mmdet cannot be imported without compiled mmcv, which no longer builds  |
 | `configs`         | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
 | `pickles`         | checkpoints do not load on torch 2.6 or later, or else run their code   |
@@ -15,7 +16,7 @@
 All of it happens in memory; no installed file is changed.
 """
 
-from widerperson.plugin.upstream import opencv
+from widerperson.plugin.upstream import mmpretrain, opencv
 
 
 def install() -> None:
@@ -24,6 +25,7 @@ def install() -> None:
     from widerperson.plugin.upstream import attention, configs, heads, ops, pickles
 
     ops.install()
+    mmpretrain.require_harmless()
     configs.install()
     pickles.install()
     heads.install()

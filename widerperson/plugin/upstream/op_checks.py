@@ -11,11 +11,11 @@ from torch import Tensor
 from widerperson.plugin.models.roi import EnhancedRoIPool
 from widerperson.plugin.upstream import ops
 
-Probe = Callable[[str], bool]  # from a device to whether the answer is right
+Check = Callable[[str], bool]  # from a device to whether the answer is right
 
 
-def probes() -> list[tuple[str, str, Probe]]:
-    """Each op's name, what provides it, and its probe."""
+def op_checks() -> list[tuple[str, str, Check]]:
+    """Each op's name, what provides it, and its check."""
     source = "compiled mmcv" if ops.is_compiled() else "torchvision"
     return [
         ("NMS", source, _nms),

@@ -7,7 +7,7 @@ import numpy as np
 from widerperson.data.annotations import Role
 from widerperson.data.boxes import boxes_xywh_to_xyxy, visible_fraction
 from widerperson.data.formats.caltech import layout
-from widerperson.data.formats.caltech.layout import Frame, Video
+from widerperson.data.formats.caltech.layout import AnnotatedFrame, Video
 from widerperson.data.parsing.text import parse_rows, read_text, split_lines
 from widerperson.errors import InputError
 
@@ -24,7 +24,7 @@ def begins_with_a_number(path: Path) -> bool:
     return read_text(path).lstrip()[:1].isdecimal()
 
 
-def read_bbgt(path: Path) -> list[Frame]:
+def read_bbgt(path: Path) -> list[AnnotatedFrame]:
     """The file's one frame."""
     name = frame_of(path)
     assert name
@@ -56,7 +56,7 @@ def read_bbgt(path: Path) -> list[Frame]:
         [1.0, 0.0],
         visible_fraction(visible, whole),
     )
-    frame = Frame(
+    frame = AnnotatedFrame(
         *name,
         boxes_xyxy=boxes_xywh_to_xyxy(whole, place),
         class_ids=class_ids,

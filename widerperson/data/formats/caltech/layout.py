@@ -55,7 +55,7 @@ class Video:
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class AnnotatedFrame:
     """One image's annotations, with the columns of `Annotations`."""
 
     video: Video

@@ -21,7 +21,7 @@ from widerperson.data.boxes import (
 )
 from widerperson.data.detections import Detections, check_detections
 from widerperson.data.formats.caltech.layout import Video, parse_frame
-from widerperson.data.parsing.bundles import read_texts, text_names, write_texts
+from widerperson.data.parsing.bundles import is_bundle, read_texts, text_names, write_texts
 from widerperson.data.parsing.text import format_rows, parse_rows, split_lines
 from widerperson.errors import InputError, some_of
 
@@ -35,7 +35,7 @@ Found = dict[tuple[Video, int], Floats]
 
 def is_caltech_results(path: Path) -> bool:
     folder = path.resolve().name
-    return any(_match(folder, file) for file in text_names(path))
+    return is_bundle(path) and any(_match(folder, file) for file in text_names(path))
 
 
 def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detections:

@@ -7,7 +7,7 @@ import numpy as np
 
 from widerperson.data.boxes import boxes_xywh_to_xyxy, visible_fraction
 from widerperson.data.formats.caltech import layout
-from widerperson.data.formats.caltech.layout import Frame, Video
+from widerperson.data.formats.caltech.layout import AnnotatedFrame, Video
 from widerperson.data.parsing.matlab import matlab_variables
 
 _MAX_TRACKS = 10**6  # in one video
@@ -17,7 +17,7 @@ def video_of(path: Path) -> Video | None:
     return Video.at(path.parent.name, path.stem) if path.suffix.lower() == ".vbb" else None
 
 
-def read_vbb(path: Path) -> list[Frame]:
+def read_vbb(path: Path) -> list[AnnotatedFrame]:
     """The frames of the video that its split uses."""
     video = video_of(path)
     assert video
@@ -32,14 +32,16 @@ def read_vbb(path: Path) -> list[Frame]:
         ]
 
 
-def _frame(video: Video, number: int, objects: Any, labels: list[str], place: str) -> Frame:
+def _frame(
+    video: Video, number: int, objects: Any, labels: list[str], place: str
+) -> AnnotatedFrame:
     tracks = np.array([each["id"].item() for each in objects], dtype=np.int64)
     whole, visible = (
         np.array([each[field] for each in objects], dtype=np.float64).reshape(len(tracks), 4)
         for field in ("pos", "posv")
     )
     class_ids = layout.class_ids([labels[track - 1] for track in tracks], lambda _: place)
-    return Frame(
+    return AnnotatedFrame(
         video,
         number,
         boxes_xyxy=boxes_xywh_to_xyxy(whole, lambda _: place),

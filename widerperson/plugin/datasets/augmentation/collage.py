@@ -7,11 +7,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 
 from widerperson.data.boxes import Floats, Ints, areas_px2
-from widerperson.plugin.datasets.augmentation.photo import Photo, clipped, random_generator
+from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
+from widerperson.plugin.datasets.transforms import PedestrianTransform
 
 _EARLIER_PHOTOS, _EARLIER_BYTES = 40, 2**28  # the most that are kept to fill gaps with
 _NARROWEST_GAP_PX = 48
@@ -21,7 +21,7 @@ _MIN_SHARE_IN_CROP = 0.5  # whoever is cut to less is ignored
 
 
 @TRANSFORMS.register_module()
-class RandomCollage(BaseTransform):
+class RandomCollage(PedestrianTransform):
     """Zoom to one of the photo's people, crop round them, and fill any gap with earlier photos.
 
     It takes the place of resizing, so no time is spent on padding. A person who is cut by a
@@ -35,6 +35,8 @@ class RandomCollage(BaseTransform):
             are wider for their height.
     """
 
+    adds_ignore_regions = keeps_whole_boxes = True
+
     def __init__(
         self,
         size: Sequence[int],
@@ -42,10 +44,10 @@ class RandomCollage(BaseTransform):
         stretch: Sequence[float] = (0.85, 1.3),
     ) -> None:
         self.size_wh, self.person_px, self.stretch = np.array(size), person_px, stretch
-        self._earlier: deque[Photo] = deque(maxlen=_EARLIER_PHOTOS)
+        self._earlier: deque[TrainingImage] = deque(maxlen=_EARLIER_PHOTOS)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        photo, whole_boxes = Photo.of(results, self), results.get("whole_boxes", False)
+        photo, whole_boxes = TrainingImage.of(results, self), results.get("whole_boxes", False)
         if not whole_boxes:
             photo = replace(photo, boxes_xyxy=clipped(photo.boxes_xyxy, photo.size_wh))
         self._earlier.append(photo)
@@ -65,13 +67,13 @@ class RandomCollage(BaseTransform):
         joined = (
             np.concatenate(boxes) if whole_boxes else clipped(np.concatenate(boxes), self.size_wh)
         )
-        return Photo(pixels, joined, np.concatenate(labels), np.concatenate(is_ignored)).into(
-            results
-        )
+        return TrainingImage(
+            pixels, joined, np.concatenate(labels), np.concatenate(is_ignored)
+        ).into(results)
 
     def _crops(
-        self, photo: Photo, corner: Ints, gap_wh: Ints, rng: np.random.Generator
-    ) -> Iterator[tuple[Ints, Photo]]:
+        self, photo: TrainingImage, corner: Ints, gap_wh: Ints, rng: np.random.Generator
+    ) -> Iterator[tuple[Ints, TrainingImage]]:
         """One crop in the gap's corner, and then those that fill what is left beside and below."""
         crop = self._random_crop(photo, gap_wh, rng)
         yield corner, crop
@@ -83,7 +85,9 @@ class RandomCollage(BaseTransform):
                 filler = self._earlier[rng.integers(len(self._earlier))]
                 yield from self._crops(filler, next_corner, next_gap, rng)
 
-    def _random_crop(self, photo: Photo, gap_wh: Ints, rng: np.random.Generator) -> Photo:
+    def _random_crop(
+        self, photo: TrainingImage, gap_wh: Ints, rng: np.random.Generator
+    ) -> TrainingImage:
         height_px = min(np.exp(rng.triangular(*np.log(self.person_px))), 1.2 * gap_wh[1])
         people = photo.boxes_xyxy[~photo.is_ignored & (areas_px2(photo.boxes_xyxy) > 0)]
         if len(people):
@@ -100,7 +104,9 @@ class RandomCollage(BaseTransform):
         return resized_window(photo, corner.astype(int), window_wh, size_wh)
 
 
-def resized_window(photo: Photo, corner: Ints, window_wh: Ints, size_wh: Ints) -> Photo:
+def resized_window(
+    photo: TrainingImage, corner: Ints, window_wh: Ints, size_wh: Ints
+) -> TrainingImage:
     """A part of the photo at a new size. Ignore regions are clipped to it, and people are not."""
     (x, y), (width, height) = corner, window_wh
     smoothing = cv2.INTER_AREA if size_wh[1] < 0.6 * height else cv2.INTER_LINEAR
@@ -110,4 +116,4 @@ def resized_window(photo: Photo, corner: Ints, window_wh: Ints, size_wh: Ints) -
     inside = clipped(boxes, size_wh)
     is_cut = areas_px2(inside) < _MIN_SHARE_IN_CROP * areas_px2(boxes)
     boxes, kept = np.where(photo.is_ignored[:, None], inside, boxes), areas_px2(inside) > 0
-    return Photo(pixels, boxes[kept], photo.labels[kept], (photo.is_ignored | is_cut)[kept])
+    return TrainingImage(pixels, boxes[kept], photo.labels[kept], (photo.is_ignored | is_cut)[kept])

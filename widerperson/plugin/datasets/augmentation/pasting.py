@@ -6,12 +6,12 @@ from typing import Any
 
 import cv2
 import numpy as np
-from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 
 from widerperson.data.boxes import Floats, areas_px2
 from widerperson.plugin.datasets.augmentation.cutouts import Cutout, Mask, cut_out, usual_silhouette
-from widerperson.plugin.datasets.augmentation.photo import Photo, clipped, random_generator
+from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
+from widerperson.plugin.datasets.transforms import PedestrianTransform
 
 Range = tuple[int, int]
 
@@ -27,7 +27,7 @@ def _shared_areas(box: Floats, boxes: Floats) -> Floats:
 
 
 @TRANSFORMS.register_module()
-class PasteCrowds(BaseTransform):
+class PasteCrowds(PedestrianTransform):
     """Paste groups of people who stand behind each other. It goes after `LoadAnnotations`.
 
     They are cut from the photos that came before, where they stood alone, and get the heights of
@@ -40,12 +40,14 @@ class PasteCrowds(BaseTransform):
         people: the least and the most people in a group.
     """
 
+    adds_ignore_regions = True
+
     def __init__(self, prob: float = 0.7, groups: Range = (1, 4), people: Range = (2, 7)) -> None:
         self.prob, self.groups, self.people = prob, groups, people
         self._cutouts: deque[Cutout] = deque(maxlen=_KEPT_CUTOUTS)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        photo, label = Photo.of(results, self), results.get("person_label", 0)
+        photo, label = TrainingImage.of(results, self), results.get("person_label", 0)
         rng = random_generator()
         people = photo.boxes_xyxy[~photo.is_ignored & (photo.labels == label)]
         if self._cutouts and rng.random() < self.prob:
@@ -55,7 +57,7 @@ class PasteCrowds(BaseTransform):
         return results
 
     def _arrange(
-        self, photo: Photo, people: Floats, rng: np.random.Generator
+        self, photo: TrainingImage, people: Floats, rng: np.random.Generator
     ) -> list[tuple[Cutout, Floats]]:
         placed: list[tuple[Cutout, Floats]] = []
         taken = photo.boxes_xyxy
@@ -74,7 +76,7 @@ class PasteCrowds(BaseTransform):
         return placed
 
 
-def _stands_alone(box: Floats, photo: Photo) -> bool:
+def _stands_alone(box: Floats, photo: TrainingImage) -> bool:
     """Whether the person is upright, large enough, clear of the border and of every other box."""
     width, height = box[2:] - box[:2]
     is_within = (box[:2] >= 1).all() and (box[2:] <= photo.size_wh - 1).all()
@@ -86,7 +88,7 @@ def _stands_alone(box: Floats, photo: Photo) -> bool:
     )
 
 
-def _first_of_group(photo: Photo, people: Floats, rng: np.random.Generator) -> Floats:
+def _first_of_group(photo: TrainingImage, people: Floats, rng: np.random.Generator) -> Floats:
     """The box that a group gathers round: a real person's, or one like it somewhere else."""
     height = min(photo.size_wh) * rng.uniform(0.15, 0.4)
     box = rng.choice(people) if len(people) else np.array([0, 0, 0.4 * height, height])
@@ -107,7 +109,7 @@ def _beside(neighbour: Floats, cutout: Cutout, slope: float, rng: np.random.Gene
     return np.array([x - width / 2, feet - height, x + width / 2, feet]).round()
 
 
-def _has_room(box: Floats, photo: Photo, taken: Floats) -> bool:
+def _has_room(box: Floats, photo: TrainingImage, taken: Floats) -> bool:
     """Within the photo, on nobody else's spot, and not over a real person who stands nearer."""
     if (box != clipped(box, photo.size_wh)).any():
         return False
@@ -119,7 +121,9 @@ def _has_room(box: Floats, photo: Photo, taken: Floats) -> bool:
     )
 
 
-def pasted(photo: Photo, placed: Sequence[tuple[Cutout, Floats]], label: int) -> Photo:
+def pasted(
+    photo: TrainingImage, placed: Sequence[tuple[Cutout, Floats]], label: int
+) -> TrainingImage:
     """The photo with each cutout in its box, those whose feet are lower in front."""
     pixels = photo.pixels.copy()
     covered = np.zeros(pixels.shape[:2], np.float32)
@@ -136,7 +140,7 @@ def pasted(photo: Photo, placed: Sequence[tuple[Cutout, Floats]], label: int) ->
         boxes.append(box)
         is_hidden.append(shown.sum() < _MIN_VISIBLE * mask.sum())
     was_hidden = [_visible_share(box, covered) < _MIN_VISIBLE for box in photo.boxes_xyxy]
-    return Photo(
+    return TrainingImage(
         pixels,
         np.vstack([photo.boxes_xyxy, *boxes]),
         np.concatenate([photo.labels, np.full(len(boxes), label)]),

@@ -19,14 +19,14 @@ def random_generator() -> np.random.Generator:
 
 
 @dataclass(frozen=True)
-class Photo:
+class TrainingImage:
     pixels: Pixels
     boxes_xyxy: Floats
     labels: Ints
     is_ignored: Bools
 
     @classmethod
-    def of(cls, results: dict[str, Any], step: object) -> "Photo":
+    def of(cls, results: dict[str, Any], step: object) -> "TrainingImage":
         if "gt_bboxes" not in results or "gt_masks" in results:
             raise InputError(
                 f"{type(step).__name__} goes after LoadAnnotations, and moves boxes but no masks."

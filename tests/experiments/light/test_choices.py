@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from widerperson.analysis.light.balance import BalancedLevels
-from widerperson.analysis.light.lone import lone_trial
-from widerperson.analysis.light.profile import equal_cuts, in_interval
-from widerperson.analysis.light.selection import disjoint_parts, has_usual_shape, pair
-from widerperson.analysis.light.sweep import PAPER_LEVELS_E, half_level
+from rawlight.balance import BalancedLevels
 from widerperson.evaluation.coco_ap import Trial
 from widerperson.evaluation.matching import DROPPED, FALSE_POSITIVE
+from widerperson.experiments.light.profiling import equal_cuts, in_interval
+from widerperson.experiments.light.selection import disjoint_parts, has_usual_shape, pair
+from widerperson.experiments.light.single_person import single_person_trial
+from widerperson.experiments.light.sweeping.scores import PAPER_LEVELS_E, half_level
 from widerperson.experiments.reproduction import light_paper
 
 
@@ -79,7 +79,9 @@ def test_other_people_are_ignored_however_loosely_found_and_all_else_is_false():
     found = [[0, 0, 10, 20, 0.9], [52, 0, 62, 20, 0.8], [90, 0, 99, 20, 0.7], [0, 0, 10, 20, 0.6]]
     too_weak = [70, 0, 80, 20, 0.49]
     neighbour = np.array([[50, 0, 60, 20.0]])
-    trial = lone_trial(np.array([*found, too_weak]), np.array([0, 0, 10, 20.0]), neighbour, 0.5)
+    trial = single_person_trial(
+        np.array([*found, too_weak]), np.array([0, 0, 10, 20.0]), neighbour, 0.5
+    )
     assert trial.found.tolist() == [[0, DROPPED, FALSE_POSITIVE, FALSE_POSITIVE]] * 10
 
 

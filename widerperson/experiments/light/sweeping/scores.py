@@ -6,16 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from widerperson.analysis.light.lone import LonePeople
-from widerperson.analysis.light.study import (
-    Estimate,
-    Resampler,
-    Scores,
-    Shot,
-    Study,
-    as_dicts,
-    estimates,
-)
 from widerperson.data.boxes import Floats, ImageId, Ints
 from widerperson.data.detections import Detections
 from widerperson.errors import InputError
@@ -23,10 +13,19 @@ from widerperson.evaluation.bootstrap import ResampledMissRate
 from widerperson.evaluation.coco_ap import MEASURES
 from widerperson.evaluation.matches import match
 from widerperson.evaluation.protocols import Protocol
+from widerperson.experiments.journal import Shot
+from widerperson.experiments.light.single_person import SinglePeople
+from widerperson.experiments.light.study import (
+    Estimate,
+    Resampler,
+    Scores,
+    Study,
+    as_dicts,
+    estimates,
+)
 
 PAPER_LEVELS_E = tuple(np.geomspace(1.93, 6969, 30).tolist())
 MUCH_SATURATED = 0.01  # of a box's sites
-
 Scorer = Callable[[Sequence[Shot]], Floats]  # a `Resampler`'s rows, with a column for each measure
 
 
@@ -187,7 +186,7 @@ def _scorer(
     study: Study, rules: Protocol | None, subjects: Sequence[Subject], resample: Resampler
 ) -> tuple[Sequence[str], Scorer]:
     if rules is None:
-        people = LonePeople(study, np.array([each.row for each in subjects]), resample.groups)
+        people = SinglePeople(study, np.array([each.row for each in subjects]), resample.groups)
         return MEASURES, lambda shots: resample(people.ap(shots))
     scored = rules.subsets_with_targets(study.truth)
 

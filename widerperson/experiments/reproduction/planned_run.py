@@ -23,12 +23,12 @@ SCORE = "score.json"
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class PlannedRun:
     name: str
     config: Config
     benchmark: str
     is_training: bool
-    needs: "Job | None"  # the training whose weights it takes
+    needs: "PlannedRun | None"  # the training whose weights it takes
     folder: Path | None  # None while its data, or that of a job that it needs, is missing
 
     @property

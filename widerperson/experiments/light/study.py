@@ -1,26 +1,19 @@
 """What the three studies share: their circumstances, their raw results and their error bars."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import Floats, Ints
-from widerperson.evaluation.bootstrap import draw_images
+from widerperson.evaluation.bootstrap import draw_images, percentile_interval
 from widerperson.evaluation.result import VERSIONS
 from widerperson.evaluation.units import Units
 
 MIN_FRAMES = 100  # a bootstrap over fewer gives intervals that are too narrow
-
-
-@dataclass(frozen=True, eq=False)
-class Shot:
-    """What the detector found in one recording of one image, and what was measured on that."""
-
-    detections: Floats  # rows of x1 y1 x2 y2 score
-    figures: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +53,17 @@ class Resampler:
         """For each image or person, its frame, sequence or block."""
         return self.units.index
 
+    @cached_property
+    def _draws(self) -> list[Ints]:
+        count, rng = self.units.count, np.random.default_rng(self.seed)
+        return [np.ones((1, count), dtype=np.int64), *draw_images(count, self.resamples, rng)]
+
     def __call__(self, figure: Callable[[Ints], Floats], most: float = 1) -> Floats:
         """`figure`, from 0 to `most`, of how often each group is drawn.
 
         The first row is that of the data as it is. For one short video, the others are NaN.
         """
-        count, rng = self.units.count, np.random.default_rng(self.seed)
-        blocks = [np.ones((1, count), dtype=np.int64), *draw_images(count, self.resamples, rng)]
-        rows = np.concatenate([figure(draws) for draws in blocks])
+        rows = np.concatenate([figure(draws) for draws in self._draws])
         if self.units.is_one_video:
             rows[1:] = np.nan
         elif self.units.kind != "images":
@@ -77,10 +73,9 @@ class Resampler:
     def warnings(self) -> list[str]:
         if self.units.kind != "images":
             return self.units.warnings()
-        frames = self.units.count
-        return [f"The intervals are too narrow, with under {MIN_FRAMES} frames."] * (
-            frames < MIN_FRAMES
-        )
+        if self.units.count < MIN_FRAMES:
+            return [f"The intervals are too narrow, with under {MIN_FRAMES} frames."]
+        return []
 
 
 @dataclass(frozen=True)
@@ -99,7 +94,7 @@ class Estimate:
             return cls(None, None, None)
         if not len(resampled):
             return cls(float(values[0]), None, None)
-        return cls(float(values[0]), *np.percentile(resampled, [2.5, 97.5]).tolist())
+        return cls(float(values[0]), *percentile_interval(resampled))
 
 
 Scores = Mapping[str, Estimate]  # in percent, by measure

@@ -5,17 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from widerperson.analysis.light.study import Shot, Study
 from widerperson.data.annotations import Role
 from widerperson.data.boxes import Floats, Ints
 from widerperson.evaluation.coco_ap import AveragePrecision, Trial
 from widerperson.evaluation.matching import DROPPED, FALSE_POSITIVE
 from widerperson.evaluation.overlap import iou
+from widerperson.experiments.journal import Shot
+from widerperson.experiments.light.study import Study
 
 _ON_A_PERSON = 0.5  # IoU
 
 
-def lone_trial(detections: Floats, box: Floats, others_xyxy: Floats, min_score: float) -> Trial:
+def single_person_trial(
+    detections: Floats, box: Floats, others_xyxy: Floats, min_score: float
+) -> Trial:
     """`box` is the one target, and the other people and the ignored regions are COCO's crowds.
 
     A detection that fits another person better is ignored at every threshold. Otherwise each
@@ -28,7 +31,7 @@ def lone_trial(detections: Floats, box: Floats, others_xyxy: Floats, min_score: 
     return replace(trial, found=np.where(is_theirs, DROPPED, trial.found))
 
 
-class LonePeople:
+class SinglePeople:
     """Some rows of the truth, each of which has shots of its own."""
 
     def __init__(self, study: Study, rows: Ints, groups: Ints) -> None:
@@ -42,7 +45,7 @@ class LonePeople:
 
     def trials(self, shots: Sequence[Shot]) -> list[Trial]:
         return [
-            lone_trial(shot.detections, box, others, self._min_score)
+            single_person_trial(shot.detections, box, others, self._min_score)
             for shot, box, others in zip(shots, self._boxes, self._others, strict=True)
         ]
 

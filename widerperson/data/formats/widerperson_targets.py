@@ -1,15 +1,14 @@
 """The release's `widerperson_val_info.mat`, which lists the targets of each subset."""
 
-import struct
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from widerperson.data import limits, names
 from widerperson.data.annotations import Image, TargetList
-from widerperson.data.parsing.matlab_cells import read_cells
+from widerperson.data.boxes import Ints
 from widerperson.data.parsing.text import check_size
 from widerperson.errors import InputError, some_of
 
@@ -29,10 +28,9 @@ def read_target_lists(
     check_size(path.stat().st_size, limits.MAX_MATLAB_BYTES, path)
     try:
         with h5py.File(path) as mat:
-            read = partial(read_cells, mat, path.read_bytes())
-            listed_ids = ["".join(map(chr, cell.tolist())) for cell in read("file_list")]
-            cells = {subset: read(f"{subset}_gt_list") for subset in SUBSETS}
-    except (OSError, KeyError, ValueError, TypeError, struct.error) as error:
+            listed_ids = ["".join(map(chr, cell.tolist())) for cell in _cells(mat, "file_list")]
+            cells = {subset: _cells(mat, f"{subset}_gt_list") for subset in SUBSETS}
+    except (OSError, KeyError, ValueError, TypeError) as error:
         raise InputError(
             f"{path}: not the release's MATLAB 7.3 file of targets ({error}). Restore it, or "
             "remove it to choose targets by height."
@@ -54,3 +52,9 @@ def read_target_lists(
         is_target[(starts.repeat(per_image) + rows)[is_in_file]] = True
         lists[subset] = TargetList(is_target, per_image)
     return lists
+
+
+def _cells(mat: Any, variable: str) -> list[Ints]:
+    """A cell array of whole numbers. MATLAB stores an empty cell as its dimensions, with a flag."""
+    cells = (mat[reference] for reference in mat[variable][()].flat)
+    return [np.array([] if "MATLAB_empty" in c.attrs else c[()], np.int64).ravel() for c in cells]

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from widerperson.data.boxes import Floats, Ints
-from widerperson.errors import InputError
+from rawlight.errors import InputError
 
 BINS_PER_DECADE = 4
 DARKEST_E = 2.0
@@ -14,10 +13,15 @@ DARKEST_E = 2.0
 
 @dataclass(frozen=True, eq=False)
 class BalancedLevels:
-    """A histogram of real people's electrons, in bins of equal ratio, and what it lacks."""
+    """Draw the light levels that are rare in a dataset, which evens out its histogram.
 
-    edges_e: Floats  # (bins + 1,)
-    real: Ints  # (bins,)
+    >>> levels = BalancedLevels.of([300, 400, 500])  # each real person's mean electrons
+    >>> 2 <= levels.draw(np.random.default_rng(0), below_e=100) < 100
+    True
+    """
+
+    edges_e: NDArray[np.float64]  # (bins + 1,)
+    real: NDArray[np.int64]  # (bins,)
 
     @classmethod
     def of(cls, electrons: ArrayLike, darkest_e: float = DARKEST_E) -> "BalancedLevels":
@@ -30,7 +34,7 @@ class BalancedLevels:
         return cls(darkest_e * 10 ** (np.arange(len(real) + 1) / BINS_PER_DECADE), real)
 
     @property
-    def lacking(self) -> Ints:
+    def lacking(self) -> NDArray[np.int64]:
         """What would raise each bin to the fullest of those above it, from which it can be fed.
 
         >>> BalancedLevels(np.geomspace(1, 10, 7), np.array([0, 2, 5, 0, 3, 1])).lacking.tolist()

@@ -28,7 +28,7 @@ AnySensor = Camera | Profile | Sensor | StrPath | None
 
 
 @dataclass(frozen=True)
-class Capture:
+class SensorImage:
     """A photo's mosaic has no noise and no rounding: it is the light itself, in DN."""
 
     frame: Frame
@@ -38,13 +38,13 @@ class Capture:
     caveats: tuple[str, ...] = ()  # why its electrons are not a real camera's, if they are not
 
     @classmethod
-    def of_frame(cls, frame: Frame, camera: Camera) -> "Capture":
+    def of_frame(cls, frame: Frame, camera: Camera) -> "SensorImage":
         sensor = camera.profile.sensor_for(frame, **camera.stated)
         levelled = replace(frame, black_dn=sensor.black_dn, white_dn=sensor.white_dn)
         return cls(levelled, sensor, False, *_provenance(frame, camera))
 
     @classmethod
-    def of_photo(cls, rgb: Pixels, camera: Camera, name: object) -> "Capture":
+    def of_photo(cls, rgb: Pixels, camera: Camera, name: object) -> "SensorImage":
         blank = Frame(None, RGGB, colour=TYPICAL, iso=camera.iso, source=str(name))
         if camera.profile == Profile() and not any(camera.stated.values()):
             raise InputError(
@@ -79,7 +79,7 @@ class Capture:
 
     def recorded(
         self, factor: float, target: Sensor, seed: int, variant: str = "noise-aware"
-    ) -> "Capture":
+    ) -> "SensorImage":
         """In `factor` times the light, as `target` would record it. See `rawlight.darken`."""
         mosaic, sensor = self.frame.mosaic_dn, VARIANTS[variant].recorded_by(self.sensor, target)
         if self.is_photo:
@@ -89,10 +89,10 @@ class Capture:
             mosaic = rawlight.darken(
                 mosaic, self.sensor, factor, seed=seed, target=target, variant=variant
             )
-        return Capture(self.frame.recorded(mosaic, sensor), sensor)
+        return SensorImage(self.frame.recorded(mosaic, sensor), sensor)
 
 
-class Captures:
+class SensorImages:
     """A split's images, read on demand. RAW files are used where there are any, unless `photos`."""
 
     def __init__(
@@ -113,7 +113,7 @@ class Captures:
     def are_photos(self) -> bool:
         return self.mosaics is None
 
-    def of_images(self, keep: Bools) -> "Captures":
+    def of_images(self, keep: Bools) -> "SensorImages":
         kept = copy.copy(self)
         kept.truth = self.truth.of_images(keep)
         kept._rows = kept.truth.rows_by_image()
@@ -124,14 +124,14 @@ class Captures:
         """The rows of the people in one image."""
         return self._rows[at][self.truth.roles[self._rows[at]] == Role.PERSON]
 
-    def __getitem__(self, at: int) -> Capture:
+    def __getitem__(self, at: int) -> SensorImage:
         if self.mosaics:
-            return Capture.of_frame(self.mosaics[at].read(self.camera), self.camera)
+            return SensorImage.of_frame(self.mosaics[at].read(self.camera), self.camera)
         image = self.truth.images[at]
         rgb = read_rgb(path := self.truth.image_path(image))
         people = self.truth.boxes_xyxy[self.people(at)]
         check_size(self.truth, image, (rgb.shape[1], rgb.shape[0]), people)
-        return Capture.of_photo(rgb, self.camera, path)
+        return SensorImage.of_photo(rgb, self.camera, path)
 
 
 def _provenance(frame: Frame, camera: Camera) -> tuple[str, tuple[str, ...]]:

@@ -1,0 +1,15 @@
+from .balance import BalancedLevels as BalancedLevels
+from .boxes import mean_electrons as mean_electrons
+from .boxes import saturated_share as saturated_share
+from .darkening import VARIANTS as VARIANTS
+from .darkening import darken as darken
+from .developing import develop as develop
+from .developing import unprocess as unprocess
+from .errors import InputError as InputError
+from .frame import Frame as Frame
+from .io import read as read
+from .io import write as write
+from .profile import Profile as Profile
+from .sensor import Sensor as Sensor
+from .sensor import to_dn as to_dn
+from .sensor import to_electrons as to_electrons

@@ -1,0 +1,67 @@
+"""Running a command: results go to standard output, and all else to standard error."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Mapping, Sequence
+
+import typer
+from rich.text import Text
+
+from rawlight.errors import UserError
+from rawlight.progress import console, printable
+
+_PREFIXES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", "bold red")}
+
+
+class _Messages(logging.Handler):
+    """Prints through the progress bar's console, which keeps the bar beneath the messages."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = "\n".join(map(printable, record.getMessage().split("\n")))
+        console.print(Text.assemble(_PREFIXES.get(record.levelno, ""), text), soft_wrap=True)
+
+
+def new_app(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def run(app: typer.Typer, name: str, arguments: Sequence[str] | None) -> None:
+    """Run the program `name` and exit. With NAME_TRACEBACK=1, an error shows where it came from."""
+    loggers, messages = [logging.getLogger(each) for each in {name, "rawlight"}], _Messages()
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(messages)
+    try:
+        app(arguments, name)
+    except (UserError, OSError) as error:
+        if os.environ.get(f"{name.upper()}_TRACEBACK"):
+            raise
+        logging.getLogger(name).error("%s", _message(error))
+        sys.exit(1)
+    finally:
+        for logger in loggers:
+            logger.removeHandler(messages)
+            logger.setLevel(logging.NOTSET)
+
+
+def print_json(value: Mapping[str, object]) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def _message(error: Exception) -> str:
+    """The file first, as in our own errors.
+
+    >>> _message(OSError(13, "Permission denied", "out/result.json"))
+    'out/result.json: Permission denied.'
+    """
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename2 or error.filename}: {error.strerror}."
+    return str(error).strip()

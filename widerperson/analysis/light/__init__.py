@@ -1,1 +1,0 @@
-"""Accuracy against light: who is chosen, and what their detections add up to."""

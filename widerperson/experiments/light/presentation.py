@@ -1,0 +1,81 @@
+"""What the studies' tables, plots and pages share."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import LogLocator
+
+from widerperson.experiments.light.study import Estimate, Scores, Study
+from widerperson.report.page import Figure
+from widerperson.report.plotting import (
+    finished,
+    new_plot,
+    plain_numbers,
+)
+from widerperson.report.table import Cell
+
+PAPER_MEASURES = ("mAP", "AP50", "AP60", "AP70", "AP75", "AP80", "AP90")
+ABOUT_BOUNDS = "Low and high bound the 95% interval of the column before them."
+ABOUT_INTERVALS = (
+    " The intervals say how much a figure would vary on other frames of the same kind. They do not "
+    "cover an error in the sensor's gain, which moves every level alike."
+)
+
+
+def spell_electrons(electrons: float) -> str:
+    """To three digits, or in whole electrons.
+
+    >>> [spell_electrons(e) for e in (1.93, 10, 24.55, 6969.2)]
+    ['1.93', '10', '24.6', '6,969']
+    """
+    return f"{electrons:,.0f}" if electrons >= 100 else f"{electrons:.3g}"
+
+
+def with_interval(scores: Scores, measures: Sequence[str]) -> list[Cell]:
+    """The first measure with its interval, and the others' values."""
+    first, *rest = (scores.get(measure, Estimate(None, None, None)) for measure in measures)
+    return [first.value, first.low, first.high, *(each.value for each in rest)]
+
+
+BAND, FIRST_BAND = "Bands are 95% intervals.", "The band is the first line's 95% interval."
+
+
+def log_plot(x_label: str, y_label: str) -> tuple[Canvas, Axes]:
+    canvas, axes = new_plot(x_label, y_label)
+    axes.set_xscale("log")
+    return canvas, axes
+
+
+def band(
+    axes: Axes, x: Sequence[float], scores: Sequence[Estimate], is_shaded: bool = True, **style: Any
+) -> Artist:
+    """A line through the values, in their intervals."""
+    value, low, high = np.array(list(map(astuple, scores)), dtype=np.float64).T
+    if is_shaded:
+        axes.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
+    return axes.plot(x, value, **style)[0]
+
+
+def finished_log(canvas: Canvas, caveat: str, name: str, caption: str) -> Figure:
+    """`finished`, with plain numbers on its logarithmic axes."""
+    for axes in canvas.axes:
+        for axis, (low, high) in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
+            if axis.get_scale() == "log":
+                axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5)))
+                plain_numbers(axis)
+    return finished(canvas, name, caption, caveat=caveat)
+
+
+def facts(study: Study, scoring: str | None = None) -> dict[str, str]:
+    return {
+        "Truth": f"{study.truth.source.name}, hash {study.truth.sha256()[:8]}",
+        "Images in the split": f"{len(study.truth.images):,}",
+        "Sensor": study.sensor,
+        **({"Precision": study.precision} if study.precision else {}),
+        "Scoring": scoring or f"COCO's AP, on detections from a score of {study.min_score:g}",
+    }

@@ -1,0 +1,1 @@
+"""The sweep: how it runs, its scores, and its page."""

@@ -1,0 +1,108 @@
+"""A picture of one person in falling light, with what the detector made of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import PIL.Image
+
+import rawlight
+from widerperson.data.boxes import Floats
+from widerperson.data.images.reading import Pixels
+from widerperson.evaluation.overlap import iou
+from widerperson.experiments.journal import Shot
+from widerperson.experiments.light.presentation import spell_electrons
+from widerperson.experiments.light.runner import Job, StudyRunner
+from widerperson.experiments.light.selection import candidates
+from widerperson.experiments.light.single_person import single_person_trial
+from widerperson.experiments.light.study import Study
+from widerperson.experiments.light.sweeping.scores import Sweep
+from widerperson.report.crops import GREEN, PER_KIND, WHITE, Layer, cut, sheet
+from widerperson.report.page import Crop, Figure
+
+STEPS = PER_KIND
+
+
+def person_strip(
+    runner: StudyRunner,
+    result: Sweep,
+    jobs: Sequence[Job],
+    shots: Sequence[Mapping[tuple[str, float], Shot]],
+) -> Figure | None:
+    """One person, as the detector saw them at a few of the levels."""
+    if (example := _example(result)) is None:
+        return None
+    at, row = example
+    job, original = jobs[at], runner.originals[jobs[at].image]
+    exposures = dict(zip(shots[at], job.exposures[1:], strict=True))
+    stills: dict[str, list[Still]] = {}
+    for mode in result.curves:
+        levels = [level for each, level in shots[at] if each == mode][::-1]
+        picks = np.unique(np.linspace(0, len(levels) - 1, STEPS - 1).round().astype(int))
+        shown = [(result.subjects[at].electrons, job.exposures[0], result.own_light.shots[at])]
+        shown += [
+            (levels[n], exposures[mode, levels[n]], shots[at][mode, levels[n]]) for n in picks
+        ]
+        for electrons, exposure, shot in shown:
+            [recording] = runner.recordings(original, [exposure])
+            rise = np.mean(recording.sensor.gain_dn_per_e) / np.mean(original.sensor.gain_dn_per_e)
+            gains = (1, min(1e6, float(1 / (exposure.factor * rise))))
+            seen, lit = (rawlight.develop(recording.frame, g).round().byte().cpu() for g in gains)
+            found = shot.detections[shot.detections[:, 4] >= runner.study.min_score]
+            still = Still.of(
+                electrons, seen.numpy(), lit.numpy(), runner.truth.boxes_xyxy[row], found
+            )
+            stills.setdefault(mode, []).append(still)
+    return strip_figure(stills, runner.truth.images[job.image].file_name, runner.study)
+
+
+@dataclass(frozen=True)
+class Still:
+    label: str
+    verdict: str
+    as_recorded: bytes
+    brightened: bytes
+
+    @classmethod
+    def of(
+        cls, electrons: float, recorded: Pixels, brightened: Pixels, box: Floats, found: Floats
+    ) -> "Still":
+        scores = found[iou(box[None], found[:, :4])[0] >= 0.5, 4]
+        layers: list[Layer] = [(box[None], WHITE, 1), (found[:, :4], GREEN, 2)]
+        seen, lit = (cut(PIL.Image.fromarray(rgb), box, layers) for rgb in (recorded, brightened))
+        verdict = f"score {scores.max():.2f}" if len(scores) else "missed"
+        return cls(f"{spell_electrons(electrons)} e", verdict, seen, lit)
+
+
+def strip_figure(stills: Mapping[str, Sequence[Still]], name: str, study: Study) -> Figure | None:
+    """`stills` is by gain mode. A row that is too dark to see is shown brightened too."""
+    rows = {}
+    for mode, row in stills.items():
+        rows[f"{mode} gain"] = [Crop(s.as_recorded, s.label, s.verdict) for s in row]
+        if mode == "fixed":
+            rows["the same, brightened"] = [Crop(s.brightened, s.label, s.verdict) for s in row]
+    caption = (
+        f"A person of {name}, in white. Green: detections from a score of {study.min_score:g}. "
+        f"{study.caveat}"
+    )
+    return sheet("one_person", caption.strip(), rows, with_labels=True)
+
+
+def _example(result: Sweep) -> tuple[int, int] | None:
+    """A subject and a row: of the people who are found in their own light, one of middle height."""
+    truth, darkest = result.study.truth, next(iter(result.curves.values())).levels[0].electrons
+    usual, options = candidates(truth), []
+    for at, (subject, shot) in enumerate(zip(result.subjects, result.own_light.shots, strict=True)):
+        rows = (
+            usual[truth.image_index[usual] == subject.image]
+            if subject.row is None
+            else [subject.row]
+        )
+        for row in rows[:3] if subject.electrons >= darkest else ():
+            box = truth.boxes_xyxy[row]
+            trial = single_person_trial(
+                shot.detections, box, np.empty((0, 4)), result.study.min_score
+            )
+            options.append((bool((trial.found[0] >= 0).any()), box[3] - box[1], at, int(row)))
+    best = sorted(option for option in options if option[0]) or sorted(options)
+    return best[len(best) // 2][2:] if best else None

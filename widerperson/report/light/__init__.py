@@ -1,1 +1,0 @@
-"""The tables, figures and pages of the illumination studies."""

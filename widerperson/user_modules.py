@@ -1,0 +1,33 @@
+"""Importing a user's own modules, which register their formats, protocols and parts of models."""
+
+import sys
+from collections.abc import Iterable
+from importlib import import_module, invalidate_caches
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from widerperson.errors import InputError
+from widerperson.files import StrPath
+
+
+def import_user_modules(names: Iterable[str], config: StrPath | None = None) -> None:
+    """Import each from beside the config, from the current folder, or from wherever Python looks.
+
+    A name may also be the path of a `.py` file.
+    """
+    beside = [Path(config).expanduser().parent] if config else []
+    for name in names:
+        file, folders = Path(name).expanduser(), [*beside, Path()]
+        if file.suffix == ".py":
+            name, folders = file.stem, [file.parent]
+        places = list(dict.fromkeys(str(folder.absolute()) for folder in folders))
+        invalidate_caches()
+        top = name.partition(".")[0]
+        found = [p for p in places if top not in sys.modules and PathFinder.find_spec(top, [p])]
+        # It stays there, for the module's own later imports and for the data loader's processes.
+        sys.path[:0] = [each for each in found[:1] if each not in sys.path]
+        try:
+            import_module(name)
+        except ImportError as error:
+            where = "" if found else f" It is not in {' or '.join(places)}, and is not installed."
+            raise InputError(f"The module {name} cannot be imported: {error}.{where}") from error
