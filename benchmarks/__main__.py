@@ -14,7 +14,7 @@ from benchmarks import darkening, detectors, duplicates, scoring
 from benchmarks.measuring import Row, Settings
 from widerperson.cli.output import print_tables
 from widerperson.files import write_json
-from widerperson.report.table import Cell, Table
+from widerperson.report import Cell, Table
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each

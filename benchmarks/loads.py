@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 
 from widerperson.data import Role, read_annotations
-from widerperson.data.images.reading import stated_size_wh
+from widerperson.data.images import stated_size_wh
 from widerperson.data.scenes.street import ASPECT, draw_scene
 from widerperson.files import write_json
 

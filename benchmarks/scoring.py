@@ -7,9 +7,8 @@ import numpy as np
 
 from benchmarks.measuring import Row, Settings, in_turns, middle
 from widerperson import write
-from widerperson.data import Annotations, Detections, read_annotations, read_detections
+from widerperson.data import Annotations, Detections, Floats, read_annotations, read_detections
 from widerperson.data.annotations import Image
-from widerperson.data.boxes import Floats
 from widerperson.data.formats import widerperson
 from widerperson.data.names import as_numbers
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.builders import box, photo, release, write
 from widerperson import Detections, read_annotations
 from widerperson import write as write_as
-from widerperson.data.images.reading import read_rgb
+from widerperson.data.images import read_rgb
 
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
 SPOT = (40, 60, 120, 200)  # white, on the upright picture of 300 by 400

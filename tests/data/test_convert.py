@@ -5,7 +5,7 @@ from pycocotools.coco import COCO
 
 from tests.builders import box, citypersons, coco, counted, release, seq_video, vbb, write
 from widerperson import convert, evaluate, read_annotations, read_detections
-from widerperson.data.images.reading import check_images, read_rgb
+from widerperson.data.images import check_images, read_rgb
 
 BOX = (100, 100, 41, 100)
 NAME = "lindau_000000_000019_leftImg8bit.png"
@@ -117,7 +117,7 @@ def test_frames_and_coco_make_a_custom_dataset(videos, tmp_path):
         ("wider", "kept.json", "coco", "already exists"),
         ("wider", "wider", "widerperson", "already has val.txt"),
         ("found", "wider", "widerperson", "not empty"),
-        ("wider", "out", "caltech", "is for detections"),
+        ("wider", "out", "caltech", "cannot be written in the caltech"),
         ("wider", "out", "coco", "must end in .json"),
         ("wider", "out.zip", "widerperson", "a folder"),
         ("found", "out", "caltech", "not a Caltech frame"),

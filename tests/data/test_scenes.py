@@ -1,7 +1,7 @@
 import numpy as np
 
 from widerperson import read_annotations
-from widerperson.data.images.reading import check_images
+from widerperson.data.images import check_images
 from widerperson.data.scenes.street import draw_scene
 from widerperson.evaluation.overlap import iou
 

@@ -7,7 +7,7 @@ from mmengine.registry import init_default_scope
 
 from tests.builders import photo, write
 from widerperson import InputError, read_detections
-from widerperson.data.images.reading import read_rgb
+from widerperson.data.images import read_rgb
 from widerperson.experiments import Detector, detection, load_config
 from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
 from widerperson.plugin.runner.config import complete

@@ -2,8 +2,7 @@ import pytest
 
 from tests.builders import write
 from widerperson import InputError
-from widerperson.report.page import Page, Section
-from widerperson.report.table import Table
+from widerperson.report import Page, Section, Table
 
 
 def page(*names):

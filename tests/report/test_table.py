@@ -4,7 +4,7 @@ import io
 import pytest
 from rich.console import Console
 
-from widerperson.report.table import Table
+from widerperson.report import Table
 
 
 def table(name):
@@ -13,7 +13,7 @@ def table(name):
 
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1+A1", "@SUM(A1)", "\t=1", " =1", "\r=1"])
 def test_a_formula_stays_text_in_csv_and_a_negative_number_a_number(name):
-    header, first, second, third = csv.reader(io.StringIO(table(name).to_csv()))
+    header, first, second, third = csv.reader(io.StringIO(table(name).to_csv()[1:]))
     assert header[0][0] == first[0][0] == "'"
     assert (first[1], second[1], third[1]) == ("-1.005", "", "1234")
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.data import Annotations, Role, read_annotations
-from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.data import Annotations, Bools, Floats, Ints, Role, read_annotations
 from widerperson.data.formats import citypersons, widerperson
 from widerperson.data.images.sizes import known_sizes_wh
 from widerperson.evaluation.overlap import heights_px, iou

@@ -11,8 +11,7 @@ import numpy as np
 
 from widerperson.analysis import error_kinds
 from widerperson.analysis.error_kinds import FalsePositive, Miss
-from widerperson.data import Role
-from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.data import Bools, Floats, Ints, Role
 from widerperson.errors import InputError
 from widerperson.evaluation import Result
 from widerperson.evaluation.curves import log_average

@@ -4,8 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from widerperson.data import Role
-from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.data import Bools, Floats, Ints, Role
 from widerperson.evaluation.matches import Matches
 from widerperson.evaluation.matching import FALSE_POSITIVE, best_overlaps
 from widerperson.evaluation.overlap import covered_fraction, heights_px, iou

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.data import Annotations
-from widerperson.data.boxes import Floats, Ints
+from widerperson.data import Annotations, Floats, Ints
 from widerperson.errors import InputError
 from widerperson.evaluation.comparison import Named, by_name
 from widerperson.evaluation.matches import Matches, match

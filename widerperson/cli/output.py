@@ -7,9 +7,8 @@ from rich.console import Console
 
 from rawlight.terminal import print_json
 from widerperson.evaluation import Result
+from widerperson.report import Page, Table
 from widerperson.report.detector_tables import result_table
-from widerperson.report.page import Page
-from widerperson.report.table import Table
 
 log = logging.getLogger(__name__)
 stdout = Console(markup=False, highlight=False, emoji=False)

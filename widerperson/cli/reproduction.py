@@ -15,7 +15,7 @@ from widerperson.cli.options import AsJson
 from widerperson.cli.output import print_tables
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
-from widerperson.report.table import Cell, Table
+from widerperson.report import Cell, Table
 
 if TYPE_CHECKING:
     from widerperson.experiments import Reproduction

@@ -12,8 +12,8 @@ from widerperson.cli import options
 from widerperson.cli.output import print_tables, save_report
 from widerperson.evaluation import Comparison, Result
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
+from widerperson.report import Table
 from widerperson.report import detector_tables as tables
-from widerperson.report.table import Table
 
 _FORMATS = "COCO results, dtboxes, or a folder or zip in WiderPerson's or Caltech's format."
 Errors = Annotated[

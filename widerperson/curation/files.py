@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from widerperson.data import Annotations, ImageId, names, read_annotations, read_detections
-from widerperson.data.boxes import Floats
+from widerperson.data import Annotations, Floats, ImageId, names, read_annotations, read_detections
 from widerperson.data.reading import find_splits
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath

@@ -9,8 +9,7 @@ from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.data.formats.caltech.layout import Video
 from widerperson.data.formats.registry import FORMATS, format_named
-from widerperson.data.images import seq
-from widerperson.data.images.reading import image_exists
+from widerperson.data.images import image_exists, seq
 from widerperson.data.mistakes import check_against
 from widerperson.data.parsing.bundles import text_names
 from widerperson.data.parsing.records import JSON_SUFFIXES, read_records

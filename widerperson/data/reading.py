@@ -13,7 +13,7 @@ from widerperson.data.formats.registry import (
     format_named,
     origin_of,
 )
-from widerperson.data.images.reading import image_exists
+from widerperson.data.images import image_exists
 from widerperson.data.mistakes import check_annotations
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath

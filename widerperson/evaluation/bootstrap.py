@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from widerperson.data.boxes import Floats, Ints
+from widerperson.data import Floats, Ints
 from widerperson.evaluation.matches import Matches
 from widerperson.evaluation.matching import FALSE_POSITIVE
 

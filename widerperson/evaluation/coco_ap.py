@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widerperson.data.annotations import Annotations
-from widerperson.data.boxes import Floats, Ints
+from widerperson.data import Annotations, Floats, Ints
 from widerperson.evaluation.matching import DROPPED, FALSE_POSITIVE
 from widerperson.evaluation.overlap import covered_fraction, iou
 

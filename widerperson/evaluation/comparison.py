@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.data import Annotations, Detections
-from widerperson.data.boxes import Floats
+from widerperson.data import Annotations, Detections, Floats
 from widerperson.data.names import distinct_labels
 from widerperson.errors import InputError
 from widerperson.evaluation.bootstrap import ResampledMissRate, draw_images, percentile_interval

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from widerperson.data.boxes import Floats, Ints
+from widerperson.data import Floats, Ints
 from widerperson.evaluation.matching import FALSE_POSITIVE
 
 T = TypeVar("T", np.int64, np.float64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widerperson.data.boxes import Floats
+from widerperson.data import Floats
 from widerperson.evaluation.matches import Matches
 from widerperson.evaluation.matching import best_overlaps
 from widerperson.evaluation.overlap import covered_fraction, iou

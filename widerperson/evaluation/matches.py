@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widerperson.data import Annotations, Detections, Role
+from widerperson.data import Annotations, Detections, Floats, Ints, Role
 from widerperson.data.annotations import TargetList
-from widerperson.data.boxes import Floats, Ints, group_rows
+from widerperson.data.boxes import group_rows
 from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.names import id_ranks, locate
 from widerperson.evaluation.curves import Curve

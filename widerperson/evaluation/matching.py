@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.data import Bools, Floats, Ints
 from widerperson.evaluation.overlap import covered_fraction, iou
 
 FALSE_POSITIVE, DROPPED = -1, -2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widerperson.data.boxes import Floats, areas_px2
+from widerperson.data import Floats, areas_px2
 
 _TINY = np.finfo(np.float64).tiny  # a whole that is 0 has a part that is 0
 

@@ -6,8 +6,8 @@ from math import inf, nextafter
 
 import numpy as np
 
-from widerperson.data.annotations import Annotations, Role, TargetList
-from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.data import Annotations, Bools, Floats, Ints, Role
+from widerperson.data.annotations import TargetList
 from widerperson.data.formats.caltech.layout import SIZE_WH
 from widerperson.data.formats.citypersons import is_cityscapes
 from widerperson.data.formats.registry import format_named, origin_of

@@ -5,8 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from widerperson.data.annotations import Annotations, Role
-from widerperson.data.boxes import Floats, Ints
+from widerperson.data import Annotations, Floats, Ints, Role
 from widerperson.data.sequences import find_sequences, frames_in_view
 
 Kind = Literal["images", "sequences", "blocks"]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from widerperson.data import read_annotations
-from widerperson.data.images.reading import read_rgb
+from widerperson.data.images import read_rgb
 from widerperson.data.scenes.street import write_scenes
 from widerperson.errors import InputError
 from widerperson.experiments import light

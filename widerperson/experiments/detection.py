@@ -15,7 +15,7 @@ from widerperson.data import Detections, names
 from widerperson.data.boxes import Size
 from widerperson.data.formats.coco_results import write_coco_results
 from widerperson.data.formats.crowdhuman import write_dtboxes
-from widerperson.data.images.reading import checked_size_wh, read_rgb
+from widerperson.data.images import checked_size_wh, read_rgb
 from widerperson.errors import InputError, some_of
 from widerperson.experiments.detector import Detector
 from widerperson.experiments.journal import Journal, Shot, fingerprint_of, open_journal

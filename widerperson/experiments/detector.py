@@ -15,8 +15,8 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from mmengine.registry import DefaultScope
 
-from widerperson.data.boxes import Floats
-from widerperson.data.images.reading import stated_size_wh
+from widerperson.data import Floats
+from widerperson.data.images import stated_size_wh
 from widerperson.errors import InputError
 from widerperson.experiments.configs import load_config
 from widerperson.files import StrPath

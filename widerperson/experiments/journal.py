@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from widerperson import sqlite
-from widerperson.data.boxes import Floats
+from widerperson.data import Floats
 from widerperson.errors import InputError
 
 JOURNAL_FORMAT_VERSION = 1

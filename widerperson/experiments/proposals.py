@@ -5,10 +5,8 @@ from pathlib import Path
 import torch
 from mmengine.config import ConfigDict
 
-from widerperson.data import Annotations, Detections, limits, names, read_annotations
-from widerperson.data.boxes import Floats
-from widerperson.data.conversion import write
-from widerperson.data.images.reading import check_images
+from widerperson.data import Annotations, Detections, Floats, limits, names, read_annotations, write
+from widerperson.data.images import check_images
 from widerperson.errors import InputError
 from widerperson.experiments.detector import Detector
 from widerperson.files import StrPath

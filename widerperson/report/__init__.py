@@ -1,1 +1,6 @@
 """What people look at: tables, figures, pictures, and the pages that hold them."""
+
+from widerperson.report.page import Figure, Page, Section
+from widerperson.report.table import Cell, Table
+
+__all__ = ["Cell", "Figure", "Page", "Section", "Table"]

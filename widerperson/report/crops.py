@@ -12,9 +12,8 @@ from PIL import ImageDraw
 from widerperson.analysis import Diagnosis
 from widerperson.analysis.diagnosis import key
 from widerperson.analysis.error_kinds import FalsePositive, Miss
-from widerperson.data import Role
-from widerperson.data.boxes import Floats, Ints
-from widerperson.data.images.reading import check_size, image_exists, read_rgb
+from widerperson.data import Floats, Ints, Role
+from widerperson.data.images import check_size, image_exists, read_rgb
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import heights_px, iou
 from widerperson.report.detector_tables import KIND_NAMES

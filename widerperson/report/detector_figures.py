@@ -9,7 +9,7 @@ from matplotlib.ticker import NullLocator
 from widerperson.analysis import Diagnosis, ProposalRecall
 from widerperson.analysis.diagnosis import Bin, key
 from widerperson.analysis.error_kinds import NO_ERROR, FalsePositive
-from widerperson.data.boxes import Floats
+from widerperson.data import Floats
 from widerperson.evaluation import Comparison
 from widerperson.evaluation.curves import Curve
 from widerperson.report import plotting

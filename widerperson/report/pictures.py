@@ -7,8 +7,8 @@ import PIL.Image
 from PIL import ImageDraw, ImageFont
 
 from rawlight.writing import atomic
-from widerperson.data.boxes import Floats
-from widerperson.data.images.reading import Pixels
+from widerperson.data import Floats
+from widerperson.data.images import Pixels
 
 DEFAULT_MIN_SCORE = 0.5
 _GREEN = (0, 255, 90)

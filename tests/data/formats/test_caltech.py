@@ -6,7 +6,7 @@ import pytest
 from tests.builders import photo, release, seq_video, vbb, write
 from widerperson import InputError, read_annotations, read_detections
 from widerperson.data import Role
-from widerperson.data.images.reading import read_rgb
+from widerperson.data.images import read_rgb
 
 BOX = (100, 100, 41, 100)
 HEADER = "% bbGt version=3\n"

@@ -10,13 +10,7 @@ import tifffile
 from tests.builders import coco, photo, release, write
 from widerperson import InputError, read_annotations
 from widerperson.data import limits
-from widerperson.data.images.reading import (
-    check_images,
-    checked_size_wh,
-    is_photo,
-    read_rgb,
-    read_shrunk,
-)
+from widerperson.data.images import check_images, checked_size_wh, is_photo, read_rgb, read_shrunk
 from widerperson.data.names import locate
 
 # How the stored pixels must be turned for each EXIF orientation.

@@ -2,7 +2,7 @@ import pytest
 
 from tests.builders import seq_video, write
 from widerperson import InputError
-from widerperson.data.images.reading import checked_size_wh, read_rgb
+from widerperson.data.images import checked_size_wh, read_rgb
 from widerperson.data.images.seq import frame_count
 
 

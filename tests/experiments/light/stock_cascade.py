@@ -35,7 +35,9 @@ def weights_for(shapes):
     for name, shape in shapes.items():
         values = np.random.RandomState(zlib.crc32(name.encode())).uniform(-1, 1, shape)
         if len(shape) > 1:
-            values *= (0.1 if "_reg" in name else 1) / np.prod(shape[1:]) ** 0.5
+            values *= (0.1 if "_reg" in name else 10 if "_cls" in name else 2) / np.prod(
+                shape[1:]
+            ) ** 0.5
         elif shape:
             values = 0.05 * values if name.endswith(("bias", "mean")) else 1 + 0.2 * values
         if name.endswith("fc_cls.bias"):

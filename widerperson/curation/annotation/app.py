@@ -22,7 +22,7 @@ from widerperson.curation.annotation.store import (
 )
 from widerperson.curation.files import detections_by_file
 from widerperson.curation.serving import Address, guarded_app, person_for
-from widerperson.data.boxes import Floats
+from widerperson.data import Floats
 from widerperson.errors import InputError
 from widerperson.files import StrPath, unused_name
 

@@ -12,22 +12,14 @@ import PIL.Image
 from rawlight.writing import atomic
 from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of
 from widerperson.curation.files import EXPORT_INDEX, held_out_of
-from widerperson.data import write
+from widerperson.data import Floats, write
 from widerperson.data.annotations import Image
-from widerperson.data.boxes import Floats
 from widerperson.data.formats import widerperson
-from widerperson.data.images import jpeg
-from widerperson.data.images.reading import (
-    Pixels,
-    image_exists,
-    plain_jpeg,
-    read_rgb,
-    stated_size_wh,
-)
+from widerperson.data.images import Pixels, image_exists, jpeg, plain_jpeg, read_rgb, stated_size_wh
 from widerperson.errors import InputError
 from widerperson.files import StrPath, write_text
 from widerperson.progress import track
-from widerperson.report.table import Table
+from widerperson.report import Table
 
 HELD_OUT = "test"
 

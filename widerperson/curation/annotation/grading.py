@@ -8,13 +8,12 @@ from scipy.optimize import linear_sum_assignment
 from widerperson.curation.annotation.sources import read_source
 from widerperson.curation.annotation.store import Store, boxes_of
 from widerperson.curation.database import checked_name
-from widerperson.data import names
-from widerperson.data.boxes import Floats
+from widerperson.data import Floats, names
 from widerperson.data.formats.widerperson import CLASS_NAMES
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import iou
 from widerperson.files import StrPath
-from widerperson.report.table import Cell, Table
+from widerperson.report import Cell, Table
 
 MIN_IOU = 0.5
 

@@ -18,12 +18,7 @@ from widerperson.curation.annotation.sources import PLAIN_NAME, Item, Source
 from widerperson.curation.annotation.store import FINISHED, TODO, Store, add_boxes
 from widerperson.curation.files import BAD_NAME, is_text
 from widerperson.data import names
-from widerperson.data.images.reading import (
-    checked_size_wh,
-    image_exists,
-    stated_size_wh,
-    stored_bytes,
-)
+from widerperson.data.images import checked_size_wh, image_exists, stated_size_wh, stored_bytes
 from widerperson.errors import InputError, some_of
 from widerperson.progress import track
 

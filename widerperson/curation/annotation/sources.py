@@ -11,10 +11,9 @@ import numpy as np
 
 from widerperson.curation.files import EXPORT_INDEX, files_in, held_out_of, read_splits
 from widerperson.curation.photos.manifest import KEPT, MANIFEST, read_manifest
-from widerperson.data import Annotations, ImageId, Role, read_annotations
-from widerperson.data.boxes import Floats
+from widerperson.data import Annotations, Floats, ImageId, Role, read_annotations
 from widerperson.data.formats import widerperson
-from widerperson.data.images.reading import is_photo
+from widerperson.data.images import is_photo
 from widerperson.data.reading import existing, find_splits
 from widerperson.errors import InputError
 from widerperson.files import StrPath

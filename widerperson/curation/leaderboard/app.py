@@ -27,7 +27,7 @@ from widerperson.evaluation import Protocol
 from widerperson.evaluation.protocols import choose_protocol
 from widerperson.evaluation.scoring import labelled_truth
 from widerperson.files import StrPath
-from widerperson.report.page import Page
+from widerperson.report import Page
 
 PER_DAY = 3
 _TEMPLATE = "curation/leaderboard/leaderboard.html"

@@ -6,9 +6,8 @@ import numpy as np
 
 from widerperson.curation.leaderboard.board import Contest, Standing
 from widerperson.curation.leaderboard.judging import CURVE_FPPI
+from widerperson.report import Cell, Page, Section, Table
 from widerperson.report.detector_figures import MissRateCurve, curves_figure
-from widerperson.report.page import Page, Section
-from widerperson.report.table import Cell, Table
 
 CURVES_SHOWN = 7  # as many as there are colours
 

@@ -15,7 +15,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from widerperson.curation.photos.hashing import COARSE_BITS, FINE_BITS, HASH_BYTES
-from widerperson.data.boxes import Ints
+from widerperson.data import Ints
 
 Signs = NDArray[np.float32]
 

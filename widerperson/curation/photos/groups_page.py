@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from widerperson.curation.files import THUMBNAILS
 from widerperson.curation.photos.manifest import Entry, Manifest
-from widerperson.data.images.reading import read_shrunk
+from widerperson.data.images import read_shrunk
 from widerperson.outputs import Outputs
 from widerperson.progress import track
-from widerperson.report.page import Page
+from widerperson.report import Page
 
 PAGE = "groups.html"
 SHOWN_OF_A_GROUP, _SIDE_PX = 12, 220

@@ -10,8 +10,8 @@ import numpy as np
 import PIL.Image
 
 from widerperson.curation.files import BAD_NAME, is_text
-from widerperson.data.boxes import Bools
-from widerperson.data.images.reading import is_photo, read_shrunk, stored_bytes
+from widerperson.data import Bools
+from widerperson.data.images import is_photo, read_shrunk, stored_bytes
 from widerperson.errors import InputError
 from widerperson.progress import track
 

@@ -13,7 +13,7 @@ from widerperson.data.parsing.records import Record, read_json, records
 from widerperson.errors import InputError
 from widerperson.files import write_json
 from widerperson.outputs import Outputs
-from widerperson.report.table import Table
+from widerperson.report import Table
 from widerperson.version import __version__
 
 MANIFEST_FORMAT_VERSION = 1

@@ -15,12 +15,7 @@ from widerperson.data.boxes import Floats, boxes_xywh_to_xyxy, boxes_xyxy_to_xyw
 from widerperson.data.detections import Detections
 from widerperson.data.formats import citypersons
 from widerperson.data.formats.coco_results import coco_ids, read_coco_results, write_coco_results
-from widerperson.data.formats.registry import (
-    Format,
-    ReadOptions,
-    register_format,
-    require_suffix,
-)
+from widerperson.data.formats.registry import Format, ReadOptions, register_format, require_suffix
 from widerperson.data.images import seq
 from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.records import JSON_SUFFIXES, Record, read_json, records

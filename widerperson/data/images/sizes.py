@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import Size
 from widerperson.data.detections import Detections
-from widerperson.data.images.reading import image_exists, stated_size_wh
+from widerperson.data.images import image_exists, stated_size_wh
 from widerperson.data.names import locate
 from widerperson.errors import InputError
 

@@ -12,7 +12,7 @@ from rawlight.jobs import Camera
 from widerperson.data import names
 from widerperson.data.annotations import Annotations, Image
 from widerperson.data.formats import aodraw
-from widerperson.data.images.reading import exif_of, image_exists, is_deep_grey, stated_size_wh
+from widerperson.data.images import exif_of, image_exists, is_deep_grey, stated_size_wh
 from widerperson.data.raw.iso_table import listed_isos
 from widerperson.errors import InputError
 

@@ -19,7 +19,7 @@ from rawlight.jobs import ESTIMATED, Camera
 from rawlight.profile import QUALITIES
 from widerperson.data.annotations import Annotations, Role
 from widerperson.data.boxes import Bools, Floats, Ints
-from widerperson.data.images.reading import Pixels, check_size, read_rgb
+from widerperson.data.images import Pixels, check_size, read_rgb
 from widerperson.data.raw.mosaics import find_mosaics
 from widerperson.errors import InputError
 from widerperson.files import StrPath

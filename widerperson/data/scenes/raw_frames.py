@@ -17,7 +17,7 @@ from rawlight.frame import RGGB
 from widerperson.data.boxes import boxes_xyxy_to_xywh
 from widerperson.data.formats import aodraw
 from widerperson.data.formats.widerperson import PEDESTRIAN, RIDER
-from widerperson.data.images.reading import Pixels
+from widerperson.data.images import Pixels
 from widerperson.data.scenes.street import HEIGHT_PX, WIDTH_PX, draw_scene
 from widerperson.files import write_json
 from widerperson.progress import track

@@ -5,7 +5,7 @@ from widerperson.experiments.light.sweeping.page import sweep_table
 from widerperson.experiments.light.sweeping.run import sweep
 from widerperson.experiments.light.sweeping.scores import Sweep
 from widerperson.experiments.light.validating import Validation, distance_table, validate
-from widerperson.report.table import Table
+from widerperson.report import Table
 
 __all__ = ["profile", "sweep", "tables", "validate"]
 

@@ -16,8 +16,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 import rawlight
-from widerperson.data.boxes import Floats
-from widerperson.data.detections import Detections
+from widerperson.data import Detections, Floats
 from widerperson.errors import InputError
 from widerperson.experiments.detector import Detector
 from widerperson.files import StrPath

@@ -9,8 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from rawlight import Sensor
-from widerperson.data import Annotations, read_annotations
-from widerperson.data.boxes import Floats
+from widerperson.data import Annotations, Floats, read_annotations
 from widerperson.data.formats import aodraw
 from widerperson.data.raw.sensor_images import AnySensor, SensorImage, SensorImages, as_camera
 from widerperson.errors import InputError, some_of

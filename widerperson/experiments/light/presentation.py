@@ -11,13 +11,8 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogLocator
 
 from widerperson.experiments.light.study import Estimate, Scores, Study
-from widerperson.report.page import Figure
-from widerperson.report.plotting import (
-    finished,
-    new_plot,
-    plain_numbers,
-)
-from widerperson.report.table import Cell
+from widerperson.report import Cell, Figure
+from widerperson.report.plotting import finished, new_plot, plain_numbers
 
 PAPER_MEASURES = ("mAP", "AP50", "AP60", "AP70", "AP75", "AP80", "AP90")
 ABOUT_BOUNDS = "Low and high bound the 95% interval of the column before them."

@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from rawlight.balance import BalancedLevels
-from widerperson.data import Annotations, Role
-from widerperson.data.boxes import Floats, Ints, areas_px2
+from widerperson.data import Annotations, Floats, Ints, Role, areas_px2
 from widerperson.data.raw.sensor_images import SensorImage
 from widerperson.errors import InputError
 from widerperson.evaluation.coco_ap import MEASURES, AveragePrecision, Trial
@@ -30,14 +29,8 @@ from widerperson.experiments.light.presentation import (
 from widerperson.experiments.light.runner import Exposure, Job, StudyRunner
 from widerperson.experiments.light.study import Resampler, Scores, Study, as_dicts, estimates
 from widerperson.files import StrPath
-from widerperson.report.page import Figure, Page, Section
-from widerperson.report.plotting import (
-    COLOURS,
-    legend_below,
-    line_style,
-    styled,
-)
-from widerperson.report.table import Cell, Table
+from widerperson.report import Cell, Figure, Page, Section, Table
+from widerperson.report.plotting import COLOURS, legend_below, line_style, styled
 
 MAX_INTERVALS = 100
 INTERVALS = 10

@@ -17,8 +17,7 @@ from rawlight import VARIANTS, Frame, Sensor
 from rawlight.darkening import is_too_noisy
 from rawlight.folders import RAW_SUFFIXES
 from rawlight.jobs import MONO
-from widerperson.data import Annotations
-from widerperson.data.boxes import Floats
+from widerperson.data import Annotations, Floats
 from widerperson.data.raw.sensor_images import SensorImage, SensorImages
 from widerperson.errors import InputError
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resampling
@@ -29,7 +28,8 @@ from widerperson.experiments.light.study import Study
 from widerperson.files import StrPath, unused_name
 from widerperson.outputs import Outputs, is_our_json
 from widerperson.progress import Progress
-from widerperson.report.page import Page, check_destination, remove_report
+from widerperson.report import Page
+from widerperson.report.page import check_destination, remove_report
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from widerperson.data.annotations import Annotations, Role
-from widerperson.data.boxes import Bools, Floats, Ints, areas_px2
+from widerperson.data import Annotations, Bools, Floats, Ints, Role, areas_px2
 
 SHAPE_QUANTILES = (0.1, 0.9)
 _FORBIDDEN = 1e9  # far above any sum of real costs, so as few are used as can be

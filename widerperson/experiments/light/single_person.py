@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from widerperson.data.annotations import Role
-from widerperson.data.boxes import Floats, Ints
+from widerperson.data import Floats, Ints, Role
 from widerperson.evaluation.coco_ap import AveragePrecision, Trial
 from widerperson.evaluation.matching import DROPPED, FALSE_POSITIVE
 from widerperson.evaluation.overlap import iou

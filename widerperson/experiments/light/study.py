@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.data.annotations import Annotations
-from widerperson.data.boxes import Floats, Ints
+from widerperson.data import Annotations, Floats, Ints
 from widerperson.evaluation.bootstrap import draw_images, percentile_interval
 from widerperson.evaluation.result import VERSIONS
 from widerperson.evaluation.units import Units

@@ -10,33 +10,20 @@ import numpy as np
 
 from rawlight import VARIANTS
 from rawlight.calibration.single import noise_points
-from widerperson.data.annotations import Annotations
-from widerperson.data.boxes import Floats, Ints, areas_px2
+from widerperson.data import Annotations, Floats, Ints, areas_px2
 from widerperson.data.raw.sensor_images import SensorImage
 from widerperson.errors import InputError
 from widerperson.evaluation.coco_ap import MEASURES
 from widerperson.experiments.journal import Shot
 from widerperson.experiments.light.adapters import Function
-from widerperson.experiments.light.presentation import (
-    ABOUT_BOUNDS,
-    facts,
-    finished_log,
-    log_plot,
-)
+from widerperson.experiments.light.presentation import ABOUT_BOUNDS, facts, finished_log, log_plot
 from widerperson.experiments.light.runner import Exposure, Job, StudyRunner, check_limit
 from widerperson.experiments.light.selection import candidates, disjoint_parts, pair
 from widerperson.experiments.light.single_person import SinglePeople
 from widerperson.experiments.light.study import Estimate, Scores, Study, as_dicts, estimates
 from widerperson.files import StrPath
-from widerperson.report.page import Figure, Page, Section
-from widerperson.report.plotting import (
-    COLOURS,
-    legend_below,
-    line_style,
-    new_plot,
-    styled,
-)
-from widerperson.report.table import Cell, Table
+from widerperson.report import Cell, Figure, Page, Section, Table
+from widerperson.report.plotting import COLOURS, legend_below, line_style, new_plot, styled
 
 RUNS = 3
 POOL_RATIO = 1.5  # dark people to choose from, for each bright one

@@ -20,9 +20,8 @@ from widerperson.experiments.light.sweeping.scores import Sweep
 from widerperson.experiments.light.validating import Validation
 from widerperson.experiments.reproduction.light_paper import Row
 from widerperson.experiments.reproduction.outcomes import PaperTable
-from widerperson.report.page import Figure
+from widerperson.report import Cell, Figure, Table
 from widerperson.report.plotting import legend_below, line_style, new_plot, styled
-from widerperson.report.table import Cell, Table
 
 _PLOTTED = ("mAP", "AP50", "AP75")
 

@@ -12,9 +12,8 @@ from matplotlib.lines import Line2D
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.reproduction.plans import FPS, PLANS
 from widerperson.outputs import Outputs, is_our_json
-from widerperson.report.page import Figure, Page, Section
+from widerperson.report import Cell, Figure, Page, Section, Table
 from widerperson.report.plotting import finished, legend, line_style, new_plot, styled
-from widerperson.report.table import Cell, Table
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from mmcv.transforms import RandomResize, Resize
 from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 
-from widerperson.data import Annotations, Role, read_annotations
-from widerperson.data.boxes import Floats, Ints, areas_px2
-from widerperson.data.images.reading import check_images
+from widerperson.data import Annotations, Floats, Ints, Role, areas_px2, read_annotations
+from widerperson.data.images import check_images
 from widerperson.data.names import id_ranks
 from widerperson.data.raw.mosaics import Mosaic, check_mosaics
 from widerperson.errors import InputError

@@ -9,8 +9,7 @@ import numpy as np
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
-from widerperson.data import Annotations, Detections, ImageId, read_annotations
-from widerperson.data.boxes import Floats, Ints
+from widerperson.data import Annotations, Detections, Floats, ImageId, Ints, read_annotations
 from widerperson.errors import InputError
 from widerperson.evaluation import Result
 from widerperson.evaluation.coco_ap import ap_by_class

@@ -9,7 +9,7 @@ from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import get_box_tensor
 
 from widerperson.data import Annotations
-from widerperson.data.images.reading import read_rgb
+from widerperson.data.images import read_rgb
 
 
 class PedestrianTransform(BaseTransform):

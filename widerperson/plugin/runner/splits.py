@@ -17,10 +17,8 @@ import PIL.Image
 from mmengine.config import Config
 from scipy.spatial import KDTree
 
-from widerperson.data import Annotations, Role, names, read_annotations
-from widerperson.data.boxes import Floats
-from widerperson.data.images import seq
-from widerperson.data.images.reading import read_shrunk, stated_size_wh
+from widerperson.data import Annotations, Floats, Role, names, read_annotations
+from widerperson.data.images import read_shrunk, seq, stated_size_wh
 from widerperson.data.raw.mosaics import find_mosaics
 from widerperson.errors import InputError, some_of
 from widerperson.plugin.datasets.dataset import annotation_source

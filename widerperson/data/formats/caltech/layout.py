@@ -11,7 +11,7 @@ import numpy as np
 from widerperson.data import names
 from widerperson.data.annotations import Image, Role
 from widerperson.data.boxes import Floats, ImageId, Ints
-from widerperson.data.images.reading import image_exists
+from widerperson.data.images import image_exists
 from widerperson.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -20,9 +20,8 @@ from widerperson.experiments.light.presentation import (
     with_interval,
 )
 from widerperson.experiments.light.sweeping.scores import Level, Sweep
-from widerperson.report.page import Figure, Page, Section
+from widerperson.report import Cell, Figure, Page, Section, Table
 from widerperson.report.plotting import legend_below, line_style, styled
-from widerperson.report.table import Cell, Table
 
 _PEOPLE = (
     "Each person's image is darkened until their box has the level. That person is the one target, "

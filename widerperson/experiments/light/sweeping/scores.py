@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from widerperson.data.boxes import Floats, ImageId, Ints
-from widerperson.data.detections import Detections
+from widerperson.data import Detections, Floats, ImageId, Ints
 from widerperson.errors import InputError
 from widerperson.evaluation.bootstrap import ResampledMissRate
 from widerperson.evaluation.coco_ap import MEASURES

@@ -7,8 +7,8 @@ import numpy as np
 import PIL.Image
 
 import rawlight
-from widerperson.data.boxes import Floats
-from widerperson.data.images.reading import Pixels
+from widerperson.data import Floats
+from widerperson.data.images import Pixels
 from widerperson.evaluation.overlap import iou
 from widerperson.experiments.journal import Shot
 from widerperson.experiments.light.presentation import spell_electrons
@@ -17,8 +17,9 @@ from widerperson.experiments.light.selection import candidates
 from widerperson.experiments.light.single_person import single_person_trial
 from widerperson.experiments.light.study import Study
 from widerperson.experiments.light.sweeping.scores import Sweep
+from widerperson.report import Figure
 from widerperson.report.crops import GREEN, PER_KIND, WHITE, Layer, cut, sheet
-from widerperson.report.page import Crop, Figure
+from widerperson.report.page import Crop
 
 STEPS = PER_KIND
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from widerperson.data.boxes import Floats, Ints, areas_px2
+from widerperson.data import Floats, Ints, areas_px2
 from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
 from widerperson.plugin.datasets.transforms import PedestrianTransform
 

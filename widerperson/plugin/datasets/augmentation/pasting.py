@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from widerperson.data.boxes import Floats, areas_px2
+from widerperson.data import Floats, areas_px2
 from widerperson.plugin.datasets.augmentation.cutouts import Cutout, Mask, cut_out, usual_silhouette
 from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
 from widerperson.plugin.datasets.transforms import PedestrianTransform

@@ -7,7 +7,7 @@ import numpy as np
 from mmdet.structures.bbox import BaseBoxes, get_box_tensor
 from numpy.typing import NDArray
 
-from widerperson.data.boxes import Bools, Floats, Ints
+from widerperson.data import Bools, Floats, Ints
 from widerperson.errors import InputError
 
 Pixels = NDArray[Any]  # (height, width, channels)
