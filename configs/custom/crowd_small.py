@@ -8,6 +8,7 @@ model = dict(
     init_cfg=dict(type="COCO", weights="facebook/detr-resnet-50"),
     neck=dict(out_channels=96),
     bbox_head=dict(stacked_convs=2),
+    test_cfg=dict(large_person_px=256),  # they hardly fit in its collages
 )
 
 train_dataloader = dict(
@@ -28,10 +29,10 @@ train_dataloader = dict(
 )
 val_dataloader = test_dataloader = dict(num_workers=0)
 
-train_cfg = dict(max_iters=800, val_interval=100_000)
+train_cfg = dict(max_iters=1800, val_interval=100_000)
 optim_wrapper = dict(
     optimizer=dict(type="MuonAdamW", lr=0.001),
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.04, muon=False))),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.012, muon=False))),
     clip_grad=None,
 )
 param_scheduler = [

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -35,7 +37,7 @@ def test_every_shipped_model_is_rebuilt_from_its_checkpoint_alone(name, tmp_path
     )
     config = load_config(name, changes, data_root="unused")
     complete(config)
-    weights = MODELS.build(config.model).state_dict()
+    weights = MODELS.build(copy.deepcopy(config.model)).state_dict()
     write_checkpoint(dict(meta=describe(config), state_dict=weights), tmp_path / "final.pth")
     detector = Detector(tmp_path / "final.pth")
     (tmp_path / "final.pth").unlink()  # up to half a gigabyte

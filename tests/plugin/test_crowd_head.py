@@ -116,6 +116,16 @@ def test_a_box_is_the_mean_of_those_that_agree_with_it(head):
     assert scores.tolist() == [pytest.approx(0.8)]
 
 
+def test_large_people_come_from_the_halved_image_and_the_others_from_the_whole(head, monkeypatch):
+    whole = [[0, 0, 20, 60], [100, 0, 140, 120]]
+    halved = [[15, 0, 25, 20], [100, 0, 120, 55]]
+    monkeypatch.setattr(head, "forward", lambda b: (torch.tensor([[2.0, 1]]), b.float(), None))
+    head.test_cfg.large_person_px = 64
+    whole, halved = torch.tensor([whole]), torch.tensor([halved])
+    [found] = head.predict(whole, [sample([])], halved=halved)
+    assert found.bboxes.round().tolist() == [[0, 0, 20, 60], [200, 0, 240, 110]]
+
+
 def test_no_likely_box_gives_no_detection(head):
     found, scores = selected(head, [(0, 0, 40, 100)], [0.01])
     assert (found.shape, scores.shape) == ((0, 4), (0,))
@@ -124,12 +134,12 @@ def test_no_likely_box_gives_no_detection(head):
 @pytest.mark.parametrize(
     ("backbone", "strides"),
     [
-        (dict(type="DilatedResNet", depth=18, out_stages=(2, 3, 4, 5)), [8, 16, 32]),
-        (dict(type="DilatedVGG16", stride=16), [16, 32, 64]),
-        (dict(type="TimmBackbone", name="mobilenetv3_small_050"), [8, 16, 32]),
-        (dict(type="TimmPyramid", name="mobilenetv3_small_050"), [8, 16, 32]),
-        (dict(type="ConvNeXtPyramid", depths=(1,) * 4, channels=(8, 8, 16, 32)), [8, 16, 32]),
-        (dict(type="ResNet", depth=18), [8, 16, 32]),
+        (dict(type="DilatedResNet", depth=18, out_stages=(2, 3, 4, 5)), [8, 16, 32, 64]),
+        (dict(type="DilatedVGG16", stride=16), [16, 32, 64, 128]),
+        (dict(type="TimmBackbone", name="mobilenetv3_small_050"), [8, 16, 32, 64]),
+        (dict(type="TimmPyramid", name="mobilenetv3_small_050"), [8, 16, 32, 64]),
+        (dict(type="ConvNeXtPyramid", depths=(1,) * 4, channels=(8, 8, 16, 32)), [8, 16, 32, 64]),
+        (dict(type="ResNet", depth=18), [8, 16, 32, 64]),
     ],
 )
 def test_the_detector_fits_itself_to_any_backbone(backbone, strides):

@@ -39,7 +39,8 @@ def test_a_training_step_reaches_every_weight(
     )
     runner.train()
     assert reached == set(learnt)  # or DDP would wait for the others for ever
-    scoring = [path for path in learnt if re.search(r"_cls\.|cls_branches", path)]
+    # YOLOX's score is its objectness: its classes learn only in the maps that have a positive.
+    scoring = [path for path in learnt if re.search(r"(?<!level_conv)_cls\.|_obj\.|cls_bra", path)]
     assert scoring
     assert not any(torch.equal(learnt[path].flatten()[:999], before[path]) for path in scoring)
     assert all(weight.isfinite().all() for weight in learnt.values())

@@ -1,6 +1,7 @@
 """Ignore regions in every kind of detector, from an annotation file to the gradient of the loss."""
 
 import copy
+import shutil
 from collections import defaultdict
 
 import pytest
@@ -10,7 +11,7 @@ from mmdet.registry import DATASETS, MODELS
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
 
-from tests.builders import release, write
+from tests.builders import box, coco, release, write
 from widerperson import InputError
 from widerperson.experiments import Detector, load_config, train
 from widerperson.plugin.ignoring.check import require_ignoring, unresponsive_terms
@@ -239,12 +240,14 @@ class TestOwnModel:
         assert (run(**way_out).folder / "final.pth").is_file()
 
 
-@pytest.mark.parametrize(("dataset_name", "is_whole"), [("crowdhuman", True), ("scenes", False)])
-def test_whole_boxes_go_from_the_dataset_to_the_checkpoint(
-    dataset_name, is_whole, request, tmp_path
-):
+@pytest.mark.parametrize(("to", "is_whole"), [("coco", True), ("crowdhuman", False)])
+def test_whole_boxes_are_learnt_unless_the_protocol_clips_them(to, is_whole, crowdhuman, tmp_path):
+    root = shutil.copytree(crowdhuman, tmp_path / "data")
+    if to == "coco":
+        coco(root / "train.json", [box(-9, 20, 50, 150)], size_wh=(200, 160))
+        (root / "annotation_train.odgt").unlink()
     options = dict.fromkeys(("model.init_cfg", "val_dataloader", "val_cfg", "val_evaluator"))
-    options |= {"model.backbone.depth": 18}
-    place = dict(data_root=request.getfixturevalue(dataset_name), work_dir=tmp_path)
-    train("custom/crowd_small", options=options | {"train_cfg.max_iters": 2}, **place)
-    assert Detector(tmp_path / "final.pth").model.bbox_head.whole_boxes == is_whole
+    options |= {"model.backbone.depth": 18, "train_dataloader.dataset.pipeline.3.size": (64, 64)}
+    options["train_cfg.max_iters"] = 6
+    run = train("custom/crowd_small", options=options, data_root=root, work_dir=tmp_path / "run")
+    assert Detector(run.folder / "final.pth").model.bbox_head.whole_boxes == is_whole

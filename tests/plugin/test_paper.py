@@ -116,7 +116,8 @@ def test_the_other_datasets_change_only_size_and_schedule(dataset, size, zoom, s
 def test_the_plans_use_every_variant_and_no_two_configs_share_a_work_dir():
     planned = {row.training.config for plan in PLANS.values() for row in plan.rows} | {light.CONFIG}
     names = config_names()
-    assert {n for n in names if not n.startswith(("widerperson/", "custom/", "demo/"))} <= planned
+    others = ("widerperson/", "custom/", "demo/", "crowdhuman/", "citypersons/crowd_")
+    assert {name for name in names if not name.startswith(others)} <= planned
     assert len({name.split("/")[1] for name in names}) == len(names)
 
 

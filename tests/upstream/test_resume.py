@@ -35,7 +35,7 @@ def test_a_resumed_run_takes_the_batches_and_rates_of_an_unbroken_one(
     decoded.clear()
     shutil.copytree(trained.folder, tmp_path / "resumed")
     train(TINY, data_root=scenes, work_dir=tmp_path / "resumed", resume=True, options=longer)
-    assert decoded == unbroken[8:]
+    assert decoded == unbroken[-6:]
     assert last_rate(tmp_path / "resumed", 6) == pytest.approx(last_rate(tmp_path / "whole", 6))
     kept = sorted(path.name for path in (tmp_path / "resumed").glob("*.pth"))
     assert kept == ["final.pth", "iter_6.pth", "iter_7.pth"]

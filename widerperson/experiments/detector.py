@@ -1,5 +1,6 @@
 """A trained model, from its checkpoint alone."""
 
+import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -10,7 +11,7 @@ import mmcv
 import numpy as np
 import torch
 from mmdet.registry import MODELS
-from mmengine.config import Config, ConfigDict
+from mmengine.config import Config
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from mmengine.registry import DefaultScope
@@ -60,7 +61,8 @@ class Detector:
         described, source = describe(cfg), config or checkpoint
         if not described["test_pipeline"]:
             raise InputError(f"{source}: has no test_dataloader with a pipeline.")
-        self.model_config, self.steps = ConfigDict(cfg.model), described["test_pipeline"]
+        self.model_config = copy.deepcopy(cfg.model)  # some of mmdet's models add to theirs
+        self.steps = described["test_pipeline"]
         with blamed_on(source), DefaultScope.overwrite_default_scope("mmdet"):
             self.model = MODELS.build(self.model_config)
             self._pipeline = Compose(self.steps)

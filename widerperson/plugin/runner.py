@@ -211,7 +211,8 @@ class PedestrianRunner(Runner):
         self._first_iter = self.iter
         if optimizer := getattr(self.optim_wrapper, "optimizer", None):
             prepare_fused_step(optimizer)
-        require_ignoring(self.detector, self.train_dataloader.dataset)
+        if not self._resume:
+            require_ignoring(self.detector, self.train_dataloader.dataset)
         from_main(self._take_work_dir)
         precision = name_of(self.dtype)
         start = f"Resuming at {self.iter:,} of" if self._resume else "Running"

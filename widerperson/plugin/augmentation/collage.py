@@ -38,7 +38,7 @@ class RandomCollage(BaseTransform):
     def __init__(
         self,
         size: Sequence[int],
-        person_px: Sequence[float] = (32, 96, 480),
+        person_px: Sequence[float] = (32, 96, 720),
         stretch: Sequence[float] = (0.85, 1.3),
     ) -> None:
         self.size_wh, self.person_px, self.stretch = np.array(size), person_px, stretch

@@ -3,9 +3,11 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from mmdet.models import SingleStageDetector
 from mmdet.registry import MODELS
-from torch import nn
+from mmdet.structures import SampleList
+from torch import Tensor, nn
 
 from widerperson.errors import InputError
 
@@ -19,6 +21,9 @@ class CrowdDetector(SingleStageDetector):
 
     The head gets the backbone's maps from stride 8 on. Where those are fewer than the neck's
     `num_outs`, it makes coarser ones. So a config changes the backbone and nothing else.
+
+    A model that is trained on small crops never sees a large person whole. If `test_cfg` has
+    `large_person_px`, the people who are taller than that are found in a copy of half the size.
     """
 
     def __init__(
@@ -41,6 +46,12 @@ class CrowdDetector(SingleStageDetector):
             bbox_head=dict(bbox_head, in_channels=neck["out_channels"], strides=strides),
             **settings,
         )
+
+    def predict(self, images: Tensor, samples: SampleList, rescale: bool = True) -> SampleList:
+        has_second_look = self.test_cfg.get("large_person_px")
+        halved = self.extract_feat(F.avg_pool2d(images, 2)) if has_second_look else None
+        found = self.bbox_head.predict(self.extract_feat(images), samples, rescale, halved)
+        return self.add_pred_to_datasample(samples, found)
 
 
 @torch.no_grad()

@@ -13,6 +13,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torchvision.ops import nms
 
+from widerperson.errors import InputError
 from widerperson.plugin.models import overlaps
 from widerperson.plugin.models.crowd_matching import NOBODY, match
 from widerperson.plugin.models.float32 import Float32Conv2d
@@ -21,6 +22,7 @@ _FIRST_SCORE = 0.01
 _FIRST_REACH = (1.25, 3, 1.25, 3)  # in cells, to the left, top, right and bottom: a person's shape
 _BOX_LOSS_WEIGHT = 2
 _VOTING_IOU = 0.5
+_SHARED_HEIGHTS = 1.25  # both sizes of an image find the people up to this many times the limit
 
 
 @MODELS.register_module()
@@ -47,8 +49,11 @@ class CrowdHead(nn.Module):
         strides: Sequence[int],
         stacked_convs: int = 2,
         train_cfg: None = None,
+        num_classes: int = 1,
     ) -> None:
         super().__init__()
+        if num_classes != 1:
+            raise InputError(f"CrowdHead finds only people, and cannot have {num_classes} classes.")
         self.strides, self.test_cfg = strides, test_cfg
         self.score_tower = _tower(in_channels, stacked_convs)
         self.box_tower = _tower(in_channels, stacked_convs)
@@ -92,9 +97,19 @@ class CrowdHead(nn.Module):
         )
 
     def predict(
-        self, maps: Sequence[Tensor], samples: SampleList, rescale: bool = False
+        self,
+        maps: Sequence[Tensor],
+        samples: SampleList,
+        rescale: bool = False,
+        halved: Sequence[Tensor] | None = None,
     ) -> list[InstanceData]:
+        """`halved` are the maps of the same images at half the size, for the large people."""
         logits, boxes, _ = self(maps)
+        if halved is not None:
+            large_px, (far_logits, far_boxes, _) = self.test_cfg.large_person_px, self(halved)
+            logits = _among_heights(logits, boxes, 0, _SHARED_HEIGHTS * large_px)
+            far_logits = _among_heights(far_logits, 2 * far_boxes, large_px, math.inf)
+            logits, boxes = torch.cat([logits, far_logits], 1), torch.cat([boxes, 2 * far_boxes], 1)
         results = []
         for sample, own_logits, own_boxes in zip(samples, logits, boxes, strict=True):
             found, scores = self.select(own_logits, own_boxes, boxes.new_tensor(sample.img_shape))
@@ -115,6 +130,11 @@ class CrowdHead(nn.Module):
         boxes, scores = boxes[best], scores[best]
         kept = nms(boxes, scores, settings.nms.iou_threshold)[: settings.max_per_img]
         return _voted(boxes[kept], boxes, scores), scores[kept]
+
+
+def _among_heights(logits: Tensor, boxes: Tensor, low_px: float, high_px: float) -> Tensor:
+    heights = boxes[..., 3] - boxes[..., 1]
+    return logits.masked_fill((heights <= low_px) | (heights >= high_px), -math.inf)
 
 
 def _voted(kept: Tensor, boxes: Tensor, scores: Tensor) -> Tensor:
