@@ -40,7 +40,7 @@ class RandomCollage(PedestrianTransform):
     def __init__(
         self,
         size: Sequence[int],
-        person_px: Sequence[float] = (32, 96, 480),
+        person_px: Sequence[float] = (32, 96, 720),
         stretch: Sequence[float] = (0.85, 1.3),
     ) -> None:
         self.size_wh, self.person_px, self.stretch = np.array(size), person_px, stretch
