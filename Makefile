@@ -1,17 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+NEED_TORCH := tests/configs tests/experiments tests/plugin tests/cli/test_install.py \
+	tests/test_benchmarks.py tests/test_extending.py tests/test_stored.py
 
-.PHONY: demo test format install
+.PHONY: demo quick test lint format install
 
 demo: install
 	$(BIN)/widerperson demo
 
-test: install
+quick: lint
+	$(PYTEST) -m 'not slow' $(addprefix --ignore=,$(NEED_TORCH))
+
+test: lint
+	$(PYTEST)
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest
 
 format: install
 	$(BIN)/ruff check --fix .

@@ -61,7 +61,7 @@ def _on_device(rows: tuple[tuple[float, ...], ...], device: Any) -> Array:
 
 
 def spread(level: Level, like: Array, first_row: int = 0) -> Array:
-    """The level at each site of `like`, which starts at that row of its mosaic. It broadcasts."""
+    """The level at each pixel of `like`, which starts at that row of its mosaic. It broadcasts."""
     if (tile := np.asarray(level)).ndim == 0:
         return float(tile)
     (down, across), (rows, columns) = tile.shape, like.shape[-2:]

@@ -1,6 +1,6 @@
 """Millions of binomial draws with one chance and many counts, by looking them up.
 
-NumPy sets its sampler up anew whenever the count changes, which is at nearly every site. Here a
+NumPy sets its sampler up anew whenever the count changes, which is at nearly every pixel. Here a
 count is split as `512 a + b`, since Binomial(512 a + b) is Binomial(512 a) + Binomial(b), and each
 part has a table of its inverse distribution. Probabilities are exact to 2**-32.
 """

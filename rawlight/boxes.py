@@ -16,9 +16,9 @@ _BAND_ROWS = 256  # converted at once, which bounds memory
 def mean_electrons(
     mosaic_dn: Array, sensor: Sensor, boxes_xyxy: ArrayLike | None = None
 ) -> NDArray[np.float64]:
-    """The mean over all the sites whose centres lie in each box, shape (boxes,).
+    """Average the pixels in each box, as in `mean_electrons(mosaic, sensor, [[0, 0, 40, 99]])`.
 
-    With no boxes given, the one box is the whole mosaic. A box that holds no site gives NaN.
+    With no boxes, the one box is the whole mosaic. A box that holds no pixel's centre gives NaN.
     """
     return _means(
         mosaic_dn,
@@ -34,7 +34,7 @@ def saturated_share(
     boxes_xyxy: ArrayLike | None = None,
     cfa: Sequence[str] | None = None,
 ) -> NDArray[np.float64]:
-    """The fraction of each box's sites that are clipped, whose electrons are lower bounds.
+    """Measure the fraction of each box that is clipped, with the arguments of `mean_electrons`.
 
     A colour may clip under the white level: see `clipping_dn`, which `cfa` is for.
     """
@@ -44,7 +44,7 @@ def saturated_share(
 def share_from(
     mosaic_dn: Array, level_dn: Level, boxes_xyxy: ArrayLike | None = None
 ) -> NDArray[np.float64]:
-    """The fraction of each box's sites that are at the level or above it."""
+    """The fraction of each box's pixels that are at the level or above it."""
 
     def reaches(band: Array, row: int) -> Array:
         return floats(floats(band, band) >= spread(level_dn, band, row), band)
@@ -53,7 +53,7 @@ def share_from(
 
 
 def piles_up(mosaic_dn: NDArray[Any]) -> bool:
-    """Whether many sites are at the highest value and few just under it, as only clipping makes."""
+    """Whether many pixels are at the highest value and few just under it: a sign of clipping."""
     top = float(mosaic_dn.max())
     at_top, under = (int(np.count_nonzero(mosaic_dn == top - step)) for step in (0, 1))
     return at_top > max(0.002 * mosaic_dn.size, 2 * under + 5)

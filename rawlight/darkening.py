@@ -47,8 +47,9 @@ def darken(
     target: Sensor | None = None,
     variant: str = "noise-aware",
 ) -> Array:
-    """The mosaic in `factor` times the light, as `target` would record it; by default `sensor`.
+    """Record a mosaic in `factor` times the light, as in `darken(mosaic, sensor, 0.01, seed=0)`.
 
+    `target` is the sensor that records it, by default `sensor`.
     `mosaic_dn` is a NumPy array or a tensor of shape (..., rows, columns), and the result is the
     same kind, on the same device. `arrays.sample` says what the seed and the result's type are.
     """
@@ -65,7 +66,7 @@ def darken(
         )
 
     def work(band_dn: Array, row: int, draws: Draws) -> Array:
-        if factor == 1 and camera == sensor:  # even sites past the white level stay as they are
+        if factor == 1 and camera == sensor:  # even pixels past the white level stay as they are
             return band_dn + 0
         electrons = to_electrons(band_dn, sensor, row)
         if not rule.noise_aware:

@@ -26,8 +26,9 @@ _BAND_ROWS = 256
 
 
 def develop(frame: Frame, exposure: float = 1) -> Array:
-    """sRGB from 0 to 255 as float32, (..., rows, columns, 3), of the mosaic's kind and as it lies.
+    """Develop a frame to sRGB, as in `develop(read("street.ARW").upright())`.
 
+    The result is float32 from 0 to 255, (..., rows, columns, 3), an array or tensor as given.
     It is bilinear, with the file's white balance and colour matrix, and no tone curve, denoising or
     automatic exposure. `exposure` multiplies the light.
     """
@@ -77,7 +78,7 @@ def _develop_rows(
 def demosaic(mosaic: Array, cfa: Pattern, filters: str) -> Array:
     """A plane for each of `filters`, (..., rows, columns, filters). The edges are reflected.
 
-    A site keeps its own colour, and takes the others from their nearest sites. For a Bayer pattern
+    A pixel keeps its own colour, and takes the others from their nearest ones. For a Bayer pattern
     that is bilinear interpolation.
     """
     if mosaic.shape[-2] < max(2, len(cfa)) or mosaic.shape[-1] < max(2, len(cfa[0])):
@@ -112,10 +113,10 @@ def _blur(values: Array) -> Array:
 def unprocess(
     rgb: Array, sensor: Sensor, *, seed: int, exposure: float = 1, cfa: Pattern = RGGB
 ) -> Frame:
-    """The mosaic that `sensor` would record of an sRGB photo, after Brooks et al. (2019).
+    """Simulate the RAW frame of a photo (Brooks et al., 2019): `unprocess(rgb, sensor, seed=0)`.
 
     `rgb` is from 0 to 255, (..., rows, columns, 3). The photo is taken to be light without noise,
-    of which white fills the green sites at an exposure of 1. Unlike in that paper, the colour gains
+    of which white fills green pixels at an exposure of 1. Unlike in that paper, the colour gains
     are fixed and there is no tone curve, so that `develop` undoes this.
     """
     _check_exposure(exposure)
@@ -127,7 +128,7 @@ def unprocess(
 
 
 def expose(expected_e: Array, sensor: Sensor, exposure: float = 1, *, seed: int) -> Array:
-    """Whole DN as float32, from `exposure` times each site's noise-free electrons."""
+    """Whole DN as float32, from `exposure` times each pixel's noise-free electrons."""
 
     def work(band: Array, row: int, draws: Draws) -> Array:
         read = (0 * band + analogue_read_variance_e2(sensor, band, row)).clip(min=0) ** 0.5
@@ -137,7 +138,7 @@ def expose(expected_e: Array, sensor: Sensor, exposure: float = 1, *, seed: int)
 
 
 def exposure_for(rgb: Array, sensor: Sensor, electrons: float, cfa: Pattern = RGGB) -> float:
-    """The exposure at which `unprocess` gives a site this many electrons, on average."""
+    """The exposure at which `unprocess` gives a pixel this many electrons, on average."""
     at_1 = float(expected_electrons(rgb, sensor, cfa).mean())
     if not (at_1 > 0 and electrons > 0):
         raise InputError("The electrons must be above 0, and the photo not all black.")
@@ -145,14 +146,14 @@ def exposure_for(rgb: Array, sensor: Sensor, electrons: float, cfa: Pattern = RG
 
 
 def expected_electrons(rgb: Array, sensor: Sensor, cfa: Pattern = RGGB) -> Array:
-    """What each site collects of a photo at an exposure of 1, on average: (..., rows, columns)."""
+    """What each pixel collects of a photo at an exposure of 1, on average: (..., rows, columns)."""
     light = sensed_light(rgb, cfa)
     black, gain = (spread(level, light) for level in (sensor.black_dn, sensor.gain_dn_per_e))
     return light * ((sensor.white_dn - black) / gain)
 
 
 def sensed_light(rgb: Array, cfa: Pattern = RGGB) -> Array:
-    """The light on each site as a fraction of full scale, (..., rows, columns)."""
+    """The light on each pixel as a fraction of full scale, (..., rows, columns)."""
     if rgb.ndim < 3 or rgb.shape[-1] != 3:
         raise InputError(f"A photo is rows, columns and R G B, not the shape {tuple(rgb.shape)}.")
     if filters_of(cfa) != TYPICAL.filters:

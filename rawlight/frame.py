@@ -30,7 +30,7 @@ TURNS = {
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Whatever the file does not say is None. Tiles start at the mosaic's first site."""
+    """Whatever the file does not say is None. Tiles start at the mosaic's first pixel."""
 
     mosaic_dn: Array = field(repr=False)  # (rows, columns): the visible area, as it is stored
     cfa: Pattern | None = None  # None for monochrome
@@ -75,7 +75,7 @@ class Frame:
         return replace(self, crop_xywh=(x1, y1, x2 - x1, y2 - y1) if is_part else None)
 
     def upright(self, size_wh: tuple[int, int] | None = None) -> "Frame":
-        """Cropped and turned as the camera's JPEG is shown, so that its boxes fit site for site.
+        """Cropped and turned as the camera's JPEG is shown, so that its boxes fit pixel for pixel.
 
         With the JPEG's upright `size_wh`, the crop is that much of the middle, unless the file's
         own has that size. The pattern and the levels turn with the mosaic.
@@ -137,7 +137,7 @@ def parse_pattern(name: str) -> Pattern:
 
 
 def by_filter(cfa: Pattern, values: Mapping[str, float]) -> Level:
-    """The tile in which each site has its filter's value."""
+    """The tile in which each pixel has its filter's value."""
     return as_level([[values[name] for name in row] for row in cfa])
 
 
@@ -146,7 +146,7 @@ def filters_of(cfa: Pattern) -> str:
 
 
 def mean_by_filter(cfa: Pattern | None, level: Level) -> dict[str, float]:
-    """The level's mean over each filter's sites. Monochrome has the one filter W."""
+    """The level's mean over each filter's pixels. Monochrome has the one filter W."""
     letters, tile = np.array(list(map(list, cfa or ("W",)))), np.atleast_2d(np.asarray(level))
     shape = np.lcm(letters.shape, tile.shape)
     letters, tile = (np.tile(each, shape // each.shape) for each in (letters, tile))

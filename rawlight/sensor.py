@@ -13,7 +13,7 @@ from rawlight.errors import InputError
 MAX_WHITE_DN = 2**16 - 1
 GAIN_MODES = ("fixed", "adjusted", "paper")
 MIN_GAIN, MAX_GAIN = 1e-3, 1e6  # DN per electron; far outside any camera's
-_MIN_PILE = 16  # sites at one value; chance leaves fewer at the top of a histogram
+_MIN_PILE = 16  # pixels at one value; chance leaves fewer at the top of a histogram
 
 
 @dataclass(frozen=True)
@@ -107,14 +107,14 @@ class Sensor:
 
 
 def as_level(values: ArrayLike) -> Level:
-    """One float if all sites agree, and otherwise a tile of tuples.
+    """One float if all pixels agree, and otherwise a tile of tuples.
 
     >>> as_level([[2, 2], [2, 2]]), as_level([[1, 2]])
     (2.0, ((1.0, 2.0),))
     """
     tile = np.asarray(values, dtype=np.float64)
     if tile.ndim not in (0, 2) or tile.size == 0:
-        raise InputError("A level is one number, or a tile of sites such as [[r, g], [g, b]].")
+        raise InputError("A level is one number, or a tile of pixels such as [[r, g], [g, b]].")
     first = float(tile.flat[0])
     return first if tile.ndim == 0 or (tile == first).all() else tuple(map(tuple, tile.tolist()))
 
@@ -154,7 +154,7 @@ def check_levels(mosaic_dn: Array, sensor: Sensor, name: str) -> None:
 
 
 def clipping_dn(mosaic_dn: Array, sensor: Sensor, cfa: Sequence[str] | None = None) -> Level:
-    """Where each site of the colour tile saturates: at white, or where its values pile up.
+    """Where each pixel of the colour tile saturates: at white, or where its values pile up.
 
     Many cameras clip under the white level that they state, and some at another level for each
     colour. With no `cfa`, the tile is taken to be 2x2.
@@ -167,7 +167,7 @@ def clipping_dn(mosaic_dn: Array, sensor: Sensor, cfa: Sequence[str] | None = No
         counts = np.bincount(sites[sites > half].clip(max=sensor.white_dn).astype(np.int64))
         for value in np.flatnonzero(counts[: int(sensor.white_dn)] >= _MIN_PILE)[-1:]:
             under = counts[int(0.98 * value) : value].max(initial=0)  # values may be sparse
-            # Noise thins out towards the top, and only clipping ends in a step. A few hot sites
+            # Noise thins out towards the top, and only clipping ends in a step. A few hot pixels
             # may lie above it.
             if counts[value] >= max(2 * under + _MIN_PILE, 10 * counts[value + 1 :].sum()):
                 levels[row, column] = value
@@ -175,7 +175,7 @@ def clipping_dn(mosaic_dn: Array, sensor: Sensor, cfa: Sequence[str] | None = No
 
 
 def to_electrons(mosaic_dn: Array, sensor: Sensor, first_row: int = 0) -> Array:
-    """Electrons per site, same shape, float32. Not clipped: read noise makes dark sites negative.
+    """Convert DN to float32 electrons, unclipped: read noise makes dark pixels negative.
 
     `first_row` is for a band of a mosaic, so that it gets its own part of each tile.
 
@@ -187,7 +187,7 @@ def to_electrons(mosaic_dn: Array, sensor: Sensor, first_row: int = 0) -> Array:
 
 
 def to_dn(electrons: Array, sensor: Sensor, first_row: int = 0) -> Array:
-    """Whole DN from 0 to white, as float32: rounded, never truncated, with no noise added."""
+    """Undo `to_electrons`: whole DN from 0 to white, as float32, rounded and with no noise."""
     black, gain = (spread(v, electrons, first_row) for v in (sensor.black_dn, sensor.gain_dn_per_e))
     return (floats(electrons, electrons) * gain + black).round().clip(0, sensor.white_dn)
 

@@ -27,6 +27,14 @@ from widerperson.data.scenes.street import write_scenes
 
 # So that `auto` is float32 on every CPU, here and in the processes that tests start.
 os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has a core
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"train", "trained"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -47,22 +47,30 @@ def test_the_stock_peer_is_the_same_network(name):
 
 
 @pytest.mark.parametrize(
-    ("work", "who", "figures"),
+    ("work", "who", "passes"),
     [
-        (contenders.train, "ours", {"seconds", "floor"}),
-        (contenders.train, "stock", {"seconds"}),
-        (contenders.test, "ours", {"seconds"}),
-        (contenders.test, "stock", {"seconds"}),
-        (contenders.sweep, "ours", {"seconds", "floor"}),
+        (contenders.train, "ours", dict(seconds=1, floor=1)),
+        (contenders.train, "stock", dict(seconds=1)),
+        (contenders.test, "ours", dict(seconds=1)),
+        (contenders.test, "stock", dict(seconds=1)),
+        (contenders.sweep, "ours", None),
     ],
 )
-def test_each_contender_runs_on_the_load(scenes, tmp_path, work, who, figures):
+def test_each_contender_times_the_same_work(scenes, tmp_path, monkeypatch, work, who, passes):
+    """The clock here counts the passes through the backbone."""
+    from mmdet.models import TwoStageDetector
+
+    seen, extract = [], TwoStageDetector.extract_feat
+    monkeypatch.setattr(TwoStageDetector, "extract_feat", lambda *a: seen.append(1) or extract(*a))
+    monkeypatch.setattr(contenders, "now", lambda: len(seen))
     load = write_load(records(scenes, "val"), tmp_path / "load")
     assert np.array_equal(*(read_annotations(root).roles for root in (scenes, load)))
     options = {"input_size": 96, "model.test_cfg.rpn.max_per_img": 4}
     cfg = load_config(TINY, options, data_root=load, work_dir=tmp_path / "run")
     init_default_scope("mmdet")
-    assert work(who, cfg, 1).keys() - {"gigabytes"} == figures
+    figures = work(who, cfg, 5 if passes else 1)
+    figures.pop("gigabytes", None)
+    assert figures == (passes or dict.fromkeys(("seconds", "floor"), max(2, figures["floor"])))
 
 
 def test_the_plain_formula_darkens_as_we_do():

@@ -16,7 +16,7 @@ def config_names() -> list[str]:
 
 
 def config_path(name: StrPath) -> str:
-    """The file of the shipped config `name`, as the string that a config's `_base_` takes."""
+    """Find a shipped config for a `_base_`, as in `config_path("custom/crowd_small")`."""
     path = CONFIG_DIR / f"{Path(name).as_posix().removeprefix('configs/').removesuffix('.py')}.py"
     if not path.is_file():
         raise InputError(

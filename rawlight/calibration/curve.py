@@ -117,7 +117,7 @@ def of_one_camera(frames: Iterable[Frame]) -> Iterator[Frame]:
 
 
 def planes(frame: Frame) -> Iterator[tuple[str, tuple[slice, slice]]]:
-    """For each site of the colour tile: its filter, and where the like sites are in the mosaic."""
+    """For each pixel of the colour tile: its filter, and where its like are in the mosaic."""
     for row, letters in enumerate(cfa := frame.cfa or ("W",)):
         for column, name in enumerate(letters):
             yield name, (slice(row, None, len(cfa)), slice(column, None, len(letters)))

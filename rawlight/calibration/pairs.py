@@ -21,7 +21,7 @@ from rawlight.frame import Frame
 log = logging.getLogger(__name__)
 
 LINEAR_UP_TO = 0.7  # of saturation, as the standard says
-_MAX_AT_ZERO, _MIN_ABOVE_ZERO = 0.02, 0.1  # of a dark frame's sites
+_MAX_AT_ZERO, _MIN_ABOVE_ZERO = 0.02, 0.1  # of a dark frame's pixels
 _MAX_MISMATCH = 0.05  # between a pair's signals; lamps flicker by less
 
 
@@ -150,8 +150,8 @@ def _fit(lit: list[_Point], dark: list[_Point]) -> TransferCurve:
     is_full = (signals > signals[variances.argmax()]) & (variances < 0.8 * variances.max())
     limits = [*signals[is_full], *([white_dn - min(black.values())] if white_dn else [])]
     used = ~is_cut & (signals > 0) & (signals <= LINEAR_UP_TO * min(limits, default=np.inf))
-    for point in (p for p in [*compress(lit, used), *dark] if p.variance_dn2 == 0):
-        raise InputError(f"{point.names}: are the same frame. A pair is two, taken in turn.")
+    if twins := next((p for p in [*compress(lit, used), *dark] if p.variance_dn2 == 0), None):
+        raise InputError(f"{twins.names}: are the same frame. A pair is two, taken in turn.")
     excess = variances - dark_variance
     if not used.any() or excess[used].max() < 0.2 * dark_variance:
         raise InputError(

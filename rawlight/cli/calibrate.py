@@ -8,9 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from rawlight import calibration
+from rawlight import calibration, options
 from rawlight.calibration.curve import check_plot_suffix
-from rawlight.cli import options
 from rawlight.cli.output import show
 from rawlight.errors import InputError
 from rawlight.folders import frames_in
@@ -82,5 +81,5 @@ def calibrate(
     fields = found.to_dict()
     rows = [fields] if as_json or "by_iso" not in fields else fields["by_iso"]
     for at, row in enumerate(rows):
-        print(end="\n" * (at > 0))
+        print(end="\n" if at else "")
         show({"quality": found.quality} | row, as_json)

@@ -9,9 +9,8 @@ import numpy as np
 import typer
 from typer import Argument, Option
 
-from rawlight import developing, folders, io, jobs
+from rawlight import developing, folders, io, jobs, options
 from rawlight.boxes import mean_electrons, share_from
-from rawlight.cli import options
 from rawlight.cli.output import show
 from rawlight.darkening import VARIANTS
 from rawlight.errors import InputError, WriteError
@@ -24,7 +23,7 @@ log = logging.getLogger(__name__)
 
 Source = Annotated[Path, Argument(metavar="IN", help="Camera RAW, 16-bit PNG or TIFF, or .npy.")]
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
-_NOTICEABLE = 0.001  # of the sites
+_NOTICEABLE = 0.001  # of the pixels
 
 
 def info(file: Source, as_json: options.AsJson = False) -> None:
@@ -42,7 +41,9 @@ def darken(
     source: Annotated[Path, Argument(metavar="IN", help="A frame, or a folder of frames.")],
     dest: Annotated[Path, Argument(metavar="OUT", help="A .dng, .png, .tif or .npy, or a folder.")],
     factor: Annotated[float | None, Option(help="The share of the light to keep.")] = None,
-    electrons: Annotated[float | None, Option(help="Or the mean that a site is left with.")] = None,
+    electrons: Annotated[
+        float | None, Option(help="Or the mean that a pixel is left with.")
+    ] = None,
     gain_mode: Annotated[
         str, Option(metavar="MODE", help="fixed; adjusted, as a camera would; or paper.")
     ] = "fixed",
@@ -112,7 +113,7 @@ def _warn(file: Path, figures: dict[str, Any]) -> None:
         ("at_zero_after", "are cut off at 0 DN in the result, which raises its mean"),
     ):
         if figures[key] >= _NOTICEABLE:
-            log.warning("%s: %.1f%% of the sites %s.", file, 100 * figures[key], what)
+            log.warning("%s: %.1f%% of the pixels %s.", file, 100 * figures[key], what)
 
 
 def develop(
@@ -141,7 +142,7 @@ def unprocess(
     exposure: Annotated[
         float | None, Option(help="Default: 1, at which white is the sensor's full scale.")
     ] = None,
-    electrons: Annotated[float | None, Option(help="Or the mean that a site gets.")] = None,
+    electrons: Annotated[float | None, Option(help="Or the mean that a pixel gets.")] = None,
     seed: options.Seed = 0,
     sensor: options.SensorFile = None,
     gain: options.Gain = None,

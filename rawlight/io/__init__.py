@@ -19,7 +19,7 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".heic", ".heif", ".webp", ".bmp", ".gif", ".
 
 
 def read(path: StrPath) -> Frame:
-    """Any RAW file that LibRaw opens, a monochrome 16-bit PNG or TIFF, or a `.npy`."""
+    """Read a camera's RAW file, a 16-bit grey PNG or TIFF, or a `.npy`: `read("street.ARW")`."""
     file = Path(path).expanduser()
     check_exists(file)
     suffix = file.suffix.lower()
@@ -35,7 +35,7 @@ def read(path: StrPath) -> Frame:
 
 
 def write(frame: Frame, path: StrPath, overwrite: bool = False) -> None:
-    """As DNG, PNG, TIFF or `.npy`. Each keeps the pattern and the levels; see `write_npy`."""
+    """Write a DNG, PNG, TIFF or `.npy` with its pattern and levels: `write(frame, "dark.dng")`."""
     file = Path(path).expanduser()
     check_suffix(file)
     check_free(file, overwrite, Path(frame.source))

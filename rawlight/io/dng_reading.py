@@ -53,7 +53,7 @@ class Dng:
         return np.roll(tile, tuple(-self._shift_yx), axis=(0, 1))
 
     def _with_crop(self, frame: Frame) -> Frame:
-        """LibRaw moves an odd origin, which would shift every box by a site."""
+        """LibRaw moves an odd origin, which would shift every box by a pixel."""
         if Code.CROP_SIZE not in self.tags:
             return frame
         origin = self.tags.numbers(Code.CROP_ORIGIN, 0, 0) - self._shift_yx[::-1]

@@ -51,7 +51,7 @@ def as_described(frame: Frame, description: object, place: object) -> Frame:
 
 def check_size(shape: tuple[int, ...], place: object) -> None:
     if not 0 < math.prod(shape) <= MAX_SITES:
-        raise InputError(f"{place}: has the shape {shape}; expected 1 to {MAX_SITES:,} sites.")
+        raise InputError(f"{place}: has the shape {shape}; expected 1 to {MAX_SITES:,} pixels.")
 
 
 def as_uint16(frame: Frame) -> NDArray[np.uint16]:

@@ -33,7 +33,7 @@ def read_picture(path: Path) -> Frame:
         values = np.asarray(picture)
     if values.min() < 0 or values.max() >= 2**16:
         raise InputError(f"{path}: its values do not fit 16 bits.")
-    # Pillow turns a TIFF as it loads it, but a pattern is told from the first site that is stored.
+    # Pillow turns a TIFF as it loads it, but a pattern is told from the first pixel that is stored.
     orientation = tags[Code.ORIENTATION] if tags.get(Code.ORIENTATION) in TURNS else 1
     flip_rows, flip_columns, transpose = TURNS[orientation]
     values = (values.T if transpose else values)[

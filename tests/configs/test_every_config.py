@@ -4,13 +4,16 @@ import re
 
 import pytest
 import torch
+from mmdet.registry import DATASETS
+from mmengine.registry import init_default_scope
 
+from tests.configs.distinct import NETWORKS, VARIANTS, thinned
 from widerperson.experiments import load_config
+from widerperson.plugin.runner.config import complete
 from widerperson.plugin.runner.runner import PedestrianRunner
-from widerperson.shipped import config_names
 
 
-@pytest.mark.parametrize("name", config_names())
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_training_step_reaches_every_weight(
     name, benchmarks, aodraw, crowdhuman, tmp_path, monkeypatch
 ):
@@ -20,7 +23,7 @@ def test_a_training_step_reaches_every_weight(
     options = dict.fromkeys(
         ("load_from", "model.init_cfg", "val_dataloader", "val_cfg", "val_evaluator")
     )
-    options |= {"input_size": (160, 128), "train_cfg.max_iters": 1}
+    options |= thinned(name) | {"input_size": (160, 128), "train_cfg.max_iters": 1}
     options |= {"train_dataloader.batch_size": 1, "train_dataloader.num_workers": 0}
     if "roi_head" in cfg.model:
         options["model.train_cfg.rpn_proposal.max_per_img"] = 4
@@ -44,3 +47,12 @@ def test_a_training_step_reaches_every_weight(
     assert scoring
     assert not any(torch.equal(learnt[path].flatten()[:999], before[path]) for path in scoring)
     assert all(weight.isfinite().all() for weight in learnt.values())
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_config_of_the_same_network_loads_its_own_data(name, benchmarks, crowdhuman):
+    init_default_scope("mmdet")
+    root = (benchmarks | dict(crowdhuman=crowdhuman))[load_config(name).benchmark]
+    complete(cfg := load_config(name, data_root=root))
+    dataset = DATASETS.build(cfg.train_dataloader.dataset)
+    assert len(dataset[0]["data_samples"].gt_instances) > 0

@@ -13,7 +13,7 @@ from widerperson.curation.files import detections_by_file
 from widerperson.curation.photos import curate, duplicates_across_splits, grouping
 from widerperson.curation.photos.curating import drawn_splits
 from widerperson.curation.photos.hashing import hash_photos
-from widerperson.curation.photos.manifest import read_manifest
+from widerperson.curation.photos.manifest import Manifest
 
 
 def scene(seed):
@@ -71,7 +71,7 @@ def test_the_best_copy_is_kept_and_no_original_is_touched(cli, folder):
     done = cli("curate", folder, "--out", out := folder / "curated", "--json")
     assert json.loads(done.out)["counts"] == dict(kept=3, duplicate=4, sparse=0, unreadable=2)
     assert "cut.jpg, page.html" in done.err
-    root, entries = read_manifest(out / "manifest.json")
+    root, entries, *_ = vars(Manifest.read(out / "manifest.json")).values()
     assert (root, [entry.file for entry in entries if entry.status == "kept"]) == (
         folder,
         ["0.jpg", "1.jpg", "2.jpg"],

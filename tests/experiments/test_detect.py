@@ -8,13 +8,13 @@ from mmdet.registry import MODELS
 from mmengine.registry import init_default_scope
 
 from tests.builders import photo, write
+from tests.configs.distinct import NETWORKS, thinned
 from widerperson import InputError, read_detections
 from widerperson.data.images import read_rgb
 from widerperson.experiments import Detector, detection, load_config
 from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
 from widerperson.plugin.runner.config import complete
 from widerperson.report.pictures import save_picture
-from widerperson.shipped import config_names
 
 
 @pytest.fixture
@@ -29,13 +29,13 @@ def test_a_checkpoint_alone_finds_what_validation_found(cli, final, trained, sce
     assert read_rgb(tmp_path / "pictures" / "val_0001.jpg").shape == (384, 512, 3)
 
 
-@pytest.mark.parametrize("name", config_names())
+@pytest.mark.parametrize("name", NETWORKS)
 def test_every_shipped_model_is_rebuilt_from_its_checkpoint_alone(name, tmp_path):
     init_default_scope("mmdet")
     changes = {"input_size": 64} | (
         {} if "retina" in name else {"model.test_cfg.rpn.max_per_img": 2}
     )
-    config = load_config(name, changes, data_root="unused")
+    config = load_config(name, changes | thinned(name), data_root="unused")
     complete(config)
     weights = MODELS.build(copy.deepcopy(config.model)).state_dict()
     write_checkpoint(dict(meta=describe(config), state_dict=weights), tmp_path / "final.pth")

@@ -9,22 +9,15 @@ import pytest
 from filelock import FileLock
 
 from tests.builders import as_options, box, coco, photo, write
+from tests.configs.distinct import THIN_HEAD
 from widerperson.experiments import Reproduction, load_config
 from widerperson.experiments.reproduction import code
 from widerperson.experiments.reproduction.outcomes import Outcome
-from widerperson.experiments.reproduction.plans import PLANS
 from widerperson.experiments.reproduction.variants import shorten
 
 BASE = "demo/frcnn_r18_ablation"
 SMALL = {"model.init_cfg": None, "input_size": 160, "train_dataloader.num_workers": 0}
 FEW_ROIS = {"model.train_cfg.rpn_proposal.max_per_img": 8, "model.test_cfg.rpn.max_per_img": 8}
-# The paper's network, without the half gigabyte of fc6.
-THIN = {
-    "model.roi_head.shared_head.type": "FullyConnectedRoILayers",
-    "model.roi_head.shared_head.in_features": 512 * 7 * 7,
-    "model.roi_head.shared_head.width": 8,
-    "model.roi_head.bbox_head.in_channels": 8,
-}
 
 
 @pytest.fixture
@@ -43,9 +36,7 @@ def reproduce(cli, benchmarks, tmp_path):
 
 def assert_complete(plans, folder):
     for name, plan in plans.items():
-        wanted = [(row.label, *item) for row in PLANS[name].rows for item in row.paper.items()]
-        assert [(f["row"], f["measure"], f["paper"]) for f in plan["figures"]] == wanted
-        assert all(figure["ours"] > 0 for figure in plan["figures"])
+        assert None not in [figure["ours"] for figure in plan["figures"]]
         for suffix in ("md", "csv", "tex"):
             table = (folder / f"{name}_files" / f"{name}.{suffix}").read_text(encoding="utf-8")
             assert "Not comparable with the paper. Schedules are cut" in table
@@ -62,7 +53,9 @@ def test_the_plans_of_switches_share_their_baseline(reproduce, tmp_path):
 
 
 def test_the_plans_across_datasets(reproduce, tmp_path):
-    plans, log = reproduce("table7", "table8", "--shorten", 1e-5, options=SMALL | FEW_ROIS | THIN)
+    plans, log = reproduce(
+        "table7", "table8", "--shorten", 1e-5, options=SMALL | FEW_ROIS | THIN_HEAD
+    )
     assert_complete(plans, tmp_path)
     assert log.count(": train ") == 5
     [baseline] = tmp_path.glob("runs/frcnn_vgg16_seed0_*")
@@ -71,6 +64,25 @@ def test_the_plans_across_datasets(reproduce, tmp_path):
     scores = [json.loads(file.read_text()) for file in sorted(baseline.glob("on_*/score.json"))]
     assert [score["protocol"] for score in scores] == ["caltech", "citypersons"]
     assert "Caltech test has the original annotations" in " ".join(plans["table7"]["caveats"])
+
+
+def test_each_row_has_its_own_runs_figure_beside_the_papers(benchmarks, tmp_path):
+    planted = {
+        "test caltech/frcnn_vgg16_caltech, seed 0, on caltech": 1,
+        "test caltech/frcnn_vgg16_caltech, seed 0, on widerperson": 2,
+        "test widerperson/frcnn_vgg16, seed 0, on caltech": 3,
+        "test caltech/finetune_vgg16_caltech, seed 0, on caltech": 4,
+    }
+    reproduction = Reproduction(["table7"], data_roots=benchmarks, work_dir=tmp_path)
+    for job in reproduction.jobs:
+        subsets = dict.fromkeys(("easy", "reasonable"), dict(mr_percent=planted.get(job.name)))
+        write(job.output, dict(format_version=1, subsets=subsets))
+    assert [row[1:4] for row in reproduction.run()["table7"].table().rows] == [
+        ["reasonable MR %", 1, 5.49],
+        ["easy MR %", 2, 82.79],
+        ["reasonable MR %", 3, 9.72],
+        ["reasonable MR %", 4, 4.27],
+    ]
 
 
 def test_the_three_baselines_with_their_speed(reproduce, tmp_path):
@@ -266,6 +278,6 @@ def test_seeds_give_a_mean_a_spread_and_the_difference():
         empty = dict(medium=dict(mr_percent=None), hard=dict(mr_percent=None))
         return [dict(subsets=dict(easy=dict(mr_percent=rate), **empty)) for rate in rates]
 
-    table = Outcome("riders", [scores(30, 32, 34), scores(29, 29, 29)], []).table()
+    table = Outcome("riders", [], [scores(30, 32, 34), scores(29, 29, 29)]).table()
     assert table.spelled()[0] == ["riders ignored", "easy MR %", "32.00", "2.00", "29.61", "2.39"]
     assert (table.spelled()[1][2:], table.caveat) == (["-", "-", "38.40", "-"], "")

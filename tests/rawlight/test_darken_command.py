@@ -45,7 +45,7 @@ def test_saturated_and_cut_off_sites_are_counted(cli, mosaic, tmp_path):
     mosaic[:10] = 16383
     source = png(tmp_path / "a.png", mosaic)
     done = cli("darken", source, tmp_path / "b.png", "--factor", 0.0001, *STATED, "--black", 0)
-    assert "10.0% of the sites were saturated" in done.err
+    assert "10.0% of the pixels were saturated" in done.err
     assert "cut off at 0 DN" in done.err
 
 
@@ -80,7 +80,7 @@ def test_clipping_under_the_stated_white_counts_and_the_files_iso_wins(cli, mosa
     mosaic[:10] = 15_300
     source = dng(tmp_path / "a.dng", mosaic, iso=800)
     done = cli("darken", source, tmp_path / "b.dng", "--factor", 0.1, *STATED, "--iso", 100)
-    assert "10.0% of the sites were saturated" in done.err
+    assert "10.0% of the pixels were saturated" in done.err
     assert rawlight.read(tmp_path / "b.dng").iso == 800
 
 

@@ -99,7 +99,10 @@ class Statistics:
 def statistics(
     truth: Annotations | StrPath, *, split: str | None = None, person_category: str | None = None
 ) -> Statistics:
-    """Count a split. Images are opened only for their sizes, where the annotations state none."""
+    """Count a split's people, as in `statistics("data/WiderPerson", split="train").persons`.
+
+    Images are opened only for their sizes, where the annotations state none.
+    """
     if not isinstance(truth, Annotations):
         truth = read_annotations(truth, split, person_category)
     is_person, is_region = _counted(truth)

@@ -64,7 +64,7 @@ class Diagnosis:
 
 
 def diagnose(result: Result, subset: str | None = None) -> Diagnosis:
-    """Sort the errors in one subset of a result, by default the protocol's widest."""
+    """Sort the errors of a subset, or the widest, as in `diagnose(evaluate(a, b), "hard")`."""
     scored = [name for name, figures in result.subsets.items() if figures.targets]
     widest = (name for name in ("hard", "all", *scored) if name in scored)
     name = subset or next(widest, next(iter(result.subsets)))

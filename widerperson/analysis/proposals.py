@@ -93,11 +93,10 @@ def proposal_recall(
     person_category: str | None = None,
     category_id: int | None = None,
 ) -> ProposalRecall:
-    """Recall against the number of proposals, which come in any format that detections do.
+    """Measure recall by the number of proposals, as in `proposal_recall("Caltech", ["rpn.zip"])`.
 
-    The targets are the protocol's. From the best score down, a proposal covers the free target of
-    highest IoU, so never two people at once. Nothing is capped or filtered by height. The other
-    arguments are `compare`'s.
+    From the best score down, a proposal covers the free target of highest IoU, if that reaches
+    `min_iou`. Nothing is capped or filtered by height. The other arguments are `compare`'s.
     """
     if not 0 < min_iou <= 1:
         raise InputError(f"The IoU is {min_iou:g}; it must be above 0 and at most 1.")

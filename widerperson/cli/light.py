@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Context, Option, Typer
 
+from rawlight.options import Black, Cfa, Gain, Iso, MaxGain, ReadNoise, SensorFile, White, camera
 from rawlight.terminal import print_json
 from widerperson.cli.commands import ModelCommand
 from widerperson.cli.detectors import CfgOptions, Checkpoint, Overwrite, Precision
@@ -29,21 +30,10 @@ _STUDIES = dict(
 _ONLY = dict.fromkeys(("whole_image", "gain_mode", "levels", "protocol"), "sweep")
 _ONLY["intervals"] = "profile"
 _SENSOR, _DATA = "The sensor", "Reading the files"
-SensorFile = Annotated[
-    Path | None,
-    Option(
-        "--sensor",
-        metavar="FILE.yaml",
-        help="From `rawlight calibrate`, or `generic` to try things out.",
-        rich_help_panel=_SENSOR,
-    ),
-]
 IsoTable = Annotated[
     Path | None,
     Option(metavar="FILE.csv", help="A name and an ISO on each line.", rich_help_panel=_SENSOR),
 ]
-Dn = Annotated[float | None, Option(metavar="DN", min=0, rich_help_panel=_SENSOR)]
-Gain = Annotated[float | None, Option(metavar="DN_PER_E", rich_help_panel=_SENSOR)]
 Tags = Annotated[list[str] | None, Option(metavar="TAG", help="Repeatable.", rich_help_panel=_DATA)]
 
 
@@ -95,18 +85,13 @@ def study(
     overwrite: Overwrite = False,
     sensor: SensorFile = None,
     iso_table: IsoTable = None,
-    iso: Annotated[
-        int | None, Option(min=1, help="For files that state none.", rich_help_panel=_SENSOR)
-    ] = None,
+    iso: Iso = None,
     gain: Gain = None,
-    max_gain: Gain = None,
-    read_noise: Dn = None,
-    black: Dn = None,
-    white: Dn = None,
-    cfa: Annotated[
-        str | None,
-        Option(metavar="RGGB|mono", help="Of a PNG, TIFF or array.", rich_help_panel=_SENSOR),
-    ] = None,
+    max_gain: MaxGain = None,
+    read_noise: ReadNoise = None,
+    black: Black = None,
+    white: White = None,
+    cfa: Cfa = None,
     images: Images = None,
     photos: Annotated[
         bool, Option("--photos", help="Even if RAW files lie beside them.", rich_help_panel=_DATA)
@@ -115,7 +100,6 @@ def study(
     without_tag: Tags = None,
     person_category: PersonCategory = None,
 ) -> None:
-    from rawlight.cli.options import camera
     from widerperson.experiments import light
     from widerperson.experiments.configs import parse_options
 

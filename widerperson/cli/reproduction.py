@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from rawlight.options import SensorFile
 from rawlight.terminal import print_json
 from widerperson.cli.detectors import CfgOptions
-from widerperson.cli.light import IsoTable, SensorFile
+from widerperson.cli.light import IsoTable
 from widerperson.cli.options import AsJson
 from widerperson.cli.output import print_tables
 from widerperson.errors import InputError

@@ -4,6 +4,7 @@ Boxes are float64 `xyxy` in pixels of the upright original image, exactly as the
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,28 +46,30 @@ def check_count(boxes: int, limit: int, place: str) -> None:
         raise InputError(f"{place}: {boxes:,} boxes in one image; the limit is {limit:,}.")
 
 
+def first_row(is_wrong: NDArray[Any]) -> int | None:
+    """The first row with a true value, for a message."""
+    return int(np.argwhere(is_wrong)[0, 0]) if is_wrong.any() else None
+
+
 def check_boxes(boxes_xyxy: Floats, place_of: Callable[[int], str]) -> None:
     """Refuse NaN, absurd coordinates and swapped corners. A box of no width or height is fine."""
-    is_near = np.abs(boxes_xyxy).max(initial=0) <= limits.MAX_COORDINATE_PX
-    if is_near and (boxes_xyxy[:, 2:] >= boxes_xyxy[:, :2]).all():  # this runs for every file
-        return
-    for row in np.flatnonzero(~(np.abs(boxes_xyxy) <= limits.MAX_COORDINATE_PX).all(axis=1)):
+    if (row := first_row(~(np.abs(boxes_xyxy) <= limits.MAX_COORDINATE_PX))) is not None:
         raise InputError(
-            f"{place_of(int(row))}: the box {_spell(boxes_xyxy[row])} holds NaN, infinity or a "
+            f"{place_of(row)}: the box {_spell(boxes_xyxy[row])} holds NaN, infinity or a "
             f"coordinate past {limits.MAX_COORDINATE_PX:,.0f}."
         )
-    for row in np.flatnonzero((boxes_xyxy[:, 2:] < boxes_xyxy[:, :2]).any(axis=1)):
+    if (row := first_row(boxes_xyxy[:, 2:] < boxes_xyxy[:, :2])) is not None:
         raise InputError(
-            f"{place_of(int(row))}: the corners of {_spell(boxes_xyxy[row])} are swapped. "
+            f"{place_of(row)}: the corners of {_spell(boxes_xyxy[row])} are swapped. "
             "It looks like xywh; expected x1 y1 x2 y2."
         )
 
 
 def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Callable[[int], str]) -> Floats:
     """Convert a file's boxes, refusing negative sizes and whatever `check_boxes` does."""
-    for row in np.flatnonzero((boxes_xywh[:, 2:] < 0).any(axis=1)):
+    if (row := first_row(boxes_xywh[:, 2:] < 0)) is not None:
         raise InputError(
-            f"{place_of(int(row))}: the box {_spell(boxes_xywh[row])} has a negative size. "
+            f"{place_of(row)}: the box {_spell(boxes_xywh[row])} has a negative size. "
             "Expected x y width height."
         )
     with np.errstate(invalid="ignore"):

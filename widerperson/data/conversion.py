@@ -115,7 +115,7 @@ def _extract_frames(source: Path, dest: Path, split: str | None) -> int:
         frames = [truth.image_path(image) for image in truth.images]
     if not (frames and seq.is_frame(frames[0])):
         raise InputError(f"{source}: has no .seq video with frames to extract.")
-    for absent in (frame.parent for frame in frames if not image_exists(frame)):
+    if absent := next((frame.parent for frame in frames if not image_exists(frame)), None):
         raise InputError(f"{absent}: no such video.")
     for frame in track(frames, "Extracting", len(frames)):
         jpeg, file = seq.read_frame(frame), dest / frame.name

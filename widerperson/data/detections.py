@@ -15,6 +15,7 @@ from widerperson.data.boxes import (
     as_table,
     check_boxes,
     check_count,
+    first_row,
     group_rows,
     index_of_tables,
 )
@@ -99,8 +100,7 @@ def check_total(detections: int, source: object) -> None:
 def check_detections(table: Floats, place_of: Callable[[int], str]) -> None:
     """`check_boxes`, for rows of `x1 y1 x2 y2 score`."""
     check_boxes(table[:, :4], place_of)
-    if not (is_fine := np.abs(table[:, 4]) <= limits.MAX_SCORE).all():
-        row = int(is_fine.argmin())
+    if (row := first_row(~(np.abs(table[:, 4]) <= limits.MAX_SCORE))) is not None:
         raise InputError(
             f"{place_of(row)}: the score {table[row, 4]:g} is NaN, infinite or past "
             f"{limits.MAX_SCORE:g}."

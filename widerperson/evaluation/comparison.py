@@ -133,9 +133,11 @@ def compare(
     person_category: str | None = None,
     category_id: int | None = None,
 ) -> Comparison:
-    """Score each detector as `evaluate` does, and bootstrap the results over images or videos.
+    """Test whether detectors differ, as in `compare("WiderPerson", ["a.zip", "b.zip"])`.
 
-    `detections` maps names to detections, or lists paths, which are then named by their files.
+    Args:
+        detections: by name; or a list of paths, which are then named by their files.
+        resamples, seed: of the bootstrap, over images or videos. The others are `evaluate`'s.
     """
     check_resampling(resamples, seed)
     truth = labelled_truth(truth, split, person_category)

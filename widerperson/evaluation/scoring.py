@@ -28,10 +28,12 @@ def evaluate(
     person_category: str | None = None,
     category_id: int | None = None,
 ) -> Result:
-    """Miss rate, AP and recall for each subset of the protocol, which defaults to the dataset's.
+    """Score detections, as in `evaluate("WiderPerson", "found.zip").subsets["hard"].mr_percent`.
 
-    `subsets` are scored too; see `Subset.parse`. `split` and `person_category` go to
-    `read_annotations`, and `category_id` to `read_detections`, where paths are given.
+    Args:
+        protocol: a name or a `Protocol`; by default the dataset's.
+        subsets: further ones to score, such as `["tall:height=200.."]`.
+        split, person_category, category_id: as for `read_annotations` and `read_detections`.
     """
     truth = labelled_truth(truth, split, person_category)
     rules = choose_protocol(protocol, truth, subsets)

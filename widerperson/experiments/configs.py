@@ -36,7 +36,7 @@ _ONE_BASE = (
 def load_config(
     config: Config | StrPath, options: Mapping[str, Any] | None = None, **settings: Any
 ) -> Config:
-    """A file or a shipped name, with `options` such as `{"train_cfg.max_iters": 10}` applied.
+    """Load a config, as in `load_config("custom/crowd_small", {"train_cfg.max_iters": 10})`.
 
     `settings` are top-level options that are skipped when None. One of mmdet's own configs gets our
     datasets and metric when it is given a `data_root`.

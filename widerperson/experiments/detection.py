@@ -45,11 +45,14 @@ def detect(
     skip_unreadable: bool = False,
     to: str = "coco",
 ) -> Detections:
-    """Detect in images and folders of images, and write `detections.json` and `pictures/` in `out`.
+    """Find people in photos, as in `detect("final.pth", ["holiday"], "found")`.
 
-    The file has every detection, as COCO results whose ids are the images' paths from the folder
-    that holds them all, or with `to="crowdhuman"` as `dtboxes`. The pictures show those from
-    `min_score` up. A call that is stopped keeps its work, and the same call goes on from there.
+    A call that is stopped keeps its work, and the same call goes on from there.
+
+    Args:
+        inputs: images, and folders of images. Their ids are their paths from the common folder.
+        out: gets `detections.json`, with every box, and `pictures/`, with those over `min_score`.
+        to: `coco` for COCO results, or `crowdhuman` for `dtboxes`.
     """
     out = Path(out).expanduser()
     outputs = Outputs(out, "detect", partial(_unrecorded, out))

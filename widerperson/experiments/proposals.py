@@ -21,9 +21,9 @@ def propose(
     *,
     count: int = 1000,
 ) -> Detections:
-    """Write up to `count` proposals for each image of a split, after the RPN's own NMS.
+    """Write an RPN's proposals, as in `propose("final.pth", "data/WiderPerson", "rpn.zip")`.
 
-    `out` is a `.json` for COCO results, or a `.zip` for WiderPerson's smaller submission format.
+    `out` is a `.json` or a smaller `.zip`, with up to `count` for each image after the RPN's NMS.
     """
     out = Path(out).expanduser()
     if out.suffix.lower() not in (".json", ".zip"):

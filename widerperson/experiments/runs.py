@@ -46,10 +46,13 @@ def train(
     overwrite: bool = False,
     options: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Train, leaving `final.pth`, `result.json`, the resolved config and a log in the work dir.
+    """Train a detector, as in `train("custom/crowd_small", data_root="my_photos")`.
 
-    `resume` is a checkpoint, or True for the work dir's latest. A work dir that holds a run is
-    refused unless that is resumed or `overwrite` is set.
+    Args:
+        work_dir: gets `final.pth`, `result.json`, the resolved config and a log. One that holds a
+            run is refused, unless that is resumed or `overwrite` is set.
+        resume: a checkpoint, or True for the work dir's latest.
+        options: changes to the config, such as `{"train_cfg.max_iters": 10}`.
     """
     cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
     cfg.work_dir = str(_work_dir(cfg))
@@ -77,12 +80,12 @@ def test(
     work_dir: StrPath | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Detect in a split (default: the config's, `val`) and score it if it has annotations.
+    """Score a checkpoint, as in `test("custom/crowd_small", "final.pth", data_root="my_photos")`.
 
-    On another benchmark than the config's, that one's input size and split are the defaults.
-
-    Each call makes a new folder in the work dir, such as `test_val`, for `result.json` and the
-    detections: `submission.zip` for WiderPerson and Caltech, and otherwise `detections.json`.
+    Args:
+        data_root: on another benchmark than the config's, that one's input size and split are used.
+        split: by default the config's. One with no annotations gives only detections.
+        work_dir: gets a new folder, such as `test_val`, with `result.json` and the detections.
     """
     cfg = load_config(config, options, data_root=data_root, work_dir=work_dir)
     with joined(cfg):

@@ -9,5 +9,3 @@ from widerperson.plugin.models import ignoring  # noqa: E402
 from widerperson.plugin.runner import hooks, loop, optimizer, runner  # noqa: E402
 
 ignoring.install()
-
-__all__ = ["datasets", "hooks", "loop", "models", "optimizer", "runner"]

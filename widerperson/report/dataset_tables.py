@@ -27,7 +27,7 @@ def _size(datasets: Mapping[str, Statistics], with_sum: bool) -> Table:
     return Table(
         "size",
         "Size",
-        ["", *datasets, *["sum"] * with_sum],
+        ["", *datasets, *(["sum"] if with_sum else [])],
         list(zip(headings, *columns, strict=True)),
     )
 
@@ -78,7 +78,7 @@ def _overlap(datasets: Mapping[str, Statistics]) -> Table:
         [f"> {iou}", *(int(each.pairs[row]) / each.images for each in datasets.values())]
         for row, iou in enumerate(PAIR_IOUS)
     ]
-    note = _SHIFTED * any(each.format == "widerperson" for each in datasets.values())
+    note = _SHIFTED if any(each.format == "widerperson" for each in datasets.values()) else ""
     return Table(
         "overlap", "Overlapping pairs of persons per image", ["IoU", *datasets], rows, note
     )

@@ -94,10 +94,9 @@ def false_positive_figure(name: str, diagnosis: Diagnosis) -> Figure | None:
     for count in marks:
         axes.axvline(count, color="black", linewidth=0.7, linestyle=":")
     plotting.legend_below(canvas, entries)
-    between = " MR reads the ranking from 0.01 to 1 per image, which dotted lines mark." * bool(
-        marks
-    )
-    caption = f"{name}: false positives in subset {diagnosis.subset}, by kind.{between}"
+    caption = f"{name}: false positives in subset {diagnosis.subset}, by kind."
+    if marks:
+        caption += " MR reads the ranking from 0.01 to 1 per image, which dotted lines mark."
     return finished(canvas, f"false_positives_{name}", caption)
 
 

@@ -98,7 +98,7 @@ def difference_table(comparison: Comparison) -> Table:
     return Table(
         "differences",
         "Differences in MR, in points, by a paired bootstrap",
-        ["subset", "A", "B", "B less A", "low", "high", "p", "better"],
+        ["subset", "A", "B", "B - A", "low", "high", "p", "better"],
         rows,
         "Unclear means that the 95% interval, low to high, includes 0, or the data is too little.",
         decimals={"p": 3},

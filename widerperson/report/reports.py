@@ -72,7 +72,7 @@ def _error_sections(diagnoses: Mapping[str, Diagnosis]) -> list[Section]:
         tables.density_table(diagnoses),
     ]
     return [
-        Section("Kinds of error", _KINDS + _ESTIMATED * (not truth.states_visibility), kinds),
+        Section("Kinds of error", _KINDS + ("" if truth.states_visibility else _ESTIMATED), kinds),
         Section("Height and density", _BINS, bins),
         _worst_errors(diagnoses),
     ]

@@ -52,7 +52,7 @@ class Table:
             side: rich.console.JustifyMethod = "left" if self.is_text(at) else "right"
             table.add_column(Text(heading), justify=side, overflow="fold")
         for row, cells in enumerate(self.spelled()):
-            styles = ("bold" * ((row, column) in self.bold) for column in range(len(cells)))
+            styles = ("bold" if (row, at) in self.bold else "" for at in range(len(cells)))
             table.add_row(*map(Text, cells, styles))
         note = [Text(printable(self.note), "dim")] if self.note else []
         caveat = [Text(printable(self.caveat), "yellow")] if self.caveat else []

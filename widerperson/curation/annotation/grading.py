@@ -54,9 +54,7 @@ def grade(store: Store, person: str, reference: StrPath, split: str | None = Non
             HAVING count(DISTINCT person) = 1
             AND person = (SELECT name FROM people WHERE key = ?)"""
         own = {row["file"]: boxes_of(db, row["id"]) for row in db.execute(query, [key]).fetchall()}
-    by_path = names.look_up(list(own), [item.file for item in items])
-    by_stem = names.look_up(list(map(names.key, own)), [names.key(item.file) for item in items])
-    places = by_path if max(by_path, default=-1) >= 0 else by_stem
+    places = names.match(list(own), (), [item.file for item in items], store.path)
     pairs = [
         paired(np.reshape(list(boxes.values()), (-1, 5)), wanted)
         for boxes, at in zip(own.values(), places, strict=True)

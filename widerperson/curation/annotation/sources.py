@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from widerperson.curation.files import EXPORT_INDEX, files_in, held_out_of, read_splits
-from widerperson.curation.photos.manifest import KEPT, MANIFEST, read_manifest
+from widerperson.curation.photos.manifest import KEPT, MANIFEST, Manifest
 from widerperson.data import Annotations, Floats, ImageId, Role, read_annotations
 from widerperson.data.formats import widerperson
 from widerperson.data.images import is_photo
@@ -44,7 +44,7 @@ def read_source(source: StrPath, split: str | None = None, photos: bool = False)
     path = existing(source)
     manifest = path / MANIFEST if path.is_dir() else path
     if not photos and manifest.name == MANIFEST and manifest.is_file():
-        root, entries = read_manifest(manifest)
+        root, entries = (curated := Manifest.read(manifest)).root, curated.entries
         kept = [Item(e.file, e.split or "") for e in entries if e.status == KEPT]
         dropped = {entry.file for entry in entries if entry.status != KEPT}
         found = Source(root, [item for item in kept if split in (None, item.split)], dropped)

@@ -27,7 +27,7 @@ from widerperson.curation.photos.manifest import (
     Manifest,
 )
 from widerperson.data import names
-from widerperson.data.parsing.records import read_json, records
+from widerperson.data.parsing.records import Record, read_json
 from widerperson.data.reading import existing
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
@@ -61,8 +61,8 @@ def curate(
     root = existing(photos)
     files = files_in(root)
     found = None if detections is None else detections_by_file(detections, files)
-    with _claimed(out, overwrite) as outputs:
-        earlier = _earlier(outputs.folder) or Manifest(root, [], {})
+    with _claimed(out, overwrite) as (outputs, earlier):
+        earlier = earlier or Manifest(root, [], {})
         defaults = {} if found is None else dict(min_people=MIN_PEOPLE, min_score=MIN_SCORE)
         settings = _settings(
             dict(max_distance=grouping.MAX_DISTANCE, seed=0) | defaults | earlier.settings,
@@ -108,8 +108,8 @@ def duplicates_across_splits(
         for truth in splits
         for image in truth.images
     ]
-    with _claimed(out, overwrite) as outputs:
-        if _earlier(outputs.folder):
+    with _claimed(out, overwrite) as (outputs, earlier):
+        if earlier:
             raise InputError(
                 f"{outputs.folder / MANIFEST}: holds the splits of curated photos, which this "
                 "would lose. Choose another --out."
@@ -152,7 +152,7 @@ def _settings(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str
 
 
 @contextmanager
-def _claimed(out: StrPath, overwrite: bool) -> Iterator[Outputs]:
+def _claimed(out: StrPath, overwrite: bool) -> Iterator[tuple[Outputs, Manifest | None]]:
     folder = Path(out).expanduser()
     manifest, recorded = folder / MANIFEST, [folder / SPREADSHEET, folder / PAGE]
 
@@ -167,27 +167,24 @@ def _claimed(out: StrPath, overwrite: bool) -> Iterator[Outputs]:
                 f"{folder}: already has {MANIFEST}. Choose another --out, or give --overwrite to "
                 "bring it up to date."
             )
-        if manifest.exists() and not _is_ours(manifest):
-            raise InputError(
-                f"{manifest}: `curate` did not write this, so it is never replaced. Move it away, "
-                "or choose another --out."
-            )
+        earlier = _earlier(folder)
         outputs.check(recorded, overwrite)
-        yield outputs
-
-
-def _is_ours(manifest: Path) -> bool:
-    """By its content, as the user may edit it. A slip in that is an error that names the line."""
-    content = read_json(manifest)
-    return isinstance(content, dict) and {"format_version", "root", "images"} <= content.keys()
+        yield outputs, earlier
 
 
 def _earlier(folder: Path) -> Manifest | None:
     """None also for a list of copies across splits, which drew nothing and so has no seed."""
     if not (path := folder / MANIFEST).exists():
         return None
-    [content] = records([read_json(path)], str(path))
-    return Manifest.read(path) if content.child("settings").has("seed") else None
+    # Ours is known by its content, as the user may edit it.
+    content = read_json(path)
+    if not (isinstance(content, dict) and {"format_version", "root", "images"} <= content.keys()):
+        raise InputError(
+            f"{path}: `curate` did not write this, so it is never replaced. Move it away, or "
+            "choose another --out."
+        )
+    record = Record(content, str(path))
+    return Manifest.of(record, path) if record.child("settings").has("seed") else None
 
 
 def _hashed(root: Path, files: Sequence[str]) -> tuple[list[Entry], dict[int, Photo]]:

@@ -78,8 +78,11 @@ class Manifest:
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
+        return cls.of(records([read_json(path)], str(path))[0], path)
+
+    @classmethod
+    def of(cls, content: Record, path: Path) -> "Manifest":
         """A user may have edited each file's status and split."""
-        [content] = records([read_json(path)], str(path))
         if content.integer("format_version") > MANIFEST_FORMAT_VERSION:
             raise InputError(f"{path}: has a later format. Upgrade widerperson to read it.")
         entries = list(map(_entry, records(content.fields.get("images"), f"{path}, images")))
@@ -93,12 +96,6 @@ class Manifest:
         return cls(
             (path.resolve().parent / content.text("root")).resolve(), entries, settings, gone
         )
-
-
-def read_manifest(path: Path) -> tuple[Path, Sequence[Entry]]:
-    """The photos' folder, and each file's entry."""
-    manifest = Manifest.read(path)
-    return manifest.root, manifest.entries
 
 
 def _listed(entries: Sequence[Entry]) -> list[dict[str, Any]]:

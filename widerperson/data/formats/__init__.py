@@ -1,5 +1,3 @@
 """The file formats. Each module registers its own."""
 
 from widerperson.data.formats import aodraw, caltech, citypersons, coco, crowdhuman, widerperson
-
-__all__ = ["aodraw", "caltech", "citypersons", "coco", "crowdhuman", "widerperson"]

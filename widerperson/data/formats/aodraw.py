@@ -45,7 +45,7 @@ class AODRaw(Coco):
 def split_of(file: Path) -> str | None:
     """None for a file that is not named as the release names them."""
     match = _FILE.fullmatch(file.name)
-    return match and match["split"].lower() + "_slices" * bool(match["sliced"])
+    return match and match["split"].lower() + ("_slices" if match["sliced"] else "")
 
 
 def is_aodraw(truth: Annotations) -> bool:
@@ -114,4 +114,4 @@ def _named(image: Image, folder: str, suffix: str, tags: tuple[str, ...]) -> Ima
 
 def _tags(frame: Image) -> tuple[str, ...]:
     width, height = frame.size_wh or (0, 0)
-    return frame.tags + (PORTRAIT,) * (height > width)
+    return (*frame.tags, PORTRAIT) if height > width else frame.tags

@@ -9,10 +9,16 @@ import numpy as np
 
 from widerperson.data import names
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
-from widerperson.data.boxes import boxes_xywh_to_xyxy, index_of_tables, visible_fraction
+from widerperson.data.boxes import boxes_xywh_to_xyxy, first_row, index_of_tables, visible_fraction
 from widerperson.data.detections import Detections
 from widerperson.data.formats.coco_results import coco_ids, write_coco_results
-from widerperson.data.formats.registry import Format, ReadOptions, register_format, require_suffix
+from widerperson.data.formats.registry import (
+    Format,
+    ReadOptions,
+    Truth,
+    register_format,
+    require_suffix,
+)
 from widerperson.data.parsing.matlab import matlab_variables
 from widerperson.errors import InputError
 
@@ -48,9 +54,7 @@ class CityPersons(Format):
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         return _read(path)
 
-    def write_detections(
-        self, detections: Detections, path: Path, truth: Annotations | None
-    ) -> None:
+    def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         require_suffix(path, is_json=True)
         ids = coco_ids(truth) if truth else detections.image_ids
         if not all(str(name).isdecimal() for name in ids):
@@ -88,8 +92,8 @@ def _read(path: Path) -> Annotations:
     def place(row: int) -> str:
         return f"{path}, image {file_names[image_index[row]]}"
 
-    for row in np.flatnonzero(~np.isin(table[:, 0], list(CLASS_NAMES))):
-        raise InputError(f"{place(int(row))}: the class is {table[row, 0]:g}; expected 0 to 5.")
+    if (row := first_row(~np.isin(table[:, 0], list(CLASS_NAMES)))) is not None:
+        raise InputError(f"{place(row)}: the class is {table[row, 0]:g}; expected 0 to 5.")
     boxes_xywh_to_xyxy(table[:, 6:], place)  # only checks the visible parts
     class_ids = table[:, 0].astype(np.int64)
     visible = visible_fraction(table[:, 6:], table[:, 1:5])  # to 12 digits below, as val_gt.json

@@ -15,7 +15,13 @@ from widerperson.data.boxes import Floats, boxes_xywh_to_xyxy, boxes_xyxy_to_xyw
 from widerperson.data.detections import Detections
 from widerperson.data.formats import citypersons
 from widerperson.data.formats.coco_results import coco_ids, read_coco_results, write_coco_results
-from widerperson.data.formats.registry import Format, ReadOptions, register_format, require_suffix
+from widerperson.data.formats.registry import (
+    Format,
+    ReadOptions,
+    Truth,
+    register_format,
+    require_suffix,
+)
 from widerperson.data.images import seq
 from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.records import JSON_SUFFIXES, Record, read_json, records
@@ -64,14 +70,10 @@ class Coco(Format):
     def is_detections(self, path: Path) -> bool:
         return path.suffix.lower() in JSON_SUFFIXES
 
-    def read_detections(
-        self, path: Path, truth: Annotations | None, category_id: int | None
-    ) -> Detections:
+    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
         return read_coco_results(path, truth, category_id)
 
-    def write_detections(
-        self, detections: Detections, path: Path, truth: Annotations | None
-    ) -> None:
+    def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         require_suffix(path, is_json=True)
         write_coco_results(detections, path, truth, truth.person_class if truth else 1)
 
@@ -82,9 +84,10 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
     A file with no `annotations` is a held-out test split.
     """
     content = read_json(path)
+    if isinstance(content, list):
+        raise InputError(f"{path}: a list looks like detections, and the truth comes first.")
     if not isinstance(content, dict) or "images" not in content:
-        hint = " A list looks like detections: the truth comes first." * isinstance(content, list)
-        raise InputError(f'{path}: COCO annotations are an object with "images".{hint}')
+        raise InputError(f'{path}: COCO annotations are an object with "images".')
     images = tuple(map(_image, records(content["images"], f"{path}, images")))
     names.check_distinct([image.id for image in images], path)
     root = path.parent

@@ -12,7 +12,13 @@ from widerperson.data import names
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
 from widerperson.data.boxes import ImageId, Size, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh
 from widerperson.data.detections import Detections
-from widerperson.data.formats.registry import Format, ReadOptions, register_format, require_suffix
+from widerperson.data.formats.registry import (
+    Format,
+    ReadOptions,
+    Truth,
+    register_format,
+    require_suffix,
+)
 from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.categories import Candidates
@@ -47,14 +53,10 @@ class CrowdHuman(Format):
             first = re.search(rb'"(ID|dtboxes|bbox|image_id|images)"\s*:', file.read(2**16))
         return bool(first and first[1] in (b"ID", b"dtboxes"))
 
-    def read_detections(
-        self, path: Path, truth: Annotations | None, category_id: int | None
-    ) -> Detections:
+    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
         return _read_dtboxes(path, truth, category_id)
 
-    def write_detections(
-        self, detections: Detections, path: Path, truth: Annotations | None
-    ) -> None:
+    def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         require_suffix(path, is_json=True)
         if truth:
             sizes_wh = detected_sizes_wh(truth, detections)
@@ -129,7 +131,7 @@ def _read_odgt(path: Path) -> Annotations:
     )
 
 
-def _read_dtboxes(path: Path, truth: Annotations | None, category_id: int | None) -> Detections:
+def _read_dtboxes(path: Path, truth: Truth, category_id: int | None) -> Detections:
     """The people, with their images' sizes. A box's `tag` is its category."""
     found = Candidates(path)
     sizes_wh: dict[ImageId, Size] = {}

@@ -11,6 +11,8 @@ from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.errors import InputError
 
+Truth = Annotations | None  # the dataset that detections are for, where the user has named it
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -72,14 +74,10 @@ class Format:
     def is_detections(self, path: Path) -> bool:
         return False
 
-    def read_detections(
-        self, path: Path, truth: Annotations | None, category_id: int | None
-    ) -> Detections:
+    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
         raise InputError(f"{path}: the {self.name} format cannot read detections.")
 
-    def write_detections(
-        self, detections: Detections, path: Path, truth: Annotations | None
-    ) -> None:
+    def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         raise InputError(f"{path}: the {self.name} format cannot write detections.")
 
 

@@ -14,6 +14,7 @@ from widerperson.data.detections import Detections, check_detections, check_tota
 from widerperson.data.formats.registry import (
     Format,
     ReadOptions,
+    Truth,
     by_file_stem,
     register_format,
     require_suffix,
@@ -75,14 +76,31 @@ class WiderPerson(Format):
     def is_detections(self, path: Path) -> bool:
         return is_bundle(path)
 
-    def read_detections(
-        self, path: Path, truth: Annotations | None, category_id: int | None
-    ) -> Detections:
-        return _read_submission(path)
+    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
+        """The `.txt` files of a folder or zip. They may lie in a subfolder, all in the same."""
+        found: dict[ImageId, Floats] = {}
+        seen: dict[str, PurePath] = {}
+        first: PurePath | None = None
+        rows = 0
+        for file, text in read_texts(path):
+            first = first or file
+            if file.parts[:-1] != first.parts[:-1]:
+                raise InputError(
+                    f"{path}: has text files in several folders, such as {first} and {file}. "
+                    "Give the one folder that holds the detections."
+                )
+            if (twin := seen.setdefault(names.key(file.stem), file)) is not file:
+                raise InputError(f"{path}: {twin} and {file} are for the same image. Remove one.")
+            found[file.stem] = _parse(text, f"{path}/{file}")
+            check_total(rows := rows + len(found[file.stem]), path)
+        if not found:
+            raise InputError(
+                f"{path}: holds no detection files. Expected one ID.txt for each image, or "
+                "Caltech's setNN/VNNN.txt."
+            )
+        return Detections.from_images(found, source=str(path))
 
-    def write_detections(
-        self, detections: Detections, path: Path, truth: Annotations | None
-    ) -> None:
+    def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         require_suffix(path, is_json=False)
         named = by_file_stem(detections, truth) if truth else detections
         texts = {}
@@ -170,31 +188,6 @@ def _write_split(truth: Annotations, root: Path) -> None:
         for file, rows in zip(files, truth.rows_by_image(), strict=True):
             write_text(file, format_counted_rows(table[rows]))
     write_text(id_list, "".join(f"{name}\n" for name in ids))
-
-
-def _read_submission(path: Path) -> Detections:
-    """The `.txt` files of a folder or zip. They may lie in a subfolder, but all in the same one."""
-    found: dict[ImageId, Floats] = {}
-    seen: dict[str, PurePath] = {}
-    first: PurePath | None = None
-    rows = 0
-    for file, text in read_texts(path):
-        first = first or file
-        if file.parts[:-1] != first.parts[:-1]:
-            raise InputError(
-                f"{path}: has text files in several folders, such as {first} and {file}. "
-                "Give the one folder that holds the detections."
-            )
-        if (twin := seen.setdefault(names.key(file.stem), file)) is not file:
-            raise InputError(f"{path}: {twin} and {file} are for the same image. Remove one.")
-        found[file.stem] = _parse(text, f"{path}/{file}")
-        check_total(rows := rows + len(found[file.stem]), path)
-    if not found:
-        raise InputError(
-            f"{path}: holds no detection files. Expected one ID.txt for each image, or Caltech's "
-            "setNN/VNNN.txt."
-        )
-    return Detections.from_images(found, source=str(path))
 
 
 def _read_ids(id_list: Path) -> list[str]:

@@ -51,7 +51,7 @@ def parse_rows(lines: list[Line], name: object, columns: str, has_commas: bool) 
     if (table := _numbers([fields for _, fields in lines], width)) is not None:
         return table
     number, fields = next(line for line in lines if _numbers([line[1]], width) is None)
-    hint = " Decimals take a point, not a comma." * (has_commas and len(fields) > width)
+    hint = " Decimals take a point, not a comma." if has_commas and len(fields) > width else ""
     raise InputError(
         f"{name}, line {number}: expected {width} numbers ({columns}), "
         f"found {_quote(fields)}.{hint}"

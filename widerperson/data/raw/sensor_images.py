@@ -58,11 +58,11 @@ class SensorImage:
         return cls(blank.recorded(mosaic, sensor), sensor, True, whose, caveats)
 
     def electrons(self, boxes_xyxy: Floats | None = None) -> Floats:
-        """The mean over each box's sites, or over all. NaN for a box that holds none."""
+        """The mean over each box's pixels, or over all. NaN for a box that holds none."""
         return rawlight.mean_electrons(self.frame.mosaic_dn, self.sensor, boxes_xyxy)
 
     def saturated(self, boxes_xyxy: Floats | None = None) -> Floats:
-        """The share of each box's sites whose electrons are only lower bounds."""
+        """The share of each box's pixels whose electrons are only lower bounds."""
         mosaic = self.frame.mosaic_dn
         if self.is_photo:  # with no noise, any flat area would look clipped
             return share_from(mosaic.round(), self.sensor.white_dn, boxes_xyxy)

@@ -33,7 +33,7 @@ class Slicing:
 
 
 def window_starts(length_px: int, size_px: int, overlap_px: int) -> list[int]:
-    """Along one side. The last window moves back to the border, and all start on even sites.
+    """Along one side. The last window moves back to the border, and all start on even pixels.
 
     >>> window_starts(4000, 1280, 300)
     [0, 980, 1960, 2720]
@@ -45,7 +45,7 @@ def window_starts(length_px: int, size_px: int, overlap_px: int) -> list[int]:
 def boxes_in_window(boxes_xyxy: Floats, x: int, y: int, size_px: int) -> tuple[Ints, Floats, Bools]:
     """The rows that reach into a window, their boxes in it, and which are mostly outside.
 
-    As in the release, corners are clipped to the last site, `size_px - 1`, and truncated.
+    As in the release, corners are clipped to the last pixel, `size_px - 1`, and truncated.
     """
     moved = boxes_xyxy - [x, y, x, y]
     inside, whole = areas_px2(moved.clip(0, size_px)), areas_px2(moved)
@@ -110,7 +110,7 @@ def slice_split(
             for name in wanted:
                 x, y = own[name]
                 sites = frame.mosaic_dn[y : y + size_px, x : x + size_px].astype(np.float32)
-                # The planes go by site, whatever the colours, so a turned frame is packed as RGGB.
+                # The planes go by pixel, whatever the colours, so a turned frame is packed as RGGB.
                 rawlight.write(rawlight.Frame(sites, RGGB, packed_axis=0), folder / name)
             written += len(wanted)
     if content and not file.exists():

@@ -175,7 +175,7 @@ def profile_page(profile: LightProfile) -> Page:
         f"its target's interval, and a false positive in that of its own box.{ABOUT_INTERVALS}"
     )
     sections = [
-        Section("The data", "A person's light is the mean over all the sites of their box.", data),
+        Section("The data", "A person's light is the mean over all the pixels of their box.", data),
         Section("Accuracy", text, [*plots, *(profile_table(profile, a) for a in AXES)]),
     ]
     notes = [*profile.study.caveats, *profile.notes]
@@ -256,7 +256,7 @@ def _light_of_detections(
 
 
 def _or_mean(electrons: Floats, of_images: Floats) -> Floats:
-    """A box that holds no site has its image's."""
+    """A box that holds no pixel has its image's."""
     return np.where(np.isnan(electrons), of_images, electrons)
 
 

@@ -135,7 +135,7 @@ def draw_runs(truth: Annotations, count: int, rng: np.random.Generator) -> list[
     No frame is in two runs, as its slices repeat its people.
     """
     rows, frames = candidates(truth), truth.origin_index()[truth.image_index]
-    lights = [LOW if LOW in i.tags else NORMAL * (NORMAL in i.tags) for i in truth.images]
+    lights = [LOW if LOW in i.tags else NORMAL if NORMAL in i.tags else "" for i in truth.images]
     parts = []
     for tag in (NORMAL, LOW):
         tagged = rows[np.array(lights)[truth.image_index[rows]] == tag]
@@ -164,7 +164,9 @@ def pair_runs(
         paired.append(np.array([bright[sources], dark[partners], np.full(len(sources), run)]))
     sources, partners, numbers = np.hstack(paired)
     size = len(runs[0][0])
-    notes = [f"There are people for runs of {size:,} only, not {wanted:,}."] * (size < wanted)
+    notes = []
+    if size < wanted:
+        notes.append(f"There are people for runs of {size:,} only, not {wanted:,}.")
     if lone := len(runs) * size - len(sources):
         notes.append(f"{lone:,} people found no darker partner, and are left out.")
     return Pairs(sources, partners, numbers, notes)

@@ -115,7 +115,8 @@ class Reproduction:
 
         Several commands can share a work dir: each takes the jobs that no other is doing.
         """
-        for (name, _), cause in self.missing.items():
+        if self.missing:
+            (name, _), cause = next(iter(self.missing.items()))
             if name in BENCHMARKS:
                 cause += f" Give {BENCHMARKS[name].title} with --data-root {name}=DIR."
             raise InputError(cause)
@@ -178,11 +179,11 @@ class Reproduction:
             if self._base and not (name in PLANS and PLANS[name].takes_base):
                 able = ", ".join(key for key, plan in PLANS.items() if plan.takes_base)
                 raise InputError(f"{name} is about its own configs. --base is for {able}.")
-        for name in self._roots.keys() - (datasets := [*BENCHMARKS, "aodraw"]):
+        if name := min(self._roots.keys() - (datasets := [*BENCHMARKS, "aodraw"]), default=""):
             raise InputError(f"No dataset is named {name!r}. There are {', '.join(datasets)}.")
         if seeds != 1 and not PLANS.keys() & self.names:
             raise InputError("--seeds is for trainings, and the light tables have none.")
-        for key in self._options.keys() & _SET_FOR_EACH_RUN:
+        if key := min(self._options.keys() & _SET_FOR_EACH_RUN, default=None):
             raise InputError(f"--cfg-options cannot give {key}, which each run has its own of.")
         if not 0 < self._shorten <= 1:
             raise InputError("--shorten is the fraction of each schedule to run, such as 0.01.")
@@ -263,8 +264,8 @@ class Reproduction:
 
     def _caveats(self, name: str) -> list[str]:
         """Every way in which these runs are not the paper's."""
-        caveats = [f"Schedules are cut to {100 * self._shorten:g}%."] * (self._shorten < 1)
-        caveats += [f"The detector is {self._base}."] * bool(self._base)
+        caveats = [f"Schedules are cut to {100 * self._shorten:g}%."] if self._shorten < 1 else []
+        caveats += [f"The detector is {self._base}."] if self._base else []
         if changed := [f"{k}={v}" for k, v in self._options.items() if fingerprints.has_effect(k)]:
             caveats.append(f"Changed: {', '.join(changed)}.")
         used = {"widerperson", *(row.tested_on for row in PLANS[name].rows)}
@@ -282,7 +283,7 @@ def _check_measures(row: Row, config: Config, data: Data) -> None:
         config.test_evaluator.get("protocol") if isinstance(config.test_evaluator, dict) else None
     )
     rules = protocol_named(named or format_named(data.format).protocol)
-    for measure in row.paper.keys() - {FPS, *(subset.name for subset in rules.subsets)}:
+    if measure := min(row.paper.keys() - {FPS, *(s.name for s in rules.subsets)}, default=None):
         raise InputError(
             f"The data for {row.tested_on} is scored by the {rules.name} protocol, which has no "
             f"{measure}. Give it in its own layout, or give --cfg-options "

@@ -154,7 +154,7 @@ class LightReproduction:
     @cached_property
     def _caveats(self) -> list[str]:
         truth = self._truth
-        caveats = [f"The studies are cut to {100 * self.shorten:g}%."] * (self.shorten < 1)
+        caveats = [f"The studies are cut to {100 * self.shorten:g}%."] if self.shorten < 1 else []
         if changed := [f"{k}={v}" for k, v in self.options.items() if fingerprints.has_effect(k)]:
             caveats.append(f"Changed: {', '.join(changed)}.")
         if "widerperson_version" in read_checkpoint(_given(self.checkpoint))["meta"]:

@@ -51,7 +51,7 @@ def comparison_table(name: str, title: str, axis: str, lines: Lines, caveat: str
                 spread = [_decimal(line.spread["mAP"])] if line.spread else []
                 rest = (_decimal(line.ap_percent[measure]) for measure in measures)
                 rows.append([*first, *spread, difference, *rest])
-    columns = [axis, "whose", "mAP", *["SD"] * has_spread, "difference", *measures]
+    columns = [axis, "whose", "mAP", *(["SD"] if has_spread else []), "difference", *measures]
     note = "AP is in percent, which the paper gives to whole numbers. The difference is in mAP."
     return Table(
         name, title, columns, rows, note, decimals=dict.fromkeys(columns, 1), caveat=caveat

@@ -104,24 +104,19 @@ class Outcome(PaperTable):
 
     def table(self) -> Table:
         plan, seeds = PLANS[self.name], len(self.scores[0])
-        rows: list[list[Cell]] = [
-            [
-                point.row,
-                FPS if point.measure == FPS else f"{point.measure} MR %",
-                point.ours,
-                *[point.spread] * (seeds > 1),
-                point.paper,
-                point.difference,
-            ]
-            for point in self.points()
-        ]
-        notes = [f"Ours is the mean of {seeds} seeds, and SD their standard deviation."] * (
-            seeds > 1
-        )
+        columns, notes = ["run", "measure", "ours", "SD", "paper", "difference"], []
+        rows: list[list[Cell]] = []
+        for each in self.points():
+            measure = FPS if each.measure == FPS else f"{each.measure} MR %"
+            rows.append([each.row, measure, each.ours, each.spread, each.paper, each.difference])
+        if seeds > 1:
+            notes.append(f"Ours is the mean of {seeds} seeds, and SD their standard deviation.")
+        else:
+            columns.remove("SD")
+            rows = [row[:3] + row[4:] for row in rows]
         if any(FPS in row.paper for row in plan.rows):
             devices = sorted({score["device"] for row in self.scores for score in row})
             notes.append(f"Our FPS is the model's alone, on {' and '.join(devices)}.")
-        columns = ["run", "measure", "ours", *["SD"] * (seeds > 1), "paper", "difference"]
         note = " ".join([*notes, plan.note]).strip()
         return Table(self.name, plan.title, columns, rows, note, caveat=self.caveat)
 

@@ -1,5 +1,3 @@
 """The dataset, its transforms and its metric."""
 
 from widerperson.plugin.datasets import augmentation, dataset, low_light, metric, transforms
-
-__all__ = ["augmentation", "dataset", "low_light", "metric", "transforms"]

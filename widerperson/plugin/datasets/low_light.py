@@ -64,13 +64,13 @@ class AODRawInput(BaseTransform):
 class LowLight(PedestrianTransform):
     """Darken an image until one of its people has a light level that the dataset lacks.
 
-    It goes straight after `LoadAnnotations`, so that the noise has the size of the sensor's sites.
+    It goes straight after `LoadAnnotations`, so that the noise has the size of the sensor's pixels.
     A photo is recorded by the sensor and developed again; a mosaic stays a mosaic.
 
     Args:
         sensor: a sensor file, or `generic`. None is for DNGs with a NoiseProfile.
         gain_modes: one is drawn for each image; see `rawlight darken`.
-        darkest_e: the lowest level drawn, as the mean electrons of a site in the person's box.
+        darkest_e: the lowest level drawn, as the mean electrons of a pixel in the person's box.
         prob: the share of images darkened. By default, that which levels the histogram.
         iso_table: a CSV of names and ISOs, for frames that state none.
         iso: for photos, if the sensor has a table by ISO.

@@ -14,18 +14,3 @@ from widerperson.plugin.models import (
     sampler,
     timm_backbones,
 )
-
-__all__ = [
-    "assigner",
-    "backbones",
-    "convnext",
-    "crowd_detector",
-    "crowd_head",
-    "crowddet",
-    "detector",
-    "float32",
-    "imagenet",
-    "roi",
-    "sampler",
-    "timm_backbones",
-]

@@ -219,7 +219,7 @@ class PedestrianRunner(Runner):
         precision = name_of(self.dtype)
         start = f"Resuming at {self.iter:,} of" if self._resume else "Running"
         batch = self.world_size * self._train_dataloader["batch_size"] if self.distributed else 0
-        shared = f", with a batch of {batch} over {self.world_size} processes" * self.distributed
+        shared = f", with a batch of {batch} over {self.world_size} processes" if batch else ""
         log.info(f"{start} {self.max_iters:,} iterations on {get_device()} in {precision}{shared}.")
 
     def _prepare(self, resume_from: str | None) -> None:
@@ -322,9 +322,8 @@ class PedestrianRunner(Runner):
             if not isinstance(cause, OSError) or cause.errno not in NO_ROOM:
                 raise
             go_on = "" if self._first_iter is None else f" {self.how_to_go_on()}"
-            what = (
-                f"{error.filename or self.work_dir}: {error.strerror}." if cause is error else error
-            )
+            place = error.filename or self.work_dir
+            what = f"{place}: {error.strerror}." if cause is error else error
             raise TrainingError(f"{what} Free some space.{go_on}") from error
         except torch.cuda.OutOfMemoryError as error:
             raise TrainingError(

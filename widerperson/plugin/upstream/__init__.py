@@ -2,8 +2,7 @@
 
 | Module            | What is broken without it                                               |
 |-------------------|-------------------------------------------------------------------------|
-| `opencv`          | a missing system library fails deep inside an import                    |
-| `mmpretrain`      | if installed beside transformers, it fails deep inside an import        |
+| `imports`         | OpenCV and mmpretrain can fail deep inside an import                    |
 | `ops`             | mmdet cannot be imported without compiled mmcv, which no longer builds  |
 | `configs`         | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
 | `pickles`         | checkpoints do not load on torch 2.6 or later, or else run their code   |
@@ -16,16 +15,16 @@
 All of it happens in memory; no installed file is changed.
 """
 
-from widerperson.plugin.upstream import mmpretrain, opencv
+from widerperson.plugin.upstream import imports
 
 
 def install() -> None:
-    opencv.require()
+    imports.require_opencv()
     # These import mmengine, and so OpenCV.
     from widerperson.plugin.upstream import attention, configs, heads, ops, pickles
 
     ops.install()
-    mmpretrain.require_harmless()
+    imports.check_mmpretrain()
     configs.install()
     pickles.install()
     heads.install()

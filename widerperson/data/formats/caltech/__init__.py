@@ -10,6 +10,7 @@ from widerperson.data.formats.caltech import annotations, layout, results
 from widerperson.data.formats.registry import (
     Format,
     ReadOptions,
+    Truth,
     by_file_stem,
     register_format,
     require_suffix,
@@ -51,14 +52,10 @@ class Caltech(Format):
     def is_detections(self, path: Path) -> bool:
         return results.is_caltech_results(path)
 
-    def read_detections(
-        self, path: Path, truth: Annotations | None, category_id: int | None
-    ) -> Detections:
+    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
         return results.read_caltech_results(path, truth)
 
-    def write_detections(
-        self, detections: Detections, path: Path, truth: Annotations | None
-    ) -> None:
+    def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         require_suffix(path, is_json=False)
         named = by_file_stem(detections, truth) if truth else detections
         results.write_caltech_results(named, path)

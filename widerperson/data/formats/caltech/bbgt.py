@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from widerperson.data.annotations import Role
-from widerperson.data.boxes import boxes_xywh_to_xyxy, visible_fraction
+from widerperson.data.boxes import boxes_xywh_to_xyxy, first_row, visible_fraction
 from widerperson.data.formats.caltech import layout
 from widerperson.data.formats.caltech.layout import AnnotatedFrame, Video
 from widerperson.data.parsing.text import parse_rows, read_text, split_lines
@@ -40,14 +40,14 @@ def read_bbgt(path: Path) -> list[AnnotatedFrame]:
     class_ids = layout.class_ids([fields[0] for _, fields in rows], place)
     after_label = [(number, fields[1:]) for number, fields in rows]
     table = parse_rows(after_label, path, _NUMBERS, has_commas="," in text)
-    for row in np.flatnonzero(~np.isfinite(table).all(axis=1)):
-        raise InputError(f"{place(int(row))}: holds NaN or infinity.")
+    if (row := first_row(~np.isfinite(table))) is not None:
+        raise InputError(f"{place(row)}: holds NaN or infinity.")
     # The official code reads integers, and MATLAB rounds a half away from zero.
     table = np.trunc(table + np.copysign(0.5, table)) + 0.0  # the sum turns -0 into 0
     whole, visible = table[:, :4], table[:, 5:9]
     occluded, flagged, angle = table[:, [4, 9, 10]].T
-    for row in np.flatnonzero(angle % 360):
-        raise InputError(f"{place(int(row))}: the angle is {angle[row]:g}; boxes must be upright.")
+    if (row := first_row(angle % 360)) is not None:
+        raise InputError(f"{place(row)}: the angle is {angle[row]:g}; boxes must be upright.")
 
     roles = layout.roles(class_ids)
     # A visible box equal to the whole one is the toolbox's way to say barely visible.

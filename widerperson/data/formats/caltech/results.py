@@ -17,6 +17,7 @@ from widerperson.data.boxes import (
     ImageId,
     boxes_xywh_to_xyxy,
     boxes_xyxy_to_xywh,
+    first_row,
     group_rows,
 )
 from widerperson.data.detections import Detections, check_detections
@@ -66,8 +67,8 @@ def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detect
             found |= _parse_video(text, path / file, video)
         else:
             found[video, int(frame)] = _parse(text, path / file, "x y w h score")
-    for video in sorted(whole_videos & {video for video, frame in first_file if frame}):
-        raise InputError(f"{path}: has both {video}.txt and the folder {video}. Remove one.")
+    if twice := min(whole_videos & {video for video, frame in first_file if frame}, default=None):
+        raise InputError(f"{path}: has both {twice}.txt and the folder {twice}. Remove one.")
 
     by_id: dict[ImageId, Floats]
     if truth is None:
@@ -117,9 +118,9 @@ def _parse_block(text: str, first_line: int, name: Path, columns: str) -> Floats
     table[:, -5:-1] = boxes_xywh_to_xyxy(table[:, -5:-1], place)
     check_detections(table[:, -5:], place)
     for frames in table[:, :-5].T:
-        for row in np.flatnonzero(frames != frames.round().clip(1, _MAX_FRAME)):
+        if (row := first_row(frames != frames.round().clip(1, _MAX_FRAME))) is not None:
             raise InputError(
-                f"{place(int(row))}: the frame is {frames[row]:g}; frames count 1, 2, 3, ..."
+                f"{place(row)}: the frame is {frames[row]:g}; frames count 1, 2, 3, ..."
             )
     return table
 

@@ -39,7 +39,7 @@ def sweep_page(sweep: Sweep, strip: Figure | None) -> Page:
     ]
     sections = [
         Section("Where it goes blind", verdict, [gain_figure(sweep), half_table(sweep)]),
-        Section("One person", "From their own light down, developed to sRGB.", [strip]),
+        Section("One person", "From their original exposure down, developed to sRGB.", [strip]),
         Section("Every level", method, by_mode),
     ]
     about = facts(sweep.study, f"The {sweep.rules.name} protocol" if sweep.rules else None)
@@ -63,7 +63,9 @@ def half_sentence(sweep: Sweep, mode: str) -> str:
     swept = [spell_electrons(level.electrons) for level in levels if level.scores]
     darkest, brightest = swept[0], swept[-1]
     if half.lies == "nowhere":
-        return f"With {mode} gain, nothing can halve: nobody is found even in their own light."
+        return (
+            f"With {mode} gain, nothing can halve: nobody is found even in their original exposure."
+        )
     if half.lies == "under":
         return f"With {mode} gain, {what} has not halved at {darkest} e."
     if half.value is None:
@@ -88,7 +90,7 @@ def sweep_table(sweep: Sweep, mode: str) -> Table:
     columns = ["light", "electrons", first, "low", "high", *rest, "too dark", "clipped"]
     kind = "images" if sweep.rules else "people"
     title = f"With {mode} gain, in percent. {kind.capitalize()}: {len(sweep.subjects):,}."
-    note = f"{half_sentence(sweep, mode)} {ABOUT_BOUNDS} Own light is at its median."
+    note = f"{half_sentence(sweep, mode)} {ABOUT_BOUNDS} The original exposure is at its median."
     decimals = dict.fromkeys(columns[2:], 1)
     bold = frozenset((at, 2) for at in range(len(rows)))
     return Table(f"sweep_{mode}", title, columns, rows, note, bold, decimals, sweep.study.caveat)
@@ -123,7 +125,7 @@ def gain_figure(sweep: Sweep) -> Figure:
         entries.append((_plot_levels(axes, sweep, mode, measure, style), f"{mode} gain"))
         if (level := curve.half_levels_e[measure].value) is not None:
             axes.plot(level, half, "x", color=style["color"], markersize=6)
-    entries.append((axes.axhline(own, color="0.3", linewidth=0.7), "own light"))
+    entries.append((axes.axhline(own, color="0.3", linewidth=0.7), "original"))
     entries.append((axes.axhline(half, color="0.3", linewidth=0.7, linestyle=":"), "half"))
     axes.set_ylim(0, 100 if sweep.rules else None)
     legend_below(canvas, entries)

@@ -109,7 +109,7 @@ def _job(
     subject: Subject,
     steps: Sequence[tuple[str, float]],
 ) -> Job:
-    """The subject in its own light, and then at each gain mode and level."""
+    """The subject in its original exposure, and then at each gain mode and level."""
     sensor = readings.images[subject.image].sensor
     factors = [(mode, level / subject.electrons) for mode, level in steps]
     darker = (Exposure(factor, sensor.in_gain_mode(mode, factor)) for mode, factor in factors)

@@ -24,13 +24,13 @@ from widerperson.experiments.light.study import (
 )
 
 PAPER_LEVELS_E = tuple(np.geomspace(1.93, 6969, 30).tolist())
-MUCH_SATURATED = 0.01  # of a box's sites
+MUCH_SATURATED = 0.01  # of a box's pixels
 Scorer = Callable[[Sequence[Shot]], Floats]  # a `Resampler`'s rows, with a column for each measure
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A person, or a whole image, in its own light."""
+    """A person, or a whole image, in its original exposure."""
 
     image: int  # into the truth's images
     row: int | None  # of the truth; None for a whole image
@@ -43,7 +43,7 @@ class Level:
     electrons: float
     scores: Scores  # empty if everyone is too dark
     too_dark: Sequence[int]  # the subjects with less light than this, who are scored in their own
-    clipped_share: float  # of the subjects' sites, at 0 or at the white level
+    clipped_share: float  # of the subjects' pixels, at 0 or at the white level
     shots: Sequence[Shot] = field(repr=False)
 
 
@@ -106,7 +106,7 @@ class Sweep:
         for mode, by_level in darkened.items():
             levels = [level(electrons, by_level[electrons]) for electrons in sorted(by_level)]
             falling = [(each.electrons, rates) for each, rates in levels[::-1] if rates is not None]
-            # Own light stands anywhere above: no half level is given from there.
+            # The original exposure stands anywhere above: no half level is given from there.
             electrons = [2 * falling[0][0], *(e for e, _ in falling)]
             rates = np.array([own_rates, *(each for _, each in falling)])
             halves = half_level(np.array(electrons), 1 - rates if rules else rates)
@@ -214,12 +214,12 @@ def _notes(subjects: Sequence[Subject], curves: Mapping[str, GainCurve]) -> list
     if short := [each for each in next(iter(curves.values())).levels if each.too_dark]:
         notes.append(
             f"Light is never added. From {short[0].electrons:,.4g} e up, some {kind} are too dark "
-            "for the level: they are counted, and scored in their own light."
+            "for the level: they are counted, and scored in their original exposure."
         )
     if saturated := sum(subject.saturated_share > MUCH_SATURATED for subject in subjects):
         notes.append(
             f"{saturated:,} of the {len(subjects):,} {kind} have over {MUCH_SATURATED:.0%} of "
-            "their sites saturated, which come out too dark."
+            "their pixels saturated, which come out too dark."
         )
     for mode, curve in curves.items():
         if noisy := sum(s.figures["too_noisy"] for each in curve.levels for s in each.shots):

@@ -90,7 +90,7 @@ def strip_figure(stills: Mapping[str, Sequence[Still]], name: str, study: Study)
 
 
 def _example(result: Sweep) -> tuple[int, int] | None:
-    """A subject and a row: of the people who are found in their own light, one of middle height."""
+    """A subject and a row: of the people who are found before darkening, one of middle height."""
     truth, darkest = result.study.truth, next(iter(result.curves.values())).levels[0].electrons
     usual, options = candidates(truth), []
     for at, (subject, shot) in enumerate(zip(result.subjects, result.own_light.shots, strict=True)):

@@ -1,5 +1,3 @@
 """Training transforms that make more of a small dataset. Any config can use them."""
 
 from widerperson.plugin.datasets.augmentation import collage, colour, pasting
-
-__all__ = ["collage", "colour", "pasting"]

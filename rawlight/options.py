@@ -1,17 +1,19 @@
-"""The options that describe a camera, which most commands share."""
+"""The command-line options that describe a camera."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from rawlight.jobs import Camera
-from rawlight.profile import Profile
+if TYPE_CHECKING:
+    from rawlight.jobs import Camera
 
 _PANEL = "The sensor"
 SensorFile = Annotated[
     Path | None,
-    Option(metavar="FILE.yaml", help="From `calibrate`, or `generic`.", rich_help_panel=_PANEL),
+    Option(
+        metavar="FILE.yaml", help="From `rawlight calibrate`, or `generic`.", rich_help_panel=_PANEL
+    ),
 ]
 Gain = Annotated[float | None, Option(metavar="DN_PER_E", rich_help_panel=_PANEL)]
 MaxGain = Annotated[
@@ -23,12 +25,18 @@ White = Annotated[int | None, Option(metavar="DN", min=1, max=65535, rich_help_p
 Iso = Annotated[int | None, Option(min=1, help="If the file has none.", rich_help_panel=_PANEL)]
 Cfa = Annotated[
     str | None,
-    Option(metavar="RGGB", help="The pattern of a PNG, TIFF or array.", rich_help_panel=_PANEL),
+    Option(
+        metavar="RGGB|mono", help="The pattern of a PNG, TIFF or array.", rich_help_panel=_PANEL
+    ),
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed and input give the same noise.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what rawlight wrote before.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
-def camera(sensor: Path | None, iso: int | None, cfa: str | None, **stated: float | None) -> Camera:
-    return Camera(Profile.read(sensor) if sensor else Profile(), stated, iso, cfa)
+def camera(
+    sensor: Path | None, iso: int | None, cfa: str | None, **stated: float | None
+) -> "Camera":
+    from rawlight import Profile, jobs  # slow to import
+
+    return jobs.Camera(Profile.read(sensor) if sensor else Profile(), stated, iso, cfa)

@@ -1,0 +1,34 @@
+"""Two packages that mmdet imports, and that can fail deep inside."""
+
+import importlib
+
+from widerperson.errors import SetupError
+
+
+def require_opencv() -> None:
+    """mmcv-lite requires `opencv-python`, which links to libraries that slim systems lack."""
+    try:
+        importlib.import_module("cv2")
+    except ImportError as error:
+        if "cannot open shared object" in str(error):
+            fix = (
+                "Run `apt-get install libgl1 libglib2.0-0` (Fedora: `dnf install mesa-libGL "
+                "glib2`). Without root, run `pip uninstall opencv-python` and then "
+                "`pip install opencv-python-headless`."
+            )
+        else:
+            fix = "Run `pip install --force-reinstall opencv-python`."
+        raise SetupError(f"OpenCV cannot be imported: {error}. {fix}") from None
+
+
+def check_mmpretrain() -> None:
+    try:
+        importlib.import_module("mmpretrain.models")
+    except ImportError:  # mmdet then does without it
+        pass
+    except Exception as error:
+        raise SetupError(
+            f"mmpretrain is installed and cannot be imported ({type(error).__name__}: {error}), "
+            "which stops mmdet too. It clashes with current versions of transformers. Run `pip "
+            "uninstall mmpretrain`: none of our models needs it."
+        ) from None
