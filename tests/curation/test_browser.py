@@ -15,6 +15,8 @@ from widerperson.data.images import read_rgb
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
 SPOT = (40, 60, 120, 200)  # white, on the upright picture of 300 by 400
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -75,7 +75,7 @@ def test_each_row_has_its_own_runs_figure_beside_the_papers(benchmarks, tmp_path
     }
     reproduction = Reproduction(["table7"], data_roots=benchmarks, work_dir=tmp_path)
     for job in reproduction.jobs:
-        subsets = dict.fromkeys(("easy", "reasonable"), dict(mr_percent=planted.get(job.name)))
+        subsets = {name: dict(mr_percent=planted.get(job.name)) for name in ("easy", "reasonable")}
         write(job.output, dict(format_version=1, subsets=subsets))
     assert [row[1:4] for row in reproduction.run()["table7"].table().rows] == [
         ["reasonable MR %", 1, 5.49],
