@@ -31,8 +31,8 @@ class Camera:
 
     def read(self, path: Path) -> Frame:
         frame = io.read(path)
-        if self.cfa and self.cfa != MONO and (cfa := parse_pattern(self.cfa)) != frame.cfa:
-            if frame.cfa and frame.packed_axis is None:
+        if self.cfa and (cfa := None if self.cfa == MONO else parse_pattern(self.cfa)) != frame.cfa:
+            if frame.cfa and (frame.packed_axis is None or not cfa):
                 raise InputError(f"{path}: its pattern is {frame.cfa_name}, not {self.cfa}.")
             frame = replace(frame, cfa=cfa)
         return replace(frame, iso=frame.iso or self.iso)

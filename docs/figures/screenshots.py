@@ -21,7 +21,7 @@ from widerperson.data.scenes import write_scenes
 FIGURES = Path(__file__).parent
 SCENES = 120  # `compare` warns under 100
 # For each made-up detector: its jitter as a share of a box's size, and its miss rate at 80 px.
-DETECTORS = {"A": (0.08, 0.1), "B": (0.065, 0.05)}
+DETECTORS = {"baseline": (0.08, 0.1), "improved": (0.065, 0.05)}
 FALSE_BOXES = 2  # in each scene
 COMMAND = (sys.executable, "-m", "widerperson")
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
@@ -78,7 +78,7 @@ with TemporaryDirectory() as temporary, sync_playwright() as playwright:
     with annotation_server(folder) as address:
         page = browser.new_page(viewport=dict(width=1280, height=720))
         page.goto(address)
-        page.fill("#login input", "Ada")
+        page.fill("#login input", "demo")
         page.keyboard.press("Enter")
         expect(page.locator("#stage img")).to_be_visible(timeout=20_000)
         page.wait_for_function("() => document.querySelector('#stage img').naturalWidth > 0")

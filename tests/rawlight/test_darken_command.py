@@ -180,6 +180,7 @@ def test_a_command_replaces_only_what_rawlight_wrote(
         ("a.png", "b.png", ("--factor", 0.5, *STATED[:6]), "Give --white"),
         ("a.png", "b.png", ("--factor", 0.5, *STATED, "--white", 1023), "far past the white"),
         ("a.dng", "b.png", ("--factor", 0.5, *STATED, "--cfa", "BGGR"), "its pattern is RGGB"),
+        ("a.dng", "b.png", ("--factor", 0.5, *STATED, "--cfa", "mono"), "its pattern is RGGB"),
         ("none.dng", "b.png", ("--factor", 0.5, *STATED), "no such file"),
     ],
 )

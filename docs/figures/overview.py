@@ -1,0 +1,37 @@
+"""Draws overview.png. Usage: python docs/figures/overview.py work_dirs/demo/final.pth"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from matplotlib.figure import Figure
+
+import rawlight
+from rawlight.developing import exposure_for
+from widerperson.data.scenes import draw_scene
+from widerperson.experiments import Detector
+from widerperson.report.pictures import save_picture
+
+detector = Detector(sys.argv[1])
+scene = np.asarray(draw_scene(np.random.default_rng(7)).picture)
+sensor = rawlight.Profile.read("generic").sensor_for(rawlight.Frame(None, ("RG", "GB")))
+pictures = {"In full light": scene}
+for electrons in (20, 2):
+    exposure = exposure_for(scene, sensor, electrons)
+    frame = rawlight.unprocess(scene, sensor, seed=0, exposure=exposure)
+    brightened = rawlight.develop(frame, 1 / exposure).round().astype(np.uint8)
+    pictures[f"{electrons} electrons a pixel, brightened"] = brightened
+
+figure = Figure((12, 3.3), layout="constrained")
+with tempfile.TemporaryDirectory() as scratch:
+    photo, boxed = Path(scratch, "photo.png"), Path(scratch, "boxed.jpg")
+    for axes, (title, rgb) in zip(figure.subplots(1, 3), pictures.items(), strict=True):
+        PIL.Image.fromarray(rgb).save(photo)
+        save_picture(boxed, rgb, detector(photo))
+        axes.imshow(PIL.Image.open(boxed))
+        axes.set_title(title)
+        axes.set_axis_off()
+    figure.savefig(photo, dpi=100)
+    PIL.Image.open(photo).convert("RGB").quantize(256).save(Path(__file__).with_suffix(".png"))
