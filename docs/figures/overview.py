@@ -18,7 +18,7 @@ detector = Detector(sys.argv[1])
 scene = np.asarray(draw_scene(np.random.default_rng(7)).picture)
 sensor = rawlight.Profile.read("generic").sensor_for(rawlight.Frame(None, ("RG", "GB")))
 pictures = {"In full light": scene}
-for electrons in (20, 2):
+for electrons in (30, 6):
     exposure = exposure_for(scene, sensor, electrons)
     frame = rawlight.unprocess(scene, sensor, seed=0, exposure=exposure)
     brightened = rawlight.develop(frame, 1 / exposure).round().astype(np.uint8)
@@ -29,7 +29,7 @@ with tempfile.TemporaryDirectory() as scratch:
     photo, boxed = Path(scratch, "photo.png"), Path(scratch, "boxed.jpg")
     for axes, (title, rgb) in zip(figure.subplots(1, 3), pictures.items(), strict=True):
         PIL.Image.fromarray(rgb).save(photo)
-        save_picture(boxed, rgb, detector(photo))
+        save_picture(boxed, rgb, detector(photo), min_score=0.95)
         axes.imshow(PIL.Image.open(boxed))
         axes.set_title(title)
         axes.set_axis_off()
