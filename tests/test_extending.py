@@ -4,13 +4,14 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
 
 import widerperson
 from tests.builders import ROOT, as_options, python, write
-from widerperson import InputError, read_annotations
+from widerperson import Annotations, InputError, read_annotations
 from widerperson.data.formats.registry import FORMATS
 from widerperson.evaluation import PROTOCOLS
 
@@ -33,7 +34,7 @@ def folder(scenes, tmp_path, monkeypatch):
             truth := read_annotations(scenes, split), f"my_photos/{split}.json", "coco"
         )
         rows = [
-            [truth.images[at].file_name, *box, "ignore" if role else "person"]
+            [truth.images[at].file_name, *box, 0.5, "ignore" if role else "person"]
             for at, box, role in zip(truth.image_index, truth.boxes_xyxy, truth.roles, strict=True)
         ]
         lines = (",".join(map(str, row)) for row in rows)
@@ -112,6 +113,28 @@ def test_a_format_and_a_protocol(run, cli, folder, scenes):
     assert near["targets"] == (heights >= 80).sum()
 
 
+def test_a_visibility_stays_with_its_box_and_is_a_fraction(tmp_path):
+    people, ignored = {"a.jpg": [[0, 0, 9, 20, 0.3]], "b.jpg": []}, {"b.jpg": [[1, 1, 5, 5, 1]]}
+    truth = Annotations.from_images("coco", tmp_path / "val", people, ignored, True)
+    assert (truth.visibility.tolist(), truth.roles.tolist()) == ([0.3, 1], [0, 1])
+    with pytest.raises(InputError, match="from 0 to 1"):
+        Annotations.from_images("coco", tmp_path, {"a.jpg": [[0, 0, 9, 20, 30]]}, None, True)
+
+
+def test_a_format_cannot_give_a_wrong_figure_or_lose_a_file_by_a_slip(cli, folder, monkeypatch):
+    own = ("--import", "my_benchmark")
+    assert cli("convert", "my_csv", "c.json", "--to", "coco", *own).code == 0
+    assert "not empty" in cli("convert", "c.json", "my_photos", "--to", "boxes-csv").err
+    short = replace(read_annotations("my_csv"), visibility=[1])
+    del FORMATS["boxes-csv"]
+    assert (
+        "comes from the format boxes-csv" in cli("eval", "c.json", write(folder / "d.json", [])).err
+    )
+    widerperson.register_format(mine := sys.modules["my_benchmark"].BoxesCsv)
+    monkeypatch.setattr(mine, "read_annotations", lambda *_: short)
+    assert "a value for each box" in cli("stats", "my_csv").err
+
+
 def test_the_recipes(run, folder):
     run("Recipes that need no code")
     averaged = saved("with_ema")
@@ -134,7 +157,7 @@ def test_a_module_is_found_beside_a_config_in_another_folder(folder):
 
 def test_a_missing_module_or_format_says_where_it_was_sought(cli, folder):
     assert f"It is not in {folder}" in cli("stats", "my_csv", "--import", "absent").err
-    assert "give its module with --import" in cli("stats", "my_csv").err
+    assert "registered by an --import" in cli("stats", "my_csv").err
 
 
 def test_the_official_formats_and_protocols_cannot_be_replaced():

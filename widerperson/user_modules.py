@@ -29,5 +29,5 @@ def import_user_modules(names: Iterable[str], config: StrPath | None = None) -> 
         try:
             import_module(name)
         except ImportError as error:
-            where = "" if found else f" It is not in {' or '.join(places)}, and is not installed."
+            where = "" if found else f" It is not in {' or '.join(places)}: --import its file."
             raise InputError(f"The module {name} cannot be imported: {error}.{where}") from error

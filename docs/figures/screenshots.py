@@ -65,7 +65,15 @@ with TemporaryDirectory() as temporary, sync_playwright() as playwright:
     for name, faults in DETECTORS.items():
         detections = made_up_detections(truth, *faults, rng)
         widerperson.write(detections, folder / f"{name}.zip", "widerperson")
-    compare = [*COMMAND, "compare", "scenes", "baseline.zip", "improved.zip", "--report", "report.html"]
+    compare = [
+        *COMMAND,
+        "compare",
+        "scenes",
+        "baseline.zip",
+        "improved.zip",
+        "--report",
+        "report.html",
+    ]
     subprocess.run(compare, cwd=folder, check=True)
 
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)

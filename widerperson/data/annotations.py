@@ -92,6 +92,7 @@ class Annotations:
         source: Path,
         people: Mapping[str, ArrayLike],
         ignored: Mapping[str, ArrayLike] | None = None,
+        with_visibility: bool = False,
     ) -> "Annotations":
         """Make a split from each image's rows of `x1 y1 x2 y2`, which are checked.
 
@@ -100,27 +101,31 @@ class Annotations:
             source: the file that was read. The split is named for it.
             people: by the image's path from that file's folder. An image may have no rows.
             ignored: the ignore regions, in the same way.
+            with_visibility: every row has a fifth number, the visible fraction.
 
         >>> Annotations.from_images("coco", Path("val.csv"), {"a.jpg": [[0, 0, 20, 50]]}).split
         'val'
         """
-        by_role = [people, ignored or {}]
+        by_role, columns = [people, ignored or {}], "x1 y1 x2 y2"
+        columns += " visibility" if with_visibility else ""
         if not (images := tuple(Image(name, name) for name in {**people, **by_role[1]})):
             raise InputError(f"{source}: lists no images.")
         tables = [
-            as_table(each.get(image.file_name, ()), "x1 y1 x2 y2", f"{source}, image {image.id}")
+            as_table(each.get(image.file_name, ()), columns, f"{source}, image {image.id}")
             for image in images
             for each in by_role
         ]
         image_index, roles = np.divmod(index_of_tables(tables), len(by_role))
-        boxes_xyxy = np.concatenate(tables)
+        boxes_xyxy, stated = np.hsplit(np.concatenate(tables), [4])
+        if not ((stated >= 0) & (stated <= 1)).all():
+            raise InputError(f"{source}: a visibility must be a fraction, from 0 to 1.")
         check_boxes(boxes_xyxy, lambda row: f"{source}, image {images[image_index[row]].id}")
         check_fullest_image(image_index, images, source)
         return cls(
             *(format, source, source.stem, source.parent, images, image_index, boxes_xyxy),
             class_ids=roles + 1,
             roles=roles,
-            visibility=np.ones(len(roles)),
+            visibility=stated[:, 0] if with_visibility else np.ones(len(roles)),
             class_names={1: "person", 2: "ignore region"},
             person_class=1,
         )

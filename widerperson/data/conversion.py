@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rawlight.writing import atomic
+from widerperson.data import names
 from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.data.formats.caltech.layout import Video
@@ -35,7 +36,11 @@ def write(
             detections are listed too.
     """
     dest, writer = _new(path), format_named(to)
+    if dest.is_dir() and any(dest.iterdir()) and not writer.adds_to_folders:
+        raise InputError(f"{dest}: the folder is not empty.")
     if isinstance(boxes, Detections):
+        if truth:
+            boxes = names.among(boxes, truth, [image.id for image in truth.images])
         writer.write_detections(boxes, dest, truth)
         return
     writer.write_annotations(boxes, dest)

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 Splits = dict[str, tuple[Format, Path]]
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz")
-_OWN_FORMAT = "For a format of your own, give its module with --import."
+_OWN_FORMAT = "A format of your own must recognise it, and be registered by an --import."
 
 
 def read_annotations(
@@ -63,7 +63,11 @@ def read_detections(
     source = existing(path)
     for each in by_priority():
         if each.is_detections(source):
-            return each.read_detections(source, truth, category_id)
+            if not isinstance(
+                found := each.read_detections(source, truth, category_id), Detections
+            ):
+                raise InputError(f"{source}: the {each.name} format must return Detections.")
+            return replace(found, source=str(source))
     raise InputError(
         f"{source}: expected a .json of COCO results or of CrowdHuman's dtboxes, or a folder or "
         f".zip of ID.txt or setNN/VNNN.txt files. {_OWN_FORMAT}"
@@ -102,7 +106,7 @@ def _read_folder(folder: Path, options: ReadOptions) -> Annotations:
     else:
         raise _no_split(folder, name)
     (reader, file), options = splits[name], replace(options, split=name)
-    truth = reader.read_annotations(file, options)
+    truth = _read_with(reader, file, options)
     # A release wins over a JSON beside it, which has lost some of what the protocols need.
     if (origin := origin_of(truth)) is not reader and name in (own := origin.guess_splits(folder)):
         truth = origin.read_annotations(own[name], options)
@@ -128,9 +132,22 @@ def _read_file(file: Path, options: ReadOptions) -> Annotations:
             f".vbb, a CrowdHuman .odgt, or a list of ids beside WiderPerson's Annotations/. "
             f"{advice}"
         )
-    truth, split = reader.read_annotations(file, options), options.split
+    truth, split = _read_with(reader, file, options), options.split
     if split and split not in file.stem and split != truth.split:
         raise InputError(f"{file}: is one split. To read {split!r}, give the dataset's folder.")
+    return truth
+
+
+def _read_with(reader: Format, path: Path, options: ReadOptions) -> Annotations:
+    truth = reader.read_annotations(path, options)
+    names = ("image_index", "class_ids", "roles", "visibility")
+    if not isinstance(truth, Annotations) or any(
+        getattr(getattr(truth, name), "shape", None) != truth.boxes_xyxy.shape[:1] for name in names
+    ):
+        raise InputError(
+            f"{path}: the {reader.name} format must return Annotations whose columns are arrays "
+            "with a value for each box. `Annotations.from_images` makes those."
+        )
     return truth
 
 

@@ -10,7 +10,7 @@ from widerperson.data import Annotations, Bools, Floats, Ints, Role
 from widerperson.data.annotations import TargetList
 from widerperson.data.formats.caltech.layout import SIZE_WH
 from widerperson.data.formats.citypersons import is_cityscapes
-from widerperson.data.formats.registry import format_named, origin_of
+from widerperson.data.formats.registry import by_priority, format_named, origin_of
 from widerperson.errors import InputError
 from widerperson.evaluation import curves, matching
 from widerperson.evaluation.overlap import heights_px
@@ -161,15 +161,17 @@ def register_protocol(protocol: Protocol) -> Protocol:
     """
     if PROTOCOLS.get(protocol.name.lower()) in _OFFICIAL:
         raise InputError(f"A protocol is already named {protocol.name!r}. Choose another name.")
-    if not 0 < len({subset.name for subset in protocol.subsets}) == len(protocol.subsets):
-        raise InputError(f"The protocol {protocol.name} needs subsets, each with its own name.")
-    PROTOCOLS[protocol.name.lower()] = replace(protocol, subsets=tuple(protocol.subsets))
+    subsets = tuple(protocol.subsets) if isinstance(protocol.subsets, Iterable) else ()
+    if not 0 < len({subset.name for subset in subsets}) == len(subsets):
+        raise InputError(f"The protocol {protocol.name} needs a list of subsets, all named apart.")
+    PROTOCOLS[protocol.name.lower()] = replace(protocol, subsets=subsets)
     return protocol
 
 
 def protocol_named(name: str) -> Protocol:
     if name.lower() not in PROTOCOLS:
-        raise InputError(f"No protocol is named {name!r}. There are {', '.join(PROTOCOLS)}.")
+        known = ", ".join(PROTOCOLS)
+        raise InputError(f"No protocol is named {name!r}. There are {known}; --import adds yours.")
     return PROTOCOLS[name.lower()]
 
 
@@ -182,6 +184,11 @@ def choose_protocol(
     protocol: Protocol | str | None, truth: Annotations, subsets: Iterable[Subset | str] = ()
 ) -> Protocol:
     """The one named, or else the dataset's, with the user's `subsets` after its own."""
+    if not (protocol or any(truth.original_format in (f.name, *f.aliases) for f in by_priority())):
+        raise InputError(
+            f"{truth.source}: comes from the format {truth.original_format}, whose protocol is "
+            "unknown here. Give its module with --import, or name a --protocol."
+        )
     rules = protocol or origin_of(truth).protocol
     if isinstance(rules, str):
         rules = protocol_named(rules)

@@ -66,7 +66,7 @@ class CrowdHuman(Format):
         elif detections.sizes_wh.keys() != set(detections.image_ids):
             raise InputError(
                 f"{detections.source}: CrowdHuman's format lists every image with its size. Give "
-                "the dataset with --truth."
+                "the dataset as the truth (--truth)."
             )
         write_dtboxes(detections, path)
 

@@ -42,7 +42,7 @@ class WiderPerson(Format):
     name = protocol = "widerperson"
     detections_file = "submission.zip"
     priority = 40
-    has_numeric_ids = True
+    has_numeric_ids = adds_to_folders = True
 
     def find_splits(self, folder: Path) -> Mapping[str, Path]:
         return self._id_lists(folder) if any(folder.glob("Annotations/*.txt")) else {}

@@ -15,6 +15,10 @@ from widerperson.plugin.datasets.input_size import move_to_size, size_pair
 from widerperson.plugin.upstream.registries import nested_dicts
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+_HINTS = {
+    "registry": " If it is your own, list its module in custom_imports.",
+    "unexpected keyword": " A part that replaces one of another type needs _delete_=True.",
+}
 SHARED_WITH_DATASETS = ("data_root", "person_category")
 
 
@@ -65,4 +69,6 @@ def blamed_on(config: object) -> Iterator[None]:
         if not cause:  # mmdet checks many settings with a bare `assert`
             place = traceback.extract_tb(error.__traceback__)[-1]
             cause = f"`{place.line}` in {Path(place.filename).name}"
-        raise InputError(f"{config}: cannot be built ({type(error).__name__}: {cause}).") from error
+        hint = next((text for sign, text in _HINTS.items() if sign in cause), "")
+        message = f"{config}: cannot be built ({type(error).__name__}: {cause}).{hint}"
+        raise InputError(message) from error

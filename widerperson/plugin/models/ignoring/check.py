@@ -28,10 +28,10 @@ def require_ignoring(model: Any, dataset: Any) -> None:
     if terms:
         raise InputError(
             f"This model would learn the data's ignore regions as background: its {some_of(terms)} "
-            "does not fall when a region covers the image. Leave out of its loss the negatives "
-            "that widerperson.plugin.models.overlaps.in_ignore_region marks (see 'Ignore regions' "
-            "in docs/detectors.md). Or set ignore_regions=False in its training dataset, and do "
-            "not compare it with detectors that ignore them."
+            "does not fall when a region covers the image. A loss must apply the `weight` that it "
+            "is given, and a head must leave out the negatives that `in_ignore_region` marks (see "
+            "docs/detectors.md). Or set ignore_regions=False in its training dataset, and do not "
+            "compare it with detectors that ignore them."
         )
 
 
