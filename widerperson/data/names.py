@@ -143,6 +143,11 @@ def among(detections: Detections, truth: Annotations, ids: Sequence[ImageId]) ->
     return detections.placed(ids, locate(detections.image_ids, truth, detections.source))
 
 
+def by_file_stem(detections: Detections, truth: Annotations) -> Detections:
+    """With every image of `truth`, under its file's name less the suffix."""
+    return among(detections, truth, [stem(each.file_name) for each in truth.images])
+
+
 def locate(names: Sequence[ImageId], truth: Annotations, source: str) -> list[int]:
     """The position in `truth.images` of each name. A name that is not there is an error."""
     ids, files = [each.id for each in truth.images], [each.file_name for each in truth.images]

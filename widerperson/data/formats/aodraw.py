@@ -39,7 +39,29 @@ class AODRaw(Coco):
         return split_of(file) is not None
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        return _placed(super().read_annotations(path, options))
+        """What the release means by a COCO file of its own. Any other is read as it is."""
+        truth = super().read_annotations(path, options)
+        if not is_aodraw(truth):
+            return truth
+        split = split_of(truth.source) or ""
+        if split.endswith("_slices"):
+            file = truth.source.with_name(f"{split.removesuffix('_slices')}_annotations.json")
+            frames = read_coco(file).images if file.is_file() else ()
+            tags = {frame.id: _tags(frame) for frame in frames}
+            images = [
+                _named(image, SLICES, ".npy", tags.get(image.origin, ()))  # type: ignore[arg-type]
+                for image in truth.images
+            ]
+        else:
+            images = [_named(image, FRAMES, ".JPG", _tags(image)) for image in truth.images]
+        regions = [number for number, name in truth.class_names.items() if name == IGNORE]
+        return replace(
+            truth,
+            split=split,
+            root=truth.source.absolute().parent.parent,
+            images=tuple(images),
+            roles=np.where(np.isin(truth.class_ids, regions), Role.IGNORE, truth.roles),
+        )
 
 
 def split_of(file: Path) -> str | None:
@@ -77,31 +99,6 @@ def slice_name(frame_stem: str, size_px: int, x: int, y: int) -> str:
 def frame_stem(name: str) -> str:
     """The stem of the frame that a file is, or is a slice of."""
     return re.sub(r"__\d+__\d+___\d+$", "", PurePosixPath(name).stem)
-
-
-def _placed(truth: Annotations) -> Annotations:
-    """What the release means by a COCO file of its own. Any other file is returned as it is."""
-    if not is_aodraw(truth):
-        return truth
-    split = split_of(truth.source) or ""
-    if split.endswith("_slices"):
-        file = truth.source.with_name(f"{split.removesuffix('_slices')}_annotations.json")
-        frames = read_coco(file).images if file.is_file() else ()
-        tags = {frame.id: _tags(frame) for frame in frames}
-        images = [
-            _named(image, SLICES, ".npy", tags.get(image.origin, ()))  # type: ignore[arg-type]
-            for image in truth.images
-        ]
-    else:
-        images = [_named(image, FRAMES, ".JPG", _tags(image)) for image in truth.images]
-    regions = [number for number, name in truth.class_names.items() if name == IGNORE]
-    return replace(
-        truth,
-        split=split,
-        root=truth.source.absolute().parent.parent,
-        images=tuple(images),
-        roles=np.where(np.isin(truth.class_ids, regions), Role.IGNORE, truth.roles),
-    )
 
 
 def _named(image: Image, folder: str, suffix: str, tags: tuple[str, ...]) -> Image:

@@ -12,13 +12,7 @@ from widerperson.data.annotations import Annotations, Image, Role, check_fullest
 from widerperson.data.boxes import boxes_xywh_to_xyxy, first_row, index_of_tables, visible_fraction
 from widerperson.data.detections import Detections
 from widerperson.data.formats.coco_results import coco_ids, write_coco_results
-from widerperson.data.formats.registry import (
-    Format,
-    ReadOptions,
-    Truth,
-    register_format,
-    require_suffix,
-)
+from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.parsing.matlab import matlab_variables
 from widerperson.errors import InputError
 
@@ -52,10 +46,44 @@ class CityPersons(Format):
         return file.suffix.lower() == ".mat"
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        return _read(path)
+        """Image ids count from 1 in the file's order, as the official `val_gt.json` has them."""
+        with matlab_variables(path, "CityPersons' annotations, such as anno_val.mat") as variables:
+            [cells] = variables.values()
+            file_names = [str(cell["im_name"].item().item()) for cell in cells.flat]
+            # Cast first: the arrays are 8 or 16 bits wide, and an area would overflow them.
+            stored = [cell["bbs"].item().astype(np.float64) for cell in cells.flat]
+            tables = [rows.reshape(len(rows), _COLUMNS) for rows in stored]
+            table = np.concatenate(tables)
+        images = tuple(placed(Image(at + 1, name, SIZE_WH)) for at, name in enumerate(file_names))
+        names.check_distinct(file_names, path)
+        image_index = index_of_tables(tables)
+        check_fullest_image(image_index, images, path)
+
+        def place(row: int) -> str:
+            return f"{path}, image {file_names[image_index[row]]}"
+
+        if (row := first_row(~np.isin(table[:, 0], list(CLASS_NAMES)))) is not None:
+            raise InputError(f"{place(row)}: the class is {table[row, 0]:g}; expected 0 to 5.")
+        boxes_xywh_to_xyxy(table[:, 6:], place)  # only checks the visible parts
+        class_ids = table[:, 0].astype(np.int64)
+        visible = visible_fraction(table[:, 6:], table[:, 1:5])  # to 12 digits, as in val_gt.json
+        return Annotations(
+            format="citypersons",
+            source=path,
+            split=names.split_of(path),
+            root=names.folder_with(IMAGES, path),
+            images=images,
+            image_index=image_index,
+            boxes_xyxy=boxes_xywh_to_xyxy(table[:, 1:5], place),
+            class_ids=class_ids,
+            roles=np.where(class_ids == PEDESTRIAN, Role.PERSON, Role.IGNORE),
+            visibility=np.array([float(f"{fraction:.12g}") for fraction in visible]),
+            class_names=CLASS_NAMES,
+            person_class=PEDESTRIAN,
+        )
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
-        require_suffix(path, is_json=True)
+        self.check_name(path)
         ids = coco_ids(truth) if truth else detections.image_ids
         if not all(str(name).isdecimal() for name in ids):
             raise InputError(
@@ -73,41 +101,3 @@ def is_cityscapes(images: Sequence[Image]) -> bool:
 def placed(image: Image) -> Image:
     city = image.file_name.partition("_")[0]
     return replace(image, folder=f"{IMAGES}/{_SPLIT_BY_CITY.get(city, 'train')}/{city}")
-
-
-def _read(path: Path) -> Annotations:
-    """Image ids count from 1 in the file's order, as the official `val_gt.json` has them."""
-    with matlab_variables(path, "CityPersons' annotations, such as anno_val.mat") as variables:
-        [cells] = variables.values()
-        file_names = [str(cell["im_name"].item().item()) for cell in cells.flat]
-        # Cast first: the arrays are 8 or 16 bits wide, and an area would overflow them.
-        stored = [cell["bbs"].item().astype(np.float64) for cell in cells.flat]
-        tables = [rows.reshape(len(rows), _COLUMNS) for rows in stored]
-        table = np.concatenate(tables)
-    images = tuple(placed(Image(at + 1, name, SIZE_WH)) for at, name in enumerate(file_names))
-    names.check_distinct(file_names, path)
-    image_index = index_of_tables(tables)
-    check_fullest_image(image_index, images, path)
-
-    def place(row: int) -> str:
-        return f"{path}, image {file_names[image_index[row]]}"
-
-    if (row := first_row(~np.isin(table[:, 0], list(CLASS_NAMES)))) is not None:
-        raise InputError(f"{place(row)}: the class is {table[row, 0]:g}; expected 0 to 5.")
-    boxes_xywh_to_xyxy(table[:, 6:], place)  # only checks the visible parts
-    class_ids = table[:, 0].astype(np.int64)
-    visible = visible_fraction(table[:, 6:], table[:, 1:5])  # to 12 digits below, as val_gt.json
-    return Annotations(
-        format="citypersons",
-        source=path,
-        split=names.split_of(path),
-        root=names.folder_with(IMAGES, path),
-        images=images,
-        image_index=image_index,
-        boxes_xyxy=boxes_xywh_to_xyxy(table[:, 1:5], place),
-        class_ids=class_ids,
-        roles=np.where(class_ids == PEDESTRIAN, Role.PERSON, Role.IGNORE),
-        visibility=np.array([float(f"{fraction:.12g}") for fraction in visible]),
-        class_names=CLASS_NAMES,
-        person_class=PEDESTRIAN,
-    )

@@ -15,13 +15,7 @@ from widerperson.data.boxes import Floats, boxes_xywh_to_xyxy, boxes_xyxy_to_xyw
 from widerperson.data.detections import Detections
 from widerperson.data.formats import citypersons
 from widerperson.data.formats.coco_results import coco_ids, read_coco_results, write_coco_results
-from widerperson.data.formats.registry import (
-    Format,
-    ReadOptions,
-    Truth,
-    register_format,
-    require_suffix,
-)
+from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.images import seq
 from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.records import JSON_SUFFIXES, Record, read_json, records
@@ -64,7 +58,7 @@ class Coco(Format):
         return truth
 
     def write_annotations(self, truth: Annotations, path: Path) -> None:
-        require_suffix(path, is_json=True)
+        self.check_name(path)
         _write_annotations(truth, path)
 
     def is_detections(self, path: Path) -> bool:
@@ -74,7 +68,7 @@ class Coco(Format):
         return read_coco_results(path, truth, category_id)
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
-        require_suffix(path, is_json=True)
+        self.check_name(path)
         write_coco_results(detections, path, truth, truth.person_class if truth else 1)
 
 

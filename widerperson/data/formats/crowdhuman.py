@@ -12,13 +12,7 @@ from widerperson.data import names
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
 from widerperson.data.boxes import ImageId, Size, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh
 from widerperson.data.detections import Detections
-from widerperson.data.formats.registry import (
-    Format,
-    ReadOptions,
-    Truth,
-    register_format,
-    require_suffix,
-)
+from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.categories import Candidates
@@ -54,10 +48,29 @@ class CrowdHuman(Format):
         return bool(first and first[1] in (b"ID", b"dtboxes"))
 
     def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
-        return _read_dtboxes(path, truth, category_id)
+        """The people, with their images' sizes. A box's `tag` is its category."""
+        found = Candidates(path)
+        sizes_wh: dict[ImageId, Size] = {}
+        places: dict[str, str] = {}
+        for image in read_records(path):
+            name = image.image_id("ID")
+            if names.key(name) in places:
+                raise InputError(
+                    f"{image.place}: image {name} is there twice, first at "
+                    f"{places[names.key(name)]}. Were two runs written to one file?"
+                )
+            places[names.key(name)] = image.place
+            if image.has("width") and image.has("height"):
+                sizes_wh[name] = (_extent_px(image, "width"), _extent_px(image, "height"))
+            at = found.image(name)
+            for box in records(image.fields.get("dtboxes"), f"{image.place}, dtboxes"):
+                is_numbered = box.has("tag") and str(box.fields["tag"]).lower() != "person"
+                tag = box.integer("tag") if is_numbered else PERSON
+                found.add(at, tag, box.box_xywh("box"), box.number("score"))
+        return replace(found.people(list(found.images), truth, category_id), sizes_wh=sizes_wh)
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
-        require_suffix(path, is_json=True)
+        self.check_name(path)
         if truth:
             sizes_wh = detected_sizes_wh(truth, detections)
             detections = names.among(detections, truth, [each.file_name for each in truth.images])
@@ -129,29 +142,6 @@ def _read_odgt(path: Path) -> Annotations:
         labelled=bool(boxes),
         lacks_visibility=not any(box.has("vbox") for box in boxes),
     )
-
-
-def _read_dtboxes(path: Path, truth: Truth, category_id: int | None) -> Detections:
-    """The people, with their images' sizes. A box's `tag` is its category."""
-    found = Candidates(path)
-    sizes_wh: dict[ImageId, Size] = {}
-    places: dict[str, str] = {}
-    for image in read_records(path):
-        name = image.image_id("ID")
-        if names.key(name) in places:
-            raise InputError(
-                f"{image.place}: image {name} is there twice, first at "
-                f"{places[names.key(name)]}. Were two runs written to one file?"
-            )
-        places[names.key(name)] = image.place
-        if image.has("width") and image.has("height"):
-            sizes_wh[name] = (_extent_px(image, "width"), _extent_px(image, "height"))
-        at = found.image(name)
-        for box in records(image.fields.get("dtboxes"), f"{image.place}, dtboxes"):
-            is_numbered = box.has("tag") and str(box.fields["tag"]).lower() != "person"
-            tag = box.integer("tag") if is_numbered else PERSON
-            found.add(at, tag, box.box_xywh("box"), box.number("score"))
-    return replace(found.people(list(found.images), truth, category_id), sizes_wh=sizes_wh)
 
 
 def _extent_px(image: Record, name: str) -> int:

@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
-from widerperson.data import names
 from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.errors import InputError
@@ -81,6 +80,14 @@ class Format:
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         raise InputError(f"{path}: the {self.name} format cannot write detections.")
 
+    def check_name(self, path: Path) -> None:
+        """For a writer: `path` must be a .json if `detections_file` is, and otherwise not."""
+        is_json = self.detections_file.endswith(".json")
+        if is_json and path.suffix.lower() != ".json":
+            raise InputError(f"{path}: this format is one file, whose name must end in .json.")
+        if not is_json and path.suffix.lower() == ".json":
+            raise InputError(f"{path}: this format is a folder, not a .json.")
+
 
 FORMATS: dict[str, Format] = {}
 F = TypeVar("F", bound=type[Format])
@@ -115,15 +122,3 @@ def origin_of(truth: Annotations) -> Format:
     """The format that a dataset was released in: its own, or the one it was converted from."""
     origins = (each for each in by_priority() if each.is_origin_of(truth))
     return next(origins, format_named(truth.format))
-
-
-def require_suffix(path: Path, is_json: bool) -> None:
-    if is_json and path.suffix.lower() != ".json":
-        raise InputError(f"{path}: this format is one file, whose name must end in .json.")
-    if not is_json and path.suffix.lower() == ".json":
-        raise InputError(f"{path}: this format is a folder, not a .json.")
-
-
-def by_file_stem(detections: Detections, truth: Annotations) -> Detections:
-    """With every image of `truth`, under its file's name less the suffix."""
-    return names.among(detections, truth, [names.stem(each.file_name) for each in truth.images])

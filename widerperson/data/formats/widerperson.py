@@ -11,14 +11,7 @@ from widerperson.data import limits, names
 from widerperson.data.annotations import Annotations, Image, Role
 from widerperson.data.boxes import Floats, ImageId, Ints, check_boxes, index_of_tables
 from widerperson.data.detections import Detections, check_detections, check_total
-from widerperson.data.formats.registry import (
-    Format,
-    ReadOptions,
-    Truth,
-    by_file_stem,
-    register_format,
-    require_suffix,
-)
+from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.formats.widerperson_targets import read_target_lists
 from widerperson.data.parsing.bundles import is_bundle, read_texts, write_texts
 from widerperson.data.parsing.text import format_counted_rows, parse_counted_rows, read_text
@@ -64,7 +57,7 @@ class WiderPerson(Format):
         return _read_split(path)
 
     def write_annotations(self, truth: Annotations, path: Path) -> None:
-        require_suffix(path, is_json=False)
+        self.check_name(path)
         if path.suffix.lower() == ".zip":
             raise InputError(f"{path}: annotations in this format are a folder, not a .zip.")
         if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
@@ -101,8 +94,8 @@ class WiderPerson(Format):
         return Detections.from_images(found, source=str(path))
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
-        require_suffix(path, is_json=False)
-        named = by_file_stem(detections, truth) if truth else detections
+        self.check_name(path)
+        named = names.by_file_stem(detections, truth) if truth else detections
         texts = {}
         for name, rows in named.by_image().items():
             stem = f"{name:06d}" if isinstance(name, int) else names.stem(name)

@@ -4,17 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from widerperson.data import names
 from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.data.formats.caltech import annotations, layout, results
-from widerperson.data.formats.registry import (
-    Format,
-    ReadOptions,
-    Truth,
-    by_file_stem,
-    register_format,
-    require_suffix,
-)
+from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.errors import InputError
 
 
@@ -56,6 +50,6 @@ class Caltech(Format):
         return results.read_caltech_results(path, truth)
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
-        require_suffix(path, is_json=False)
-        named = by_file_stem(detections, truth) if truth else detections
+        self.check_name(path)
+        named = names.by_file_stem(detections, truth) if truth else detections
         results.write_caltech_results(named, path)
