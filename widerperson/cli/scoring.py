@@ -144,8 +144,10 @@ def _diagnoses(
 
 
 def _error_tables(diagnoses: Mapping[str, analysis.Diagnosis]) -> list[Table]:
-    builders = (tables.error_table, tables.height_table, tables.density_table)
-    return [build(diagnoses) for build in builders if diagnoses]
+    if not diagnoses:
+        return []
+    binned = [tables.bin_table(diagnoses, by) for by in tables.BINNINGS]
+    return [tables.error_table(diagnoses), *binned]
 
 
 def _save_detector_report(comparison: Comparison, errors_in: str | None, path: Path) -> None:

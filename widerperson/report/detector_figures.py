@@ -1,19 +1,19 @@
 """Plots of detectors' miss rates and errors, and of proposals' recall."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.ticker import NullLocator
 
 from widerperson.analysis import Diagnosis, ProposalRecall
-from widerperson.analysis.diagnosis import Bin, key
+from widerperson.analysis.diagnosis import key
 from widerperson.analysis.error_kinds import NO_ERROR, FalsePositive
 from widerperson.data import Floats
 from widerperson.evaluation import Comparison
 from widerperson.evaluation.curves import Curve
 from widerperson.report import plotting
-from widerperson.report.detector_tables import KIND_NAMES, density_label, height_label
+from widerperson.report.detector_tables import KIND_NAMES, Binning
 from widerperson.report.page import Figure
 from widerperson.report.plotting import finished, line_style, new_plot, short, styled
 
@@ -132,39 +132,28 @@ def gain_figure(diagnoses: Mapping[str, Diagnosis]) -> Figure:
     return finished(canvas, "gains", caption)
 
 
-def height_figure(diagnoses: Mapping[str, Diagnosis]) -> Figure | None:
-    bins = {name: each.by_height for name, each in diagnoses.items()}
-    return _bin_figure("by_height", "height (px)", bins, height_label)
-
-
-def density_figure(diagnoses: Mapping[str, Diagnosis]) -> Figure | None:
-    bins = {name: each.by_density for name, each in diagnoses.items()}
-    return _bin_figure("by_density", "pedestrians in the image", bins, density_label)
-
-
 @styled()
-def _bin_figure(
-    name: str, x_label: str, bins: Mapping[str, Sequence[Bin]], label: Callable[[Bin], str]
-) -> Figure | None:
+def bin_figure(diagnoses: Mapping[str, Diagnosis], by: Binning) -> Figure | None:
     """None if no bin has enough targets."""
+    bins = by.bins(diagnoses)
     full = [at for at, b in enumerate(next(iter(bins.values()))) if b.targets >= MIN_BIN_TARGETS]
     if not full:
         return None
     shown = {detector: own[full[0] : full[-1] + 1] for detector, own in bins.items()}
     first = next(iter(shown.values()))
-    canvas, axes = new_plot(x_label, "MR (%)")
+    canvas, axes = new_plot(by.heading, "MR (%)")
     entries = [
         (axes.plot([b.mr_percent for b in own], clip_on=False, **line_style(at, True))[0], short(n))
         for at, (n, own) in enumerate(shown.items())
     ]
-    ticks = [label(each).replace(" to ", "\N{EN DASH}") for each in first]
+    ticks = [by.label(each).replace(" to ", "\N{EN DASH}") for each in first]
     axes.set_xticks(range(len(first)), ticks)
     if len("".join(ticks)) > 36:  # more would touch
         axes.set_xticklabels(ticks, rotation=35, ha="right", rotation_mode="anchor")
     axes.set_ylim(0, min(100, max(1, 1.15 * max(b.mr_percent for o in shown.values() for b in o))))
     plotting.clear_legend(canvas, entries)
-    caption = f"MR by {x_label}, less any bins at the ends with under {MIN_BIN_TARGETS} targets."
-    return finished(canvas, name, caption)
+    caption = f"MR by {by.heading}, less any bins at the ends with under {MIN_BIN_TARGETS} targets."
+    return finished(canvas, by.name, caption)
 
 
 @styled()

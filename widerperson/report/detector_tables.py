@@ -1,6 +1,7 @@
 """The tables of detectors' scores and errors, and of proposals."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from widerperson.analysis import Diagnosis, ProposalRecall
 from widerperson.analysis.diagnosis import Bin
@@ -123,40 +124,42 @@ def error_table(diagnoses: Mapping[str, Diagnosis]) -> Table:
     )
 
 
-def height_table(diagnoses: Mapping[str, Diagnosis]) -> Table:
-    bins = {name: each.by_height for name, each in diagnoses.items()}
-    title = f"MR (%) by height in {_subset(diagnoses)}"
-    return _bin_table("by_height", title, "height (px)", bins, height_label)
-
-
-def density_table(diagnoses: Mapping[str, Diagnosis]) -> Table:
-    bins = {name: each.by_density for name, each in diagnoses.items()}
-    title = f"MR (%) by crowd density in {_subset(diagnoses)}"
-    return _bin_table("by_density", title, "pedestrians in the image", bins, density_label)
-
-
-def height_label(each: Bin) -> str:
+def _height_label(each: Bin) -> str:
     return f"{each.low}+" if each.high is None else f"{each.low} to {each.high}"
 
 
-def density_label(each: Bin) -> str:
+def _density_label(each: Bin) -> str:
     if each.high is None:
         return f"{each.low}+"
     return str(each.low) if each.high == each.low + 1 else f"{each.low} to {each.high - 1}"
 
 
-def _bin_table(
-    name: str,
-    title: str,
-    heading: str,
-    bins: Mapping[str, Sequence[Bin]],
-    label: Callable[[Bin], str],
-) -> Table:
+@dataclass(frozen=True)
+class Binning:
+    """One way to sort the targets into bins."""
+
+    name: str  # of the field of `Diagnosis`, and of the table's and the figure's files
+    subject: str
+    heading: str
+    label: Callable[[Bin], str]
+
+    def bins(self, diagnoses: Mapping[str, Diagnosis]) -> dict[str, Sequence[Bin]]:
+        return {detector: getattr(each, self.name) for detector, each in diagnoses.items()}
+
+
+BINNINGS = (
+    Binning("by_height", "height", "height (px)", _height_label),
+    Binning("by_density", "crowd density", "pedestrians in the image", _density_label),
+)
+
+
+def bin_table(diagnoses: Mapping[str, Diagnosis], by: Binning) -> Table:
     rows: list[list[Cell]] = [
-        [label(same[0]), same[0].targets, *(each.mr_percent for each in same)]
-        for same in zip(*bins.values(), strict=True)
+        [by.label(same[0]), same[0].targets, *(each.mr_percent for each in same)]
+        for same in zip(*by.bins(diagnoses).values(), strict=True)
     ]
-    return Table(name, title, [heading, "targets", *(bins if len(bins) > 1 else ["MR %"])], rows)
+    columns = [by.heading, "targets", *(diagnoses if len(diagnoses) > 1 else ["MR %"])]
+    return Table(by.name, f"MR (%) by {by.subject} in {_subset(diagnoses)}", columns, rows)
 
 
 def _subset(diagnoses: Mapping[str, Diagnosis]) -> str:

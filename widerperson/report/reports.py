@@ -66,10 +66,8 @@ def _error_sections(diagnoses: Mapping[str, Diagnosis]) -> list[Section]:
         *(figures.false_positive_figure(name, each) for name, each in diagnoses.items()),
     ]
     bins = [
-        figures.height_figure(diagnoses),
-        figures.density_figure(diagnoses),
-        tables.height_table(diagnoses),
-        tables.density_table(diagnoses),
+        *(figures.bin_figure(diagnoses, by) for by in tables.BINNINGS),
+        *(tables.bin_table(diagnoses, by) for by in tables.BINNINGS),
     ]
     return [
         Section("Kinds of error", _KINDS + ("" if truth.states_visibility else _ESTIMATED), kinds),
