@@ -13,7 +13,7 @@ from widerperson.analysis import Diagnosis
 from widerperson.analysis.diagnosis import key
 from widerperson.analysis.error_kinds import FalsePositive, Miss
 from widerperson.data import Floats, Ints, Role
-from widerperson.data.images import check_size, image_exists, read_rgb
+from widerperson.data.images import check_size, image_exists, jpeg, read_rgb
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import heights_px, iou
 from widerperson.report.detector_tables import KIND_NAMES
@@ -79,8 +79,8 @@ class Cropper:
             taken[at] += 1
             if taken[at] <= PER_IMAGE and (picture := self._picture(at)):
                 context = self._detections(at, box) if with_detections else self._annotations(at)
-                jpeg = cut(picture, box, [*context, (box[None], RED, 3)])
-                crops.append(Crop(jpeg, label, self._truth.images[at].file_name))
+                content = cut(picture, box, [*context, (box[None], RED, 3)])
+                crops.append(Crop(content, label, self._truth.images[at].file_name))
         return crops
 
     def _picture(self, at: int) -> PIL.Image.Image | None:
@@ -128,9 +128,7 @@ def cut(picture: PIL.Image.Image, box: Floats, layers: list[Layer]) -> bytes:
     for boxes, colour, width in layers:
         for drawn in ((boxes - np.tile(corner, 2)) * zoom).clip(-10, size.max() + 10).tolist():
             draw.rectangle(drawn, outline=colour, width=width)
-    jpeg = io.BytesIO()
-    crop.save(jpeg, "JPEG", quality=88, subsampling=0)
-    return jpeg.getvalue()
+    return jpeg.encoded(crop, quality=88, subsampling=0)
 
 
 @styled()

@@ -1,6 +1,5 @@
 """Detections drawn on their image."""
 
-import io
 from pathlib import Path
 
 import PIL.Image
@@ -8,11 +7,12 @@ from PIL import ImageDraw, ImageFont
 
 from rawlight.writing import atomic
 from widerperson.data import Floats
-from widerperson.data.images import Pixels
+from widerperson.data.images import Pixels, jpeg
 
 DEFAULT_MIN_SCORE = 0.5
 _GREEN = (0, 255, 90)
 _MAX_JPEG_SIDE_PX = 65_500
+_ENCODING = dict(quality=92, subsampling=0)
 
 
 def save_picture(
@@ -32,19 +32,14 @@ def save_picture(
             draw.text(corner, label, "black", font)
     picture.thumbnail((_MAX_JPEG_SIDE_PX, _MAX_JPEG_SIDE_PX))
     with atomic(path) as temporary:
-        temporary.write_bytes(_encoded(picture))
+        temporary.write_bytes(jpeg.encoded(picture, **_ENCODING))
 
 
 def is_like_our_pictures(path: Path) -> bool:
     """Whether a file begins as `save_picture`'s do: no metadata, and the same quantisation."""
-    ours = _encoded(PIL.Image.new("RGB", (1, 1)))
+    ours = jpeg.encoded(PIL.Image.new("RGB", (1, 1)), **_ENCODING)
     start = ours[: ours.index(b"\xff\xc0")]  # up to the frame's header, which has the size
     if not path.is_file():
         return False
     with path.open("rb") as file:
         return file.read(len(start)) == start
-
-
-def _encoded(picture: PIL.Image.Image) -> bytes:
-    picture.save(content := io.BytesIO(), "JPEG", quality=92, subsampling=0)
-    return content.getvalue()

@@ -1,6 +1,5 @@
 """The annotation page, and the JSON that it speaks."""
 
-import io
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -23,6 +22,7 @@ from widerperson.curation.annotation.store import (
 from widerperson.curation.files import detections_by_file
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Floats
+from widerperson.data.images import jpeg
 from widerperson.errors import InputError
 from widerperson.files import StrPath, unused_name
 
@@ -101,9 +101,8 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
     @app.get("/api/images/<int:image>/picture")
     def picture(image: int) -> Response:
         """Encoded anew, so that no browser turns it otherwise, and nothing else leaves the disk."""
-        pixels, jpeg = upright_pixels(root, store.image(image, person())), io.BytesIO()
-        PIL.Image.fromarray(pixels).save(jpeg, "JPEG", quality=95, subsampling=0)
-        return Response(jpeg.getvalue(), mimetype="image/jpeg")
+        upright = PIL.Image.fromarray(upright_pixels(root, store.image(image, person())))
+        return Response(jpeg.encoded(upright, quality=95, subsampling=0), mimetype="image/jpeg")
 
     @app.get("/api/images/<int:image>/suggestions")
     def suggestions(image: int) -> list[Any]:

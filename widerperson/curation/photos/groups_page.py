@@ -1,13 +1,12 @@
 """A page on which to look over what was taken for copies."""
 
 import hashlib
-import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 from widerperson.curation.files import THUMBNAILS
 from widerperson.curation.photos.manifest import Entry, Manifest
-from widerperson.data.images import read_shrunk
+from widerperson.data.images import jpeg, read_shrunk
 from widerperson.outputs import Outputs
 from widerperson.progress import track
 from widerperson.report import Page
@@ -24,8 +23,7 @@ def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
     def drawn(file: str) -> bytes:
         picture, _ = read_shrunk(manifest.root / file, _SIDE_PX)
         picture.thumbnail((_SIDE_PX, _SIDE_PX))
-        picture.save(stream := io.BytesIO(), "JPEG", quality=85)
-        return stream.getvalue()
+        return jpeg.encoded(picture, quality=85)
 
     files = {entry.file for group in groups for entry in group[:SHOWN_OF_A_GROUP]}
     shown = {outputs.folder / thumbnail(file): file for file in files}

@@ -1,4 +1,4 @@
-"""The segments of a JPEG file: to drop its metadata, and to find damage that decoders pass over."""
+"""JPEG files: making one, dropping its metadata, and finding damage that decoders pass over."""
 
 import io
 import re
@@ -19,6 +19,12 @@ class Segment(NamedTuple):
     code: int
     start: int  # of its marker
     end: int  # for a scan, of its coded data too
+
+
+def encoded(picture: PIL.Image.Image, **settings: int) -> bytes:
+    """With Pillow's `settings`, such as `quality`."""
+    picture.save(content := io.BytesIO(), "JPEG", **settings)
+    return content.getvalue()
 
 
 def segments(content: bytes) -> Iterator[Segment]:
