@@ -13,12 +13,7 @@ from widerperson.curation.annotation.exporting import export, upright_pixels
 from widerperson.curation.annotation.importing import import_source
 from widerperson.curation.annotation.merging import Change
 from widerperson.curation.annotation.sources import read_source
-from widerperson.curation.annotation.store import (
-    DEFAULT_DATABASE,
-    StaleError,
-    Store,
-    UnknownImageError,
-)
+from widerperson.curation.annotation.store import StaleError, Store, UnknownImageError
 from widerperson.curation.files import detections_by_file
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Floats
@@ -34,7 +29,7 @@ _STATUS_OF = {StaleError: 409, UnknownImageError: 404}
 
 def annotation_app(
     source: StrPath,
-    database: StrPath = DEFAULT_DATABASE,
+    database: StrPath,
     *,
     split: str | None = None,
     suggestions: StrPath | None = None,

@@ -13,7 +13,6 @@ from widerperson.curation.annotation.merging import Box, Change, merge
 from widerperson.curation.database import Database, now
 from widerperson.errors import InputError
 
-DEFAULT_DATABASE = "annotations.sqlite"
 TODO, DRAFT, FINISHED, ACCEPTED, RETURNED = "todo", "draft", "finished", "accepted", "returned"
 VOTERS, MAX_COMMENT = 3, 1000
 _IS_AUTHOR = "EXISTS (SELECT 1 FROM edits WHERE image = images.id AND person = :person)"

@@ -10,13 +10,7 @@ from flask import Flask, Response, jsonify, redirect, request
 from werkzeug.exceptions import HTTPException
 
 from widerperson.curation.database import checked_name
-from widerperson.curation.leaderboard.board import (
-    DEFAULT_DATABASE,
-    Board,
-    Contest,
-    OverLimitError,
-    Standing,
-)
+from widerperson.curation.leaderboard.board import Board, Contest, OverLimitError, Standing
 from widerperson.curation.leaderboard.judging import CURVE_FPPI, MAX_UPLOAD_BYTES, judge
 from widerperson.curation.leaderboard.standings import standings_page
 from widerperson.curation.serving import Address, guarded_app, person_for
@@ -37,7 +31,7 @@ _FORM_BYTES = 2**16  # of the upload's other fields
 
 def leaderboard_app(
     truth: StrPath,
-    database: StrPath = DEFAULT_DATABASE,
+    database: StrPath,
     *,
     split: str | None = None,
     protocol: str | None = None,

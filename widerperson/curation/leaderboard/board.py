@@ -10,8 +10,6 @@ from typing import Any
 from widerperson.curation.database import Database, now
 from widerperson.errors import InputError
 
-DEFAULT_DATABASE = "leaderboard.sqlite"
-
 
 class OverLimitError(InputError):
     pass
