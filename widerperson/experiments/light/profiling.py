@@ -229,19 +229,10 @@ def profile_figure(profile: LightProfile, axis: str) -> Figure:
     canvas, axes = log_plot(f"A person's {AXES[axis]}", "AP (%)")
     intervals = profile.intervals[axis]
     ends = [max(_LEAST, end) for each in intervals for end in (each.low, each.high)]
-    entries = [
-        (
-            band(
-                axes,
-                ends,
-                [i.scores[m] for i in intervals for _ in "lh"],
-                at == 0,
-                **line_style(at),
-            ),
-            m,
-        )
-        for at, m in enumerate(PAPER_MEASURES)
-    ]
+    entries = []
+    for at, measure in enumerate(PAPER_MEASURES):
+        at_ends = [each.scores[measure] for each in intervals for _ in ("low", "high")]
+        entries.append((band(axes, ends, at_ends, at == 0, **line_style(at)), measure))
     axes.set_ylim(0)
     legend_below(canvas, entries)
     caption = f"Each step has as many true positives. {FIRST_BAND}"

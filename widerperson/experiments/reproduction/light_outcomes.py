@@ -39,55 +39,6 @@ class Line:
 Lines = Sequence[tuple[Line, Line | None]]  # ours, and the paper's if it has that one
 
 
-def comparison_table(name: str, title: str, axis: str, lines: Lines, caveat: str) -> Table:
-    measures, has_spread = list(lines[0][0].ap_percent)[1:], lines[0][0].spread is not None
-    rows: list[list[Cell]] = []
-    for ours, paper in lines:
-        own, theirs = ours.ap_percent["mAP"], paper and paper.ap_percent["mAP"]
-        gap = own - theirs if own is not None and isinstance(theirs, int | float) else None
-        for whose, line, difference in (("ours", ours, gap), ("paper", paper, None)):
-            if line:
-                first: list[Cell] = [line.label, whose, _decimal(line.ap_percent["mAP"])]
-                spread = [_decimal(line.spread["mAP"])] if line.spread else []
-                rest = (_decimal(line.ap_percent[measure]) for measure in measures)
-                rows.append([*first, *spread, difference, *rest])
-    columns = [axis, "whose", "mAP", *(["SD"] if has_spread else []), "difference", *measures]
-    note = "AP is in percent, which the paper gives to whole numbers. The difference is in mAP."
-    return Table(
-        name, title, columns, rows, note, decimals=dict.fromkeys(columns, 1), caveat=caveat
-    )
-
-
-@styled()
-def comparison_figure(name: str, axis: str, lines: Lines, caveat: str) -> Figure:
-    are_variants = lines[0][0].position is None
-    canvas, axes = (new_plot if are_variants else log_plot)(axis.capitalize(), "AP (%)")
-    entries = []
-    for at, measure in enumerate(_PLOTTED):
-        style = line_style(at, markers=True)
-        style.update(linestyle="none" if are_variants else "-", linewidth=1)
-        hollow = dict(markerfacecolor="white", linestyle="none" if are_variants else ":")
-        for side, own_style in ((1, style | hollow), (0, style)):
-            points = [
-                (
-                    line.position or n + 0.2 * side - 0.1,
-                    line.ap_percent[measure],
-                    (line.spread or {}).get(measure),
-                )
-                for n, pair in enumerate(lines)
-                if (line := pair[side])
-            ]
-            x, y, spreads = np.array(points, dtype=np.float64).reshape(-1, 3).T
-            axes.errorbar(x, y, np.nan_to_num(spreads), **own_style)
-        entries.append((Line2D([], [], **style), measure))
-    if are_variants:
-        axes.set_xticks(range(len(lines)), [ours.label.replace("-", "-\n") for ours, _ in lines])
-    axes.set_ylim(0)
-    marker = Line2D([], [], linestyle="none", marker="o", color="0.3", markerfacecolor="white")
-    legend_below(canvas, [*entries, (marker, "paper")])
-    return finished_log(canvas, caveat, name, "Filled: ours. Hollow: the paper's.")
-
-
 @dataclass(frozen=True)
 class LightOutcome(PaperTable):
     title: str
@@ -95,7 +46,62 @@ class LightOutcome(PaperTable):
     lines: Lines
 
     def table(self) -> Table:
-        return comparison_table(self.name, self.title, self.axis, self.lines, self.caveat)
+        example = self.lines[0][0]
+        measures, has_spread = list(example.ap_percent)[1:], example.spread is not None
+        rows: list[list[Cell]] = []
+        for ours, paper in self.lines:
+            own, theirs = ours.ap_percent["mAP"], paper and paper.ap_percent["mAP"]
+            gap = own - theirs if own is not None and isinstance(theirs, int | float) else None
+            for whose, line, difference in (("ours", ours, gap), ("paper", paper, None)):
+                if line:
+                    first: list[Cell] = [line.label, whose, _decimal(line.ap_percent["mAP"])]
+                    spread = [_decimal(line.spread["mAP"])] if line.spread else []
+                    rest = (_decimal(line.ap_percent[measure]) for measure in measures)
+                    rows.append([*first, *spread, difference, *rest])
+        columns = [
+            self.axis,
+            "whose",
+            "mAP",
+            *(["SD"] if has_spread else []),
+            "difference",
+            *measures,
+        ]
+        note = "AP is in percent, which the paper gives to whole numbers. The difference is in mAP."
+        decimals = dict.fromkeys(columns, 1)
+        return Table(
+            self.name, self.title, columns, rows, note, decimals=decimals, caveat=self.caveat
+        )
+
+    @styled()
+    def figure(self) -> Figure:
+        are_variants = self.lines[0][0].position is None
+        canvas, axes = (new_plot if are_variants else log_plot)(self.axis.capitalize(), "AP (%)")
+        entries = []
+        for at, measure in enumerate(_PLOTTED):
+            style = line_style(at, markers=True)
+            style.update(linestyle="none" if are_variants else "-", linewidth=1)
+            hollow = dict(markerfacecolor="white", linestyle="none" if are_variants else ":")
+            for side, own_style in ((1, style | hollow), (0, style)):
+                points = [
+                    (
+                        line.position or n + 0.2 * side - 0.1,
+                        line.ap_percent[measure],
+                        (line.spread or {}).get(measure),
+                    )
+                    for n, pair in enumerate(self.lines)
+                    if (line := pair[side])
+                ]
+                x, y, spreads = np.array(points, dtype=np.float64).reshape(-1, 3).T
+                axes.errorbar(x, y, np.nan_to_num(spreads), **own_style)
+            entries.append((Line2D([], [], **style), measure))
+        if are_variants:
+            axes.set_xticks(
+                range(len(self.lines)), [ours.label.replace("-", "-\n") for ours, _ in self.lines]
+            )
+        axes.set_ylim(0)
+        marker = Line2D([], [], linestyle="none", marker="o", color="0.3", markerfacecolor="white")
+        legend_below(canvas, [*entries, (marker, "paper")])
+        return finished_log(canvas, self.caveat, self.name, "Filled: ours. Hollow: the paper's.")
 
     def to_dict(self) -> dict[str, Any]:
         rows = [
@@ -104,8 +110,7 @@ class LightOutcome(PaperTable):
         return super().to_dict() | {"rows": rows}
 
     def save(self, folder: Path) -> None:
-        plot = comparison_figure(self.name, self.axis, self.lines, self.caveat)
-        self._save(folder, self.table(), plot, "Higher AP is better.")
+        self._save(folder, self.table(), self.figure(), "Higher AP is better.")
 
 
 def profile_lines(profile: LightProfile, axis: str, paper: Sequence[Row]) -> Lines:

@@ -1,7 +1,6 @@
 """A picture of one person in falling light, with what the detector made of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import PIL.Image
@@ -15,10 +14,9 @@ from widerperson.experiments.light.presentation import spell_electrons
 from widerperson.experiments.light.runner import Job, StudyRunner
 from widerperson.experiments.light.selection import candidates
 from widerperson.experiments.light.single_person import single_person_trial
-from widerperson.experiments.light.study import Study
 from widerperson.experiments.light.sweeping.scores import Sweep
 from widerperson.report import Figure
-from widerperson.report.crops import GREEN, PER_KIND, WHITE, Layer, cut, sheet
+from widerperson.report.crops import GREEN, PER_KIND, WHITE, cut, sheet
 from widerperson.report.page import Crop
 
 STEPS = PER_KIND
@@ -36,7 +34,8 @@ def person_strip(
     at, row = example
     job, original = jobs[at], runner.originals[jobs[at].image]
     exposures = dict(zip(shots[at], job.exposures[1:], strict=True))
-    stills: dict[str, list[Still]] = {}
+    study, box = runner.study, runner.truth.boxes_xyxy[row]
+    rows: dict[str, list[Crop]] = {}
     for mode in result.curves:
         levels = [level for each, level in shots[at] if each == mode][::-1]
         picks = np.unique(np.linspace(0, len(levels) - 1, STEPS - 1).round().astype(int))
@@ -46,47 +45,25 @@ def person_strip(
         ]
         for electrons, exposure, shot in shown:
             [recording] = runner.recordings(original, [exposure])
-            rise = np.mean(recording.sensor.gain_dn_per_e) / np.mean(original.sensor.gain_dn_per_e)
-            gains = (1, min(1e6, float(1 / (exposure.factor * rise))))
-            seen, lit = (rawlight.develop(recording.frame, g).round().byte().cpu() for g in gains)
-            found = shot.detections[shot.detections[:, 4] >= runner.study.min_score]
-            still = Still.of(
-                electrons, seen.numpy(), lit.numpy(), runner.truth.boxes_xyxy[row], found
-            )
-            stills.setdefault(mode, []).append(still)
-    return strip_figure(stills, runner.truth.images[job.image].file_name, runner.study)
-
-
-@dataclass(frozen=True)
-class Still:
-    label: str
-    verdict: str
-    as_recorded: bytes
-    brightened: bytes
-
-    @classmethod
-    def of(
-        cls, electrons: float, recorded: Pixels, brightened: Pixels, box: Floats, found: Floats
-    ) -> "Still":
-        scores = found[iou(box[None], found[:, :4])[0] >= 0.5, 4]
-        layers: list[Layer] = [(box[None], WHITE, 1), (found[:, :4], GREEN, 2)]
-        seen, lit = (cut(PIL.Image.fromarray(rgb), box, layers) for rgb in (recorded, brightened))
-        verdict = f"score {scores.max():.2f}" if len(scores) else "missed"
-        return cls(f"{spell_electrons(electrons)} e", verdict, seen, lit)
-
-
-def strip_figure(stills: Mapping[str, Sequence[Still]], name: str, study: Study) -> Figure | None:
-    """`stills` is by gain mode. A row that is too dark to see is shown brightened too."""
-    rows = {}
-    for mode, row in stills.items():
-        rows[f"{mode} gain"] = [Crop(s.as_recorded, s.label, s.verdict) for s in row]
-        if mode == "fixed":
-            rows["the same, brightened"] = [Crop(s.brightened, s.label, s.verdict) for s in row]
+            found = shot.detections[shot.detections[:, 4] >= study.min_score]
+            gains = {f"{mode} gain": 1.0}
+            if mode == "fixed":  # which is too dark to see
+                gains["the same, brightened"] = min(1e6, 1 / exposure.factor)
+            for heading, gain in gains.items():
+                rgb = rawlight.develop(recording.frame, gain).round().byte().cpu().numpy()
+                rows.setdefault(heading, []).append(_crop(electrons, rgb, box, found))
     caption = (
-        f"A person of {name}, in white. Green: detections from a score of {study.min_score:g}. "
-        f"{study.caveat}"
+        f"A person of {study.truth.images[job.image].file_name}, in white. "
+        f"Green: detections from a score of {study.min_score:g}. {study.caveat}"
     )
     return sheet("one_person", caption.strip(), rows, with_labels=True)
+
+
+def _crop(electrons: float, rgb: Pixels, box: Floats, found: Floats) -> Crop:
+    scores = found[iou(box[None], found[:, :4])[0] >= 0.5, 4]
+    jpeg = cut(PIL.Image.fromarray(rgb), box, [(box[None], WHITE, 1), (found[:, :4], GREEN, 2)])
+    verdict = f"score {scores.max():.2f}" if len(scores) else "missed"
+    return Crop(jpeg, f"{spell_electrons(electrons)} e", verdict)
 
 
 def _example(result: Sweep) -> tuple[int, int] | None:
