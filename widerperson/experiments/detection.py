@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -81,20 +81,16 @@ def detect(
     return detections
 
 
+@dataclass
 class _Photos:
     """What one call has found so far."""
 
-    def __init__(
-        self,
-        detector: Detector,
-        outputs: Outputs,
-        min_score: float,
-        to: str,
-        sizes_wh: Mapping[Any, Size],
-    ) -> None:
-        self.detector, self._outputs, self._min_score = detector, outputs, min_score
-        self._to, self._sizes_wh = to, sizes_wh
-        self.found: dict[str, Shot] = {}
+    detector: Detector
+    outputs: Outputs
+    min_score: float
+    to: str
+    sizes_wh: Mapping[Any, Size]
+    found: dict[str, Shot] = field(default_factory=dict)
 
     def detect(
         self, jobs: Mapping[str, tuple[Path, Path]], journal: Journal, skip_unreadable: bool
@@ -105,23 +101,23 @@ class _Photos:
             for name, (path, picture) in track(jobs.items(), "Detecting", len(jobs)):
                 job = _job_number(name, path, picture.name)
                 try:
-                    is_done = job in done and self._outputs.is_own(picture)
+                    is_done = job in done and self.outputs.is_own(picture)
                     rgb = None if is_done else read_rgb(path)
                 except InputError as error:
                     _skip(error, skip_unreadable)
                     continue
                 [shot] = done.get(job) or [self._shot(path, caps)]
                 if rgb is not None:
-                    with self._outputs.writing(picture) as temporary:
-                        save_picture(temporary, rgb, shot.detections, self._min_score)
+                    with self.outputs.writing(picture) as temporary:
+                        save_picture(temporary, rgb, shot.detections, self.min_score)
                 if job not in done:
                     journal.add(job, [shot])
                 self.found[name] = shot
 
     def write(self, name: str) -> Detections:
         detections = Detections.from_images({n: each.detections for n, each in self.found.items()})
-        with self._outputs.writing(self._outputs.folder / name) as temporary:
-            WRITERS[self._to](replace(detections, sizes_wh=self._sizes_wh), temporary)
+        with self.outputs.writing(self.outputs.folder / name) as temporary:
+            WRITERS[self.to](replace(detections, sizes_wh=self.sizes_wh), temporary)
         return detections
 
     def write_unfinished(self) -> None:
@@ -130,8 +126,8 @@ class _Photos:
             if self.found:
                 self.write(UNFINISHED)
                 log.warning(
-                    f"Stopped after {len(self.found):,} of {len(self._sizes_wh):,} images, whose "
-                    f"boxes are in {self._outputs.folder / UNFINISHED}. The same command goes on "
+                    f"Stopped after {len(self.found):,} of {len(self.sizes_wh):,} images, whose "
+                    f"boxes are in {self.outputs.folder / UNFINISHED}. The same command goes on "
                     "from there."
                 )
 

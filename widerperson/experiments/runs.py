@@ -58,13 +58,14 @@ def train(
     cfg.work_dir = str(_work_dir(cfg))
     if found := benchmark_in(cfg, "train_dataloader"):
         cfg.benchmark = found.name  # so that testing there keeps this run's size
+
+    def check_is_free() -> None:
+        with (files := WorkDir(cfg.work_dir)).locked():
+            files.claim(resume or cfg.get("resume", False), overwrite)
+
     # Here too, so that a run that is refused adds nothing to the log of the one that is there.
     with joined(cfg):
-        from_main(
-            lambda: _check_is_free(
-                WorkDir(cfg.work_dir), resume or cfg.get("resume", False), overwrite
-            )
-        )
+        from_main(check_is_free)
         runner = PedestrianRunner.from_cfg(cfg)
         runner.train(resume, overwrite)
     metric = miss_rate_metric(runner.val_loop)
@@ -113,11 +114,6 @@ def _test(cfg: Config, checkpoint: StrPath, split: str | None, input_size: objec
         write_json(folder / RESULT, metric.result.to_dict(), indent=2)
     record_test(folder, checkpoint)
     return Run(folder, metric.result, metric.detections, file, speed.frames_per_second)
-
-
-def _check_is_free(files: WorkDir, resume: bool | StrPath, overwrite: bool) -> None:
-    with files.locked():
-        files.claim(resume, overwrite)
 
 
 def _work_dir(cfg: Config) -> Path:
