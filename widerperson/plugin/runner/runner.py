@@ -116,7 +116,8 @@ class PedestrianRunner(Runner):
             with blamed_on(self.cfg.filename):
                 self._prepare(resume_from)
                 _, validation = self.train_loop, self.val_loop  # building them checks the data
-                self._check_classes(self.train_loop)
+                if getattr(dataset := self.train_dataloader.dataset, "all_classes", False):
+                    require_classes(self.cfg, dataset.metainfo["classes"])
                 self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
             model = super().train()
             self.save_checkpoint(self.work_dir, work_dir.FINAL, save_optimizer=False)
@@ -272,10 +273,6 @@ class PedestrianRunner(Runner):
             self.files.clear()
         if not is_edited:
             self.files.save_config(self._config_text(), self.iter)
-
-    def _check_classes(self, loop: Any) -> None:
-        if getattr(dataset := loop.dataloader.dataset, "all_classes", False):
-            require_classes(self.cfg, dataset.metainfo["classes"])
 
     def _name_labels(self) -> None:
         """The model's labels need not be in the order of the scored split's categories."""

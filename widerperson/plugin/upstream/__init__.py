@@ -4,11 +4,11 @@
 |-------------------|-------------------------------------------------------------------------|
 | `imports`         | OpenCV and mmpretrain can fail deep inside an import                    |
 | `ops`             | mmdet cannot be imported without compiled mmcv, which no longer builds  |
+| `ops`             | deformable attention needs compiled mmcv on a GPU                       |
 | `configs`         | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
 | `pickles`         | checkpoints do not load on torch 2.6 or later, or else run their code   |
 | `registries`      | a `type` can name any importable function                               |
 | `heads`           | SSD cannot predict, nor can a DETR with one class                       |
-| `attention`       | deformable attention needs compiled mmcv on a GPU                       |
 | `resume`          | resuming decodes every image that it skips                              |
 | `checkpoint_hook` | old checkpoints are deleted by name, whoever wrote them                 |
 
@@ -21,11 +21,10 @@ from widerperson.plugin.upstream import imports
 def install() -> None:
     imports.require_opencv()
     # These import mmengine, and so OpenCV.
-    from widerperson.plugin.upstream import attention, configs, heads, ops, pickles
+    from widerperson.plugin.upstream import configs, heads, ops, pickles
 
     ops.install()
     imports.check_mmpretrain()
     configs.install()
     pickles.install()
     heads.install()
-    attention.install()

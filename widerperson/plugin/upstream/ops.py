@@ -9,7 +9,9 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
+
+from torch import Tensor
 
 from widerperson.errors import SetupError
 from widerperson.plugin.upstream import kernels
@@ -30,6 +32,18 @@ class _StandIn(ModuleType):
         return missing
 
 
+class _PlainAttention:
+    """On a GPU, mmcv's deformable attention calls its compiled op, although it has a plain one."""
+
+    @staticmethod
+    def apply(
+        value: Tensor, shapes: Tensor, _: Tensor, places: Tensor, weights: Tensor, *unused: Any
+    ) -> Tensor:
+        from mmcv.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
+
+        return multi_scale_deformable_attn_pytorch(value, shapes, places, weights)
+
+
 def install() -> None:
     if EXTENSION in sys.modules:
         return
@@ -47,6 +61,8 @@ def install() -> None:
     stand_in.__spec__ = ModuleSpec(EXTENSION, loader=None)  # no loader: mmcv sees no compiled ops
     vars(stand_in).update(SUPPLIED)
     sys.modules[EXTENSION] = stand_in
+    attention: Any = importlib.import_module("mmcv.ops.multi_scale_deform_attn")
+    attention.MultiScaleDeformableAttnFunction = _PlainAttention
 
 
 def is_compiled() -> bool:

@@ -50,9 +50,9 @@ class _TorchWithoutCode:
 
 def install() -> None:
     """Send mmengine's own loading, such as `init_cfg=dict(type="Pretrained")`, through `load`."""
-    mmengine_checkpoint.CheckpointLoader.register_scheme("", _load_for_mmengine, force=True)
-    mmengine_checkpoint.load_url = _load_for_mmengine
-    mmengine_checkpoint.torch = _TorchWithoutCode()
+    mmengine_checkpoint.torch = safe_torch = _TorchWithoutCode()
+    mmengine_checkpoint.CheckpointLoader.register_scheme("", safe_torch.load, force=True)
+    mmengine_checkpoint.load_url = safe_torch.load
 
 
 def load(location: StrPath) -> dict[str, Any]:
@@ -74,10 +74,6 @@ def load(location: StrPath) -> dict[str, Any]:
     if isinstance(content.get("meta"), dict):
         content["meta"].pop("config", None)  # Python source, which mmengine runs on resuming
     return content
-
-
-def _load_for_mmengine(location: str, *args: object, **kwargs: object) -> dict[str, Any]:
-    return load(location)
 
 
 def _local_file(location: str) -> Path:
