@@ -147,13 +147,6 @@ def exposure_for(rgb: Array, sensor: Sensor, electrons: float, cfa: Pattern = RG
 
 def expected_electrons(rgb: Array, sensor: Sensor, cfa: Pattern = RGGB) -> Array:
     """What each pixel collects of a photo at an exposure of 1, on average: (..., rows, columns)."""
-    light = sensed_light(rgb, cfa)
-    black, gain = (spread(level, light) for level in (sensor.black_dn, sensor.gain_dn_per_e))
-    return light * ((sensor.white_dn - black) / gain)
-
-
-def sensed_light(rgb: Array, cfa: Pattern = RGGB) -> Array:
-    """The light on each pixel as a fraction of full scale, (..., rows, columns)."""
     if rgb.ndim < 3 or rgb.shape[-1] != 3:
         raise InputError(f"A photo is rows, columns and R G B, not the shape {tuple(rgb.shape)}.")
     if filters_of(cfa) != TYPICAL.filters:
@@ -162,11 +155,13 @@ def sensed_light(rgb: Array, cfa: Pattern = RGGB) -> Array:
     if not (float(values.min()) >= 0 and float(values.max()) <= 255):
         raise InputError("A photo's values must be from 0 to 255.")
     response = TYPICAL.neutral[:, None] * TYPICAL.camera_from_srgb
-    return sum(
+    light = sum(  # on each pixel, as a fraction of full scale
         decode_srgb(values[..., at] / 255)
         * spread(by_filter(cfa, dict(zip("RGB", response[:, at], strict=True))), values[..., at])
         for at in range(3)
     )
+    black, gain = (spread(level, light) for level in (sensor.black_dn, sensor.gain_dn_per_e))
+    return light * ((sensor.white_dn - black) / gain)
 
 
 def _check_exposure(exposure: float) -> None:

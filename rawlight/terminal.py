@@ -56,6 +56,23 @@ def print_json(value: Mapping[str, object]) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
+def show(fields: Mapping[str, object], as_json: bool) -> None:
+    if as_json:
+        print_json({"format_version": 1, **fields})
+        return
+    for name, value in fields.items():
+        print(f"{name:<18}{printable(_spell(value))}")
+
+
+def _spell(value: object) -> str:
+    if value is None:
+        return "unknown"
+    if isinstance(value, list | tuple):
+        separator = " " if all(isinstance(each, int | float) for each in value) else "; "
+        return separator.join(map(_spell, value)) or "none"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
 def _message(error: Exception) -> str:
     """The file first, as in our own errors.
 

@@ -58,6 +58,8 @@ class Calibration:
     quality: str  # "measured" or "rough"
 
     def __post_init__(self) -> None:
+        if not self.by_iso:
+            raise InputError("Give at least one frame.")
         if None in self.by_iso and len(self.by_iso) > 1:
             raise InputError("Some frames state an ISO and some do not. Calibrate them apart.")
 

@@ -38,8 +38,6 @@ def from_images(frames: Iterable[Frame]) -> Calibration:
         points[frame.iso].append(noise_points(frame))
         first.setdefault(frame.iso, replace(frame, mosaic_dn=None))
     curves = {iso: _fit(np.concatenate(points[iso]), frame) for iso, frame in first.items()}
-    if not curves:
-        raise InputError("Give at least one frame.")
     return Calibration(curves, "rough")
 
 
@@ -51,8 +49,6 @@ def from_noise_profiles(frames: Iterable[Frame]) -> Calibration:
             raise InputError(f"{frame.source}: has no NoiseProfile. Use another --method.")
         rows[frame.iso].append([np.mean(frame.gain_dn_per_e), np.mean(frame.read_noise_dn)])
         last[frame.iso] = replace(frame, mosaic_dn=None)
-    if not rows:
-        raise InputError("Give at least one frame.")
     curves = {}
     for iso, frame in last.items():
         gain, noise = np.mean(rows[iso], axis=0).tolist()

@@ -10,12 +10,12 @@ from typer import Argument, Option
 
 from rawlight import calibration, options
 from rawlight.calibration.curve import check_plot_suffix
-from rawlight.cli.output import show
 from rawlight.errors import InputError
 from rawlight.folders import frames_in
 from rawlight.frame import Frame
 from rawlight.paths import check_output
 from rawlight.progress import Progress
+from rawlight.terminal import show
 
 log = logging.getLogger(__name__)
 

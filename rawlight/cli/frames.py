@@ -11,13 +11,13 @@ from typer import Argument, Option
 
 from rawlight import developing, folders, io, jobs, options
 from rawlight.boxes import mean_electrons, share_from
-from rawlight.cli.output import show
 from rawlight.darkening import VARIANTS
 from rawlight.errors import InputError, WriteError
 from rawlight.frame import Frame, parse_pattern
 from rawlight.io.pictures import read_photo, write_photo
 from rawlight.paths import check_output
 from rawlight.progress import Progress
+from rawlight.terminal import show
 
 log = logging.getLogger(__name__)
 
