@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rawlight import io
 from rawlight.errors import InputError
-from rawlight.paths import check_output
+from rawlight.paths import check_output, files_under
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +19,7 @@ RAW_SUFFIXES = (
 
 def frames_in(folder: Path) -> list[Path]:
     """The files at any depth that may be frames. The others are counted in a warning."""
-    files = [
-        file
-        for file in sorted(folder.rglob("*"))
-        if file.is_file()
-        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
-    ]
+    files = files_under(folder)
     frames = [file for file in files if file.suffix.lower() in (*RAW_SUFFIXES, *io.WRITERS)]
     if not frames:
         raise InputError(f"{folder}: holds no RAW files, 16-bit PNGs or TIFFs, or .npy files.")

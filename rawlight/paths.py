@@ -2,7 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from rawlight.errors import InputError
 from rawlight.writing import atomic
@@ -12,6 +12,17 @@ StrPath = str | os.PathLike[str]
 # Every file that a command writes has one of these in its metadata, near its start or its end.
 NOTE_KEY, MARK = "rawlight_format", "Written by rawlight."
 _END_BYTES = 2**16
+
+
+def is_clutter(relative_path: PurePath) -> bool:
+    """Whether a system or an editor left this file: `.DS_Store`, `._x.txt`, `__MACOSX/`."""
+    return any(part.startswith((".", "__MACOSX")) for part in relative_path.parts)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Those at any depth, sorted, less the clutter."""
+    files = filter(Path.is_file, sorted(folder.rglob("*")))
+    return [file for file in files if not is_clutter(file.relative_to(folder))]
 
 
 def check_exists(path: Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from rawlight.paths import is_clutter
 from widerperson.data import Annotations, Floats, ImageId, names, read_annotations, read_detections
 from widerperson.data.reading import find_splits
 from widerperson.errors import InputError, some_of
@@ -27,13 +28,13 @@ def files_in(folder: Path) -> list[str]:
     for place, folders, files in os.walk(folder, followlinks=True):
         here = Path(place).relative_to(folder)
         is_ours = here.name == THUMBNAILS or (EXPORT_INDEX in files and here.name != "")
-        if is_ours or names.is_clutter(here) or os.path.realpath(place) in seen:
+        if is_ours or is_clutter(here) or os.path.realpath(place) in seen:
             folders.clear()
             continue
         seen.add(os.path.realpath(place))  # links can make a loop
         folders.sort()
         found += [here / name for name in files if name not in _OWN_FILES]
-    if not (listed := sorted(file.as_posix() for file in found if not names.is_clutter(file))):
+    if not (listed := sorted(file.as_posix() for file in found if not is_clutter(file))):
         raise InputError(f"{folder}: holds no files.")
     return listed
 

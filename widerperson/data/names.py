@@ -49,11 +49,6 @@ def on_disk(path: Path) -> Path:
     return next(filter(os.path.lexists, (folder / name for name in spelled)), folder / path.name)
 
 
-def is_clutter(relative_path: PurePath) -> bool:
-    """Whether a system or an editor left this file: `.DS_Store`, `._x.txt`, `__MACOSX/`."""
-    return any(part.startswith((".", "__MACOSX")) for part in relative_path.parts)
-
-
 def stem(name: ImageId) -> str:
     """The name without folders or an image's suffix."""
     last = str(name).strip().replace("\\", "/").rstrip("/").rpartition("/")[2]

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from rawlight.paths import files_under
 from widerperson.data import Detections, names
 from widerperson.data.boxes import Size
 from widerperson.data.formats.coco_results import write_coco_results
@@ -205,12 +206,7 @@ def _find_photos(inputs: Sequence[StrPath], outputs: Outputs) -> dict[str, Path]
             raise InputError(f"{given}: no such file or folder.")
         if path.resolve().is_relative_to(out / PICTURES):
             raise InputError(f"{given}: lies where the pictures are written. Choose another --out.")
-        files = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.is_file() and not names.is_clutter(file.relative_to(path))
-            if not is_output(file)
-        ]
+        files = [file for file in files_under(path) if not is_output(file)]
         photos = [file for file in files if names.is_image_name(file.name)]
         if path.is_dir() and not photos:
             raise InputError(f"{given}: holds no images ({' '.join(names.IMAGE_SUFFIXES)}).")

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 
+from rawlight.paths import is_clutter
 from rawlight.writing import atomic
-from widerperson.data import limits, names
+from widerperson.data import limits
 from widerperson.data.parsing.text import check_size, decode, read_text
 from widerperson.errors import InputError
 
@@ -61,7 +62,7 @@ def write_texts(texts: Mapping[str, str], path: Path) -> None:
 
 
 def _is_text(file: PurePath) -> bool:
-    return file.name.lower().endswith(".txt") and not names.is_clutter(file)
+    return file.name.lower().endswith(".txt") and not is_clutter(file)
 
 
 @contextmanager

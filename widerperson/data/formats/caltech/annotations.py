@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rawlight.paths import is_clutter
 from widerperson.data import names
 from widerperson.data.annotations import Annotations, check_fullest_image
 from widerperson.data.boxes import index_of_tables
@@ -86,7 +87,5 @@ def _candidates(path: Path) -> Iterator[Path]:
         return
     for pattern in ("*.*", "*/*.*", "*/*/*.*", "*/*/*/*.vbb"):
         for file in sorted(path.glob(pattern)):
-            if file.suffix.lower() in (".vbb", ".txt") and not names.is_clutter(
-                file.relative_to(path)
-            ):
+            if file.suffix.lower() in (".vbb", ".txt") and not is_clutter(file.relative_to(path)):
                 yield file.absolute()
