@@ -81,7 +81,7 @@ def test_reproduce_runs_in_two_processes(scenes, tmp_path):
 STUCK = """
 import os, time
 from mmengine.config import Config
-from widerperson.plugin import processes
+from widerperson.plugin.runner import processes
 
 processes._SECONDS_TO_STOP = 0.1
 with processes.joined(Config()):

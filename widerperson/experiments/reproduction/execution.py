@@ -154,7 +154,7 @@ class Reproduction:
         try:
             if taken := from_main(take):
                 done = sum(each.state == "done" for each in self.jobs)
-                log.info("PlannedRun %d of %d: %s.", done + 1, len(self.jobs), job.name)
+                log.info("Job %d of %d: %s.", done + 1, len(self.jobs), job.name)
                 job.run()
                 if not from_main(job.output.exists):
                     raise InputError(f"{job.name}: gave no MR. Is test_evaluator a MissRateMetric?")
