@@ -47,7 +47,8 @@ class LightOutcome(PaperTable):
 
     def table(self) -> Table:
         example = self.lines[0][0]
-        measures, has_spread = list(example.ap_percent)[1:], example.spread is not None
+        measures = list(example.ap_percent)[1:]
+        sd_column = [] if example.spread is None else ["SD"]
         rows: list[list[Cell]] = []
         for ours, paper in self.lines:
             own, theirs = ours.ap_percent["mAP"], paper and paper.ap_percent["mAP"]
@@ -58,14 +59,7 @@ class LightOutcome(PaperTable):
                     spread = [_decimal(line.spread["mAP"])] if line.spread else []
                     rest = (_decimal(line.ap_percent[measure]) for measure in measures)
                     rows.append([*first, *spread, difference, *rest])
-        columns = [
-            self.axis,
-            "whose",
-            "mAP",
-            *(["SD"] if has_spread else []),
-            "difference",
-            *measures,
-        ]
+        columns = [self.axis, "whose", "mAP", *sd_column, "difference", *measures]
         note = "AP is in percent, which the paper gives to whole numbers. The difference is in mAP."
         decimals = dict.fromkeys(columns, 1)
         return Table(
@@ -95,9 +89,8 @@ class LightOutcome(PaperTable):
                 axes.errorbar(x, y, np.nan_to_num(spreads), **own_style)
             entries.append((Line2D([], [], **style), measure))
         if are_variants:
-            axes.set_xticks(
-                range(len(self.lines)), [ours.label.replace("-", "-\n") for ours, _ in self.lines]
-            )
+            labels = [ours.label.replace("-", "-\n") for ours, _ in self.lines]
+            axes.set_xticks(range(len(labels)), labels)
         axes.set_ylim(0)
         marker = Line2D([], [], linestyle="none", marker="o", color="0.3", markerfacecolor="white")
         legend_below(canvas, [*entries, (marker, "paper")])
