@@ -40,8 +40,8 @@ def blamed_on_file(path: Path) -> Iterator[None]:
     except OSError as error:
         named = Path(str(error.filename or path))
         is_ours = named == path or named in path.parents or _PARTIAL in str(named)
-        if isinstance(error, WriteError) or not is_ours:
-            raise
+        if isinstance(error, WriteError) or not is_ours or _PARTIAL in str(path):
+            raise  # it is named already, is another file's, or is for an outer `atomic` to name
         # NumPy says only how much of an array it wrote, and gives no error number.
         is_full = error.errno in NO_ROOM[:2] or (
             error.errno is None and shutil.disk_usage(path.parent).free < 2**20

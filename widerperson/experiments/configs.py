@@ -14,7 +14,12 @@ from mmengine.runner import Runner
 
 from widerperson.errors import InputError, WiderPersonError
 from widerperson.files import StrPath
-from widerperson.plugin.runner.config import SHARED_WITH_DATASETS, blamed_on, pedestrian_datasets
+from widerperson.plugin.runner.config import (
+    LOADERS,
+    SHARED_WITH_DATASETS,
+    blamed_on,
+    pedestrian_datasets,
+)
 from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
 from widerperson.shipped import config_path
 from widerperson.user_modules import import_user_modules
@@ -83,6 +88,8 @@ def _read(name: StrPath) -> Config:
         raise InputError(f"{path}: expected a config, which is a .py file or a shipped name.")
     try:
         loaded = Config.fromfile(path, import_custom_modules=False)
+        for key in filter(loaded.get, LOADERS):  # so that steps put into a base's list have `.type`
+            loaded[key] = loaded[key].to_dict()
         own = loaded.get("custom_imports") or {}
         modules = own.get("imports") or ()
         for module in [modules] if isinstance(modules, str) else modules:

@@ -126,6 +126,7 @@ def test_a_full_disk_is_one_message_and_costs_no_checkpoint(train, run, name):
     with files_limited_to(2**20 if name.endswith("pth") else (run / name).stat().st_size):
         done = train("--resume", options=LONGER)
     assert (done.code, "Traceback" in done.err) == (1, False)
-    assert f"{run / name}: File too large" in done.err.splitlines()[-1]
+    last = done.err.splitlines()[-1]
+    assert (last.startswith(f"Error: {run / name}: "), "File too large" in last) == (True, True)
     assert names(run, "*.pth*") == ["final.pth", "iter_2.pth", "iter_4.pth"]
     assert train("--resume", options=LONGER).code == 0
