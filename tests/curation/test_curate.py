@@ -242,3 +242,9 @@ def test_planted_copies_of_real_photos_are_found(reference, tmp_path):
     ]
     assert np.mean(found) >= 0.99
     assert len(set(group_of.values())) == len(photos)
+
+
+def test_detections_find_their_photos_in_a_renamed_folder(tmp_path):
+    row = dict(image_id="holiday/a.jpg", category_id=1, bbox=[1, 2, 3, 4], score=0.5)
+    file = write(tmp_path / "found.json", [row])
+    assert list(detections_by_file(file, ["photos/b.jpg", "photos/a.jpg"])) == [1]

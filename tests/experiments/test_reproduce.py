@@ -253,6 +253,7 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path, monkeypatch):
         (["riders", "--data-root", "here"], "as in widerperson=here"),
         (["riders", "--data-root", "kitti=here"], "No dataset is named"),
         (["riders", "--shorten", "100"], "such as 0.01"),
+        (["riders", "--base", "crowdhuman/crowd_r50_crowdhuman"], "is for crowdhuman"),
         (["table6", "--base", BASE], "--base is for table5"),
         (["table5", "--base", "widerperson/retinanet_r50"], "for this plan to switch"),
         (["table5", "--cfg-options", "model.backbone.stride=16"], "are the same run"),

@@ -49,13 +49,14 @@ def test_saturated_and_cut_off_sites_are_counted(cli, mosaic, tmp_path):
     assert "cut off at 0 DN" in done.err
 
 
-def test_a_folder_keeps_its_tree_and_goes_on_past_a_bad_file(cli, mosaic, tmp_path):
+def test_a_folder_keeps_its_tree_and_goes_on_past_a_bad_file(cli, mosaic, tmp_path, monkeypatch):
     folder = tmp_path / "in"
     dng(folder / "day" / "a.DNG", mosaic)
     png(folder / "b.png", mosaic + 1)
     photo(folder / "day" / "a.JPG")
     write(folder / "broken.nef", "x")
     write(folder / ".DS_Store", "x")
+    monkeypatch.setattr("rawlight.progress.SECONDS_BETWEEN_LINES", 0)
     command = ("darken", folder, folder / "dark", "--factor", 0.1, *STATED, "--json")
     done = cli(*command)
     written = sorted(str(p.relative_to(folder / "dark")) for p in (folder / "dark").rglob("*.*"))
@@ -65,6 +66,7 @@ def test_a_folder_keeps_its_tree_and_goes_on_past_a_bad_file(cli, mosaic, tmp_pa
         1,
     )
     assert "skipped 1 other files (.JPG)" in done.err
+    assert "Darkening 3/3" in done.err
     assert "its files are inputs" in cli(*command, "--overwrite").err
 
 

@@ -62,6 +62,10 @@ def detections_by_file(
     found = read_detections(path).by_image()
     given = list(map(str, found))
     places = names.match(list(found), ids, files, path)
+    if -1 in places:  # the photos' folder may have been renamed, which scoring must not assume
+        tails = names.from_each_shared_folder([name.replace("\\", "/") for name in given])
+        retried = (names.match(each, (), files, path) for each in tails)
+        places = min([places, *retried], key=lambda reading: reading.count(-1))
     strangers = [name for name, at in zip(given, places, strict=True) if at == -1]
     if len(strangers) == len(given):
         raise InputError(

@@ -175,8 +175,8 @@ def match(
     by_file = [at if _same_folder(name, files[at]) else -1 for name, at in by_stem]
     if -1 in by_file:  # the paths may start at a folder further up or down
         given = [str(name).replace("\\", "/") for name in names]
-        readings = [look_up(each, files) for each in _from_each_shared_folder(given)]
-        readings += [look_up(given, each) for each in _from_each_shared_folder(files)]
+        readings = [look_up(each, files) for each in from_each_shared_folder(given)]
+        readings += [look_up(given, each) for each in from_each_shared_folder(files)]
         by_file = min([by_file, *readings], key=lambda reading: reading.count(-1))
     if all(map(is_image_name, names)):
         return by_file
@@ -189,7 +189,7 @@ def match(
     return min(by_id, by_file, key=lambda reading: reading.count(-1))
 
 
-def _from_each_shared_folder(paths: Sequence[str]) -> Iterator[list[str]]:
+def from_each_shared_folder(paths: Sequence[str]) -> Iterator[list[str]]:
     parts = [PurePosixPath(path).parts for path in paths]
     folders = zip(*(each[:-1] for each in parts), strict=False)
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, folders)))

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from tests.builders import write
-from widerperson import InputError, read_annotations
+from widerperson import Detections, InputError, read_annotations, read_detections
 from widerperson.data import Role
+from widerperson.data.formats.crowdhuman import write_dtboxes
 
 PERSON = dict(tag="person", fbox=[-10, 0, 40, 100], vbox=[0, 0, 30, 50], extra=dict(ignore=0))
 
@@ -56,3 +57,14 @@ def test_a_real_line(reference):
     truth = read_annotations(reference / "crowdhuman_sample.odgt")
     assert truth.roles.tolist() == [Role.PERSON] * 6 + [Role.IGNORE]
     assert truth.boxes_xyxy[0].tolist() == [1330, 317, 1748, 1655]
+
+
+def test_coco_results_with_an_id_of_their_own_are_not_dtboxes(tmp_path):
+    row = dict(ID=7, image_id=1, category_id=1, bbox=[1, 2, 3, 4], score=0.5)
+    assert read_detections(write(tmp_path / "found.json", [row])).image_ids == (1,)
+
+
+def test_two_images_that_would_share_an_id_are_not_written(tmp_path):
+    found = Detections.from_images({"a/x.jpg": [], "b/x.jpg": []})
+    with pytest.raises(InputError, match="two images have one name"):
+        write_dtboxes(found, tmp_path / "found.json")

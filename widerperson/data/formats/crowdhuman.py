@@ -44,8 +44,10 @@ class CrowdHuman(Format):
         if not (path.is_file() and path.suffix.lower() in JSON_SUFFIXES):
             return False
         with path.open("rb") as file:
-            first = re.search(rb'"(ID|dtboxes|bbox|image_id|images)"\s*:', file.read(2**16))
-        return bool(first and first[1] in (b"ID", b"dtboxes"))
+            keys = re.findall(rb'"(ID|dtboxes|bbox|image_id|images)"\s*:', file.read(2**16))
+        # A row of COCO results may have an "ID" of its own, so that decides only alone.
+        telling = [key for key in keys if key != b"ID"]
+        return telling[0] == b"dtboxes" if telling else bool(keys)
 
     def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
         """The people, with their images' sizes. A box's `tag` is its category."""
@@ -86,6 +88,8 @@ class CrowdHuman(Format):
 
 def write_dtboxes(detections: Detections, path: Path) -> None:
     """Write a line for each image, as CrowdDet's evaluator reads them."""
+    if len(set(map(names.key, detections.image_ids))) < len(detections.image_ids):
+        raise InputError(f"{path}: two images have one name, apart from folder and suffix.")
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         for name, rows in detections.by_image().items():
             boxes = zip(boxes_xyxy_to_xywh(rows[:, :4]).tolist(), rows[:, 4].tolist(), strict=True)

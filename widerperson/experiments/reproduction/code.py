@@ -19,7 +19,7 @@ from widerperson.plugin.upstream.registries import nested_dicts
 
 TRAINING = ("widerperson.plugin", "widerperson.data", "rawlight", "mmdet", "mmcv", "mmengine")
 SCORING = ("widerperson.evaluation",)
-STUDIES = (*TRAINING, "widerperson.experiments.light")
+STUDIES = (*TRAINING, "widerperson.experiments.light", "widerperson.experiments.detector")
 _KNOWN = ("widerperson", "rawlight", "mmdet", "mmcv", "mmengine", "torch", "torchvision")
 
 
@@ -53,7 +53,8 @@ def _of_package(name: str) -> str:
     spec = find_spec(name)
     assert spec
     assert spec.origin
-    files = sorted(Path(spec.origin).parent.rglob("*.py"))
+    origin = Path(spec.origin)
+    files = sorted(origin.parent.rglob("*.py")) if spec.submodule_search_locations else [origin]
     if name.startswith("mm"):  # too large to parse
         return _digest(hashlib.sha256(file.read_bytes()).hexdigest() for file in files)
     return _digest(_essence(file.read_bytes()) for file in files)

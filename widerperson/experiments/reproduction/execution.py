@@ -240,6 +240,11 @@ class Reproduction:
                 config.to_dict(), load_config(BASELINE.config).to_dict()
             )
             config = variants.switched(load_config(self._base), switches)
+        if (benchmark := own_benchmark(config)) not in BENCHMARKS:
+            raise InputError(
+                f"{config.filename}: is for {benchmark}, and the paper's tables are on "
+                f"{', '.join(BENCHMARKS)}. Give a --base for one of those."
+            )
         options = self._options | _NO_VALIDATION | {"randomness.seed": seed}
         if training.starts_from:  # it has no use for a file of ImageNet weights
             options = {k: v for k, v in options.items() if not k.startswith("model.init_cfg")}
