@@ -9,7 +9,8 @@ from pathlib import Path
 
 from rawlight.errors import WriteError
 
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+NO_ROOM = (*_DISK_FULL, errno.EFBIG)
 _PARTIAL = ".partial"
 
 
@@ -43,7 +44,7 @@ def blamed_on_file(path: Path) -> Iterator[None]:
         if isinstance(error, WriteError) or not is_ours or _PARTIAL in str(path):
             raise  # it is named already, is another file's, or is for an outer `atomic` to name
         # NumPy says only how much of an array it wrote, and gives no error number.
-        is_full = error.errno in NO_ROOM[:2] or (
+        is_full = error.errno in _DISK_FULL or (
             error.errno is None and shutil.disk_usage(path.parent).free < 2**20
         )
         cause = "the disk is full" if is_full else error.strerror or error

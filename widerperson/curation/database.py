@@ -53,16 +53,14 @@ class Database:
 
     def person_named(self, name: object) -> str:
         """As it was first spelled, so that one person is one however they type their name."""
-        person = [checked_name(name).casefold(), checked_name(name)]
-        for is_new in (False, True):  # most requests need no turn at writing
-            with self.transaction(writes=is_new) as db:
-                if is_new:
-                    db.execute("INSERT OR IGNORE INTO people VALUES (?, ?, NULL)", person)
-                if row := db.execute(
-                    "SELECT name FROM people WHERE key = ?", person[:1]
-                ).fetchone():
-                    break
-        return row[0]
+        given, query = checked_name(name), "SELECT name FROM people WHERE key = ?"
+        key = given.casefold()
+        with self.transaction() as db:  # most requests need no turn at writing
+            if known := db.execute(query, [key]).fetchone():
+                return known["name"]
+        with self.transaction(writes=True) as db:
+            db.execute("INSERT OR IGNORE INTO people VALUES (?, ?, NULL)", [key, given])
+            return db.execute(query, [key]).fetchone()["name"]
 
     def new_token(self, person: str) -> str:
         """It replaces any that the person had. Only its hash is kept."""

@@ -10,7 +10,7 @@ from widerperson.data import Annotations, Bools, Floats, Ints, Role
 from widerperson.data.annotations import TargetList
 from widerperson.data.formats.caltech.layout import SIZE_WH
 from widerperson.data.formats.citypersons import is_cityscapes
-from widerperson.data.formats.registry import by_priority, format_named, origin_of
+from widerperson.data.formats.registry import find_format, format_named, origin_of
 from widerperson.errors import InputError
 from widerperson.evaluation import curves, matching
 from widerperson.evaluation.overlap import heights_px
@@ -184,7 +184,7 @@ def choose_protocol(
     protocol: Protocol | str | None, truth: Annotations, subsets: Iterable[Subset | str] = ()
 ) -> Protocol:
     """The one named, or else the dataset's, with the user's `subsets` after its own."""
-    if not (protocol or any(truth.original_format in (f.name, *f.aliases) for f in by_priority())):
+    if not (protocol or find_format(truth.original_format)):
         raise InputError(
             f"{truth.source}: comes from the format {truth.original_format}, whose protocol is "
             "unknown here. Give its module with --import, or name a --protocol."

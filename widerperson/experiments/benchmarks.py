@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mmengine.config import Config
 
+from widerperson.data.formats import citypersons
 from widerperson.data.formats.registry import FORMATS
 from widerperson.data.reading import find_splits
 from widerperson.files import StrPath
@@ -47,7 +48,7 @@ def benchmark_in(config: Config, loader: str) -> Benchmark | None:
         formats = {each.name for each in FORMATS.values() if each.is_annotations(root)}
     else:
         formats = {each.name for each, _ in find_splits(root).values()}
-    if (root / "leftImg8bit").is_dir():  # perhaps with only val_gt.json, which is COCO
+    if (root / citypersons.IMAGES).is_dir():  # perhaps with only val_gt.json, which is COCO
         formats.add("citypersons")
     return next((each for name, each in BENCHMARKS.items() if name in formats), None)
 

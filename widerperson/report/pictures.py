@@ -5,7 +5,6 @@ from pathlib import Path
 import PIL.Image
 from PIL import ImageDraw, ImageFont
 
-from rawlight.writing import atomic
 from widerperson.data import Floats
 from widerperson.data.images import Pixels, jpeg
 
@@ -31,8 +30,7 @@ def save_picture(
             draw.rectangle((left - 1, top - 1, right, bottom + 1), fill=_GREEN)
             draw.text(corner, label, "black", font)
     picture.thumbnail((_MAX_JPEG_SIDE_PX, _MAX_JPEG_SIDE_PX))
-    with atomic(path) as temporary:
-        temporary.write_bytes(jpeg.encoded(picture, **_ENCODING))
+    path.write_bytes(jpeg.encoded(picture, **_ENCODING))
 
 
 def is_like_our_pictures(path: Path) -> bool:

@@ -94,7 +94,7 @@ F = TypeVar("F", bound=type[Format])
 
 
 def register_format(new: F) -> F:
-    """Make a subclass of `Format` known to every command. Use it as a decorator.
+    """Make a subclass of `Format` known to the readers and to `write`. Use it as a decorator.
 
     docs/extending.md has an example. One of your own can be registered again, and ours cannot.
     """
@@ -111,11 +111,14 @@ def by_priority() -> list[Format]:
     return sorted(FORMATS.values(), key=lambda each: -each.priority)
 
 
+def find_format(name: str) -> Format | None:
+    return next((each for each in FORMATS.values() if name in (each.name, *each.aliases)), None)
+
+
 def format_named(name: str) -> Format:
-    for each in FORMATS.values():
-        if name in (each.name, *each.aliases):
-            return each
-    raise InputError(f"No format is named {name!r}. There are {', '.join(FORMATS)}.")
+    if not (found := find_format(name)):
+        raise InputError(f"No format is named {name!r}. There are {', '.join(FORMATS)}.")
+    return found
 
 
 def origin_of(truth: Annotations) -> Format:

@@ -22,6 +22,7 @@ from widerperson.data import Annotations
 from widerperson.data.raw.mosaics import Mosaic
 from widerperson.data.raw.sensor_images import SensorImage, SensorImages, as_camera
 from widerperson.errors import InputError
+from widerperson.plugin.datasets.augmentation.photo import random_generator
 from widerperson.plugin.datasets.transforms import PedestrianTransform
 from widerperson.progress import track
 
@@ -114,7 +115,7 @@ class LowLight(PedestrianTransform):
             raise InputError("LowLight needs a PedestrianDataset, and LoadAnnotations before it.")
         if "scale_factor" in results:
             raise InputError("LowLight must come before any resizing, as a sensor does.")
-        rng = np.random.default_rng(np.random.randint(2**31))  # mmengine seeds the global one
+        rng = random_generator()
         if rng.random() >= self.prob:
             return results
         original = self._capture(results)

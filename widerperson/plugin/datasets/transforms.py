@@ -10,6 +10,7 @@ from mmdet.structures.bbox import get_box_tensor
 
 from widerperson.data import Annotations
 from widerperson.data.images import read_rgb
+from widerperson.plugin.upstream.registries import nested_dicts
 
 
 class PedestrianTransform(BaseTransform):
@@ -22,6 +23,12 @@ class PedestrianTransform(BaseTransform):
 
     def fit(self, truth: Annotations, are_photos: bool) -> None:
         """Look at the whole split, once, before any image is transformed."""
+
+
+def loads_mosaics(settings: object) -> bool:
+    """Whether any step that is named in this part of a config reads RAW frames."""
+    names = (str(part.get("type")).rpartition(".")[2] for part in nested_dicts(settings))
+    return any(getattr(TRANSFORMS.module_dict.get(name), "loads_mosaics", False) for name in names)
 
 
 @TRANSFORMS.register_module()

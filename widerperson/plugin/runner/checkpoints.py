@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from rawlight.writing import atomic
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
+from widerperson.plugin.datasets.transforms import loads_mosaics
 from widerperson.plugin.upstream import pickles
 from widerperson.plugin.upstream.registries import nested_dicts
 from widerperson.version import __version__
@@ -44,7 +45,7 @@ def describe(config: Config) -> dict[str, Any]:
 
 def sees_mosaics(config: Config) -> bool:
     loaders = [config.get(f"{name}_dataloader") for name in ("train", "val", "test")]
-    return any(str(step.get("type")).endswith("LoadMosaic") for step in nested_dicts(loaders))
+    return loads_mosaics(loaders)
 
 
 def require_same_model(meta: Mapping[str, Any], config: Config, source: object) -> None:

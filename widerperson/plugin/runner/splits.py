@@ -22,6 +22,7 @@ from widerperson.data.images import read_shrunk, seq, stated_size_wh
 from widerperson.data.raw.mosaics import find_mosaics
 from widerperson.errors import InputError, some_of
 from widerperson.plugin.datasets.dataset import annotation_source
+from widerperson.plugin.datasets.transforms import loads_mosaics
 from widerperson.plugin.runner.config import pedestrian_datasets
 from widerperson.plugin.upstream.registries import nested_dicts
 
@@ -62,7 +63,7 @@ class Split:
 
     @property
     def is_raw(self) -> bool:
-        return any(step.get("type") == "LoadMosaic" for step in nested_dicts(dict(self.settings)))
+        return loads_mosaics(dict(self.settings))
 
     @cached_property
     def samples(self) -> list[str]:

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from widerperson.data import Floats, areas_px2
+from widerperson.data import Floats
+from widerperson.evaluation.overlap import covered_fraction, iou
 from widerperson.plugin.datasets.augmentation.cutouts import Cutout, Mask, cut_out, usual_silhouette
 from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
 from widerperson.plugin.datasets.transforms import PedestrianTransform
@@ -19,11 +20,6 @@ _KEPT_CUTOUTS = 600
 _MIN_CUTOUT_PX = 64
 _MIN_VISIBLE = 0.25  # whoever is covered to less is ignored
 _MAX_IOU = 0.6
-
-
-def _shared_areas(box: Floats, boxes: Floats) -> Floats:
-    sides = np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2])
-    return sides.clip(min=0).prod(axis=1)
 
 
 @TRANSFORMS.register_module()
@@ -82,9 +78,7 @@ def _stands_alone(box: Floats, photo: TrainingImage) -> bool:
     is_within = (box[:2] >= 1).all() and (box[2:] <= photo.size_wh - 1).all()
     is_upright = height >= _MIN_CUTOUT_PX and 0.2 < width / height < 0.6
     return bool(
-        is_within
-        and is_upright
-        and _shared_areas(box, photo.boxes_xyxy).sum() < 1.1 * width * height
+        is_within and is_upright and covered_fraction(box[None], photo.boxes_xyxy).sum() < 1.1
     )
 
 
@@ -113,12 +107,9 @@ def _has_room(box: Floats, photo: TrainingImage, taken: Floats) -> bool:
     """Within the photo, on nobody else's spot, and not over a real person who stands nearer."""
     if (box != clipped(box, photo.size_wh)).any():
         return False
-    area, shared = areas_px2(box[None]), _shared_areas(box, taken)
     is_nearer = photo.boxes_xyxy[:, 3] > box[3]
-    hides_nearer = is_nearer & (shared[: len(is_nearer)] > 0.25 * area)
-    return not (
-        hides_nearer.any() or (shared > _MAX_IOU * (area + areas_px2(taken) - shared)).any()
-    )
+    hides_nearer = is_nearer & (covered_fraction(box[None], photo.boxes_xyxy)[0] > 0.25)
+    return not (hides_nearer.any() or (iou(box[None], taken) > _MAX_IOU).any())
 
 
 def pasted(
