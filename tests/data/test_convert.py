@@ -122,7 +122,7 @@ def test_frames_and_coco_make_a_custom_dataset(videos, tmp_path):
         ("wider", "out.zip", "widerperson", "a folder"),
         ("found", "out", "caltech", "not a Caltech frame"),
         ("wider", "out", "frames", "no .seq video"),
-        ("wider", "out", "yolo", "No format is named"),
+        ("wider", "out", "kitti", "No format is named"),
     ],
 )
 def test_a_refusal_changes_nothing(cli, tmp_path, source, dest, to, message):

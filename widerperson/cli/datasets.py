@@ -69,6 +69,7 @@ def convert(
         Option(metavar="PATH", help="For detections: their dataset, which names the images."),
     ] = None,
     split: options.Split = None,
+    images: options.Images = None,
     person_category: options.PersonCategory = None,
     imports: options.Imports = None,
     category_id: options.CategoryId = None,
@@ -82,6 +83,7 @@ def convert(
         split=split,
         person_category=person_category,
         category_id=category_id,
+        images=images,
     )
     print(f"Wrote {written} to {dest}.")
 

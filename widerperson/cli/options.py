@@ -63,7 +63,7 @@ PersonCategory = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The COCO category of people, if not person or pedestrian.",
+        help="The class of people, if not person or pedestrian.",
         rich_help_panel=_READING,
     ),
 ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rawlight.paths import is_clutter
 from widerperson.data import Annotations, Floats, ImageId, names, read_annotations, read_detections
-from widerperson.data.reading import find_splits
+from widerperson.data.searching import find_splits
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 

@@ -87,6 +87,27 @@ def boxes_xyxy_to_xywh(boxes_xyxy: Floats) -> Floats:
     return np.hstack([boxes_xyxy[:, :2], np.round(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 9)])
 
 
+def around_turned(boxes_xyxy: Floats, degrees: Floats) -> Floats:
+    """The upright box round each, once that is turned about its centre.
+
+    >>> around_turned(np.array([[0.0, 20, 60, 40]]), np.array([90.0]))
+    array([[20.,  0., 40., 60.]])
+    """
+    turned = boxes_xyxy[is_turned := degrees % 180 != 0]
+    centres, halves = (turned[:, 2:] + turned[:, :2]) / 2, (turned[:, 2:] - turned[:, :2]) / 2
+    angles = np.radians(degrees[is_turned])[:, None]
+    reach = np.abs(np.cos(angles)) * halves + np.abs(np.sin(angles)) * halves[:, ::-1]
+    upright = boxes_xyxy.copy()
+    upright[is_turned] = np.hstack([centres - reach, centres + reach]).round(6)
+    return upright
+
+
+def around_points(points_xy: ArrayLike) -> list[float]:
+    """The `xyxy` box round a polygon, given as x, y, x, y and so on."""
+    points = np.reshape(points_xy, (-1, 2))
+    return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
+
+
 def visible_fraction(visible_xywh: Floats, whole_xywh: Floats) -> Floats:
     """The ratio of the two boxes' areas, row by row; 0 where the whole has no area."""
     visible, whole = visible_xywh[:, 2:].prod(axis=1), whole_xywh[:, 2:].prod(axis=1)

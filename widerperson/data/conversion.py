@@ -1,7 +1,9 @@
 """Rewriting annotations or detections in another format."""
 
 import logging
+import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rawlight.writing import atomic
@@ -13,8 +15,9 @@ from widerperson.data.formats.registry import FORMATS, format_named
 from widerperson.data.images import image_exists, seq
 from widerperson.data.mistakes import check_against
 from widerperson.data.parsing.bundles import text_names
-from widerperson.data.parsing.records import JSON_SUFFIXES, read_records
-from widerperson.data.reading import existing, find_splits, read_annotations, read_detections
+from widerperson.data.parsing.json_files import JSON_SUFFIXES, start_of
+from widerperson.data.reading import existing, read_annotations, read_detections
+from widerperson.data.searching import find_splits
 from widerperson.errors import InputError
 from widerperson.files import StrPath
 from widerperson.progress import track
@@ -22,6 +25,7 @@ from widerperson.progress import track
 log = logging.getLogger(__name__)
 
 FRAMES = "frames"  # in place of a format: a video's frames as pictures
+_HOLD_SEVERAL_SPLITS = (".yaml", ".yml", ".xml")  # of any other file, --split gives the new name
 
 
 def write(
@@ -31,7 +35,7 @@ def write(
 
     Args:
         path: a new file or folder. Nothing that exists is replaced.
-        to: a format, such as `coco`, `widerperson`, `citypersons`, `caltech` or `crowdhuman`.
+        to: a format, such as `coco`, `yolo`, `widerperson`, `caltech` or `crowdhuman`.
         truth: the dataset of detections. Their images then get its ids or names, and those with no
             detections are listed too.
     """
@@ -57,13 +61,15 @@ def convert(
     split: str | None = None,
     person_category: str | None = None,
     category_id: int | None = None,
+    images: StrPath | None = None,
 ) -> str:
     """Rewrite a dataset or detections, as in `convert("data/WiderPerson", "val.json", "coco")`.
 
     Args:
         to: a format, as for `write`; or `frames`, to extract those of Caltech's videos.
         truth: the dataset of detections.
-        split, person_category, category_id: as for `read_annotations` and `read_detections`.
+        split, person_category, images, category_id: as for `read_annotations` and
+            `read_detections`.
 
     Returns what was written, in words.
     """
@@ -71,14 +77,15 @@ def convert(
     if to == FRAMES:
         return f"{_extract_frames(source, dest, split):,} frames"
     format_named(to)  # so that a wrong name is refused before the reading
-    if _is_dataset(source, split):
-        if source.is_file() and split:  # the file is one split, and this is its name
-            dataset = replace(read_annotations(source, None, person_category), split=split)
-        else:
-            dataset = read_annotations(source, split, person_category)
+    read = partial(read_annotations, person_category=person_category, images=images)
+    if _is_dataset(source, has_truth=bool(truth)):
+        is_renamed = (
+            split and source.suffix.lower() not in _HOLD_SEVERAL_SPLITS and source.is_file()
+        )
+        dataset = replace(read(source), split=str(split)) if is_renamed else read(source, split)
         write(dataset, dest, to)
         return f"{len(dataset.boxes_xyxy):,} annotations of {len(dataset.images):,} images"
-    known = read_annotations(truth, split, person_category) if truth else None
+    known = read(truth, split) if truth else None
     detections = read_detections(source, known, category_id)
     if known:
         check_against(known, detections)
@@ -92,18 +99,18 @@ def _new(path: StrPath) -> Path:
     return dest
 
 
-def _is_dataset(source: Path, split: str | None) -> bool:
-    if source.is_dir():
-        splits = find_splits(source)  # a stray args.json among detections looks like a split
-        is_certain = any(each.name != "coco" for each, _ in splits.values())
-        usual = {split, "train", "val", "test"}.intersection(splits)
-        return bool(usual or is_certain or (splits and not text_names(source)))
+def _is_dataset(source: Path, has_truth: bool) -> bool:
+    if source.is_dir():  # MOTChallenge's folders hold both
+        return not (has_truth and FORMATS["mot"].is_detections(source)) and (
+            bool(find_splits(source)) or not text_names(source)
+        )
     if source.suffix.lower() not in JSON_SUFFIXES:
-        return not any(each.is_detections(source) for each in FORMATS.values())
-    match next((first.fields for first in read_records(source)), None):
-        case None | {"bbox": _} | {"dtboxes": _} | {"annotations": [{"score": _}, *_]}:
-            return False
-    return True
+        is_named = FORMATS["mot"].is_annotations(source)
+        return is_named or not any(each.is_detections(source) for each in FORMATS.values())
+    start = start_of(source)
+    if start.startswith(b"["):
+        return FORMATS["label-studio"].is_annotations(source)
+    return bool(start) and (b'"images"' in start or not re.search(rb'"(score|dtboxes)"', start))
 
 
 def _extract_frames(source: Path, dest: Path, split: str | None) -> int:

@@ -1,12 +1,11 @@
 """Joining detections to a split's images, however the ids are spelled."""
 
 import os
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, count, takewhile
-from pathlib import Path, PurePath, PurePosixPath
+from itertools import chain, count
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -67,15 +66,6 @@ def key(name: ImageId) -> str:
 def unpadded(name: ImageId) -> str:
     text = composed(str(name))
     return (text.lstrip("0") or "0") if text.isdecimal() else text
-
-
-def split_of(annotation_file: PurePath) -> str:
-    """The split in a file's name, less what the benchmarks' releases add to it.
-
-    >>> [split_of(PurePath(name)) for name in ("val.json", "val_gt.json", "anno_train.mat")]
-    ['val', 'val', 'train']
-    """
-    return re.sub("^anno(tation)?_|_gt$", "", annotation_file.stem)
 
 
 def folder_with(images: str, annotation_file: Path) -> Path:
@@ -190,10 +180,14 @@ def match(
 
 
 def from_each_shared_folder(paths: Sequence[str]) -> Iterator[list[str]]:
-    parts = [PurePosixPath(path).parts for path in paths]
-    folders = zip(*(each[:-1] for each in parts), strict=False)
-    shared = len(list(takewhile(lambda level: len(set(level)) == 1, folders)))
-    return (["/".join(each[depth:]) for each in parts] for depth in range(shared + 1))
+    """The paths as they are, and then less each folder that they all start with, in turn.
+
+    >>> list(from_each_shared_folder(["a/b/1.jpg", "a/c/1.jpg"]))
+    [['a/b/1.jpg', 'a/c/1.jpg'], ['b/1.jpg', 'c/1.jpg']]
+    """
+    shared = os.path.commonprefix(paths)  # noqa: RUF071  it is cut at a slash below
+    starts = [0, *(at + 1 for at, character in enumerate(shared) if character == "/")]
+    return ([path[start:] for path in paths] for start in starts)
 
 
 def _same_folder(first: ImageId, second: str) -> bool:

@@ -8,7 +8,7 @@ from mmengine.config import Config
 
 from widerperson.data.formats import citypersons
 from widerperson.data.formats.registry import FORMATS
-from widerperson.data.reading import find_splits
+from widerperson.data.searching import find_splits
 from widerperson.files import StrPath
 from widerperson.plugin.runner.checkpoints import read_checkpoint
 from widerperson.plugin.runner.config import pedestrian_datasets

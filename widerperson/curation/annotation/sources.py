@@ -14,7 +14,8 @@ from widerperson.curation.photos.manifest import KEPT, MANIFEST, Manifest
 from widerperson.data import Annotations, Floats, ImageId, Role, read_annotations
 from widerperson.data.formats import widerperson
 from widerperson.data.images import is_photo
-from widerperson.data.reading import existing, find_splits
+from widerperson.data.reading import existing
+from widerperson.data.searching import find_splits
 from widerperson.errors import InputError
 from widerperson.files import StrPath
 

@@ -15,7 +15,7 @@ from widerperson.curation.leaderboard.judging import CURVE_FPPI, MAX_UPLOAD_BYTE
 from widerperson.curation.leaderboard.standings import standings_page
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Annotations
-from widerperson.data.reading import find_splits
+from widerperson.data.searching import find_splits
 from widerperson.errors import InputError
 from widerperson.evaluation import Protocol
 from widerperson.evaluation.protocols import choose_protocol

@@ -27,7 +27,8 @@ from widerperson.curation.photos.manifest import (
     Manifest,
 )
 from widerperson.data import names
-from widerperson.data.parsing.records import Record, read_json
+from widerperson.data.parsing.json_files import read_json
+from widerperson.data.parsing.records import Record
 from widerperson.data.reading import existing
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from widerperson.curation.photos.hashing import HASH_BYTES
-from widerperson.data.parsing.records import Record, read_json, records
+from widerperson.data.parsing.json_files import read_json
+from widerperson.data.parsing.records import Record, records
 from widerperson.errors import InputError
 from widerperson.files import write_json
 from widerperson.outputs import Outputs

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from widerperson.data import names
+from widerperson.data import names, splits
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
 from widerperson.data.boxes import boxes_xywh_to_xyxy, first_row, index_of_tables, visible_fraction
 from widerperson.data.detections import Detections
@@ -70,7 +70,7 @@ class CityPersons(Format):
         return Annotations(
             format="citypersons",
             source=path,
-            split=names.split_of(path),
+            split=splits.of_file(path),
             root=names.folder_with(IMAGES, path),
             images=images,
             image_index=image_index,

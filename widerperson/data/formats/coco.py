@@ -1,40 +1,34 @@
-"""COCO JSON annotations, CityPersons' `val_gt.json` among them."""
+"""COCO JSON annotations: the dataset's own, labelling tools' exports, and CityPersons' `val_gt`."""
 
-import logging
 import math
-import re
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from widerperson.data import names
+from widerperson.data import classes, names, splits
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
-from widerperson.data.boxes import Floats, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh
+from widerperson.data.boxes import (
+    Floats,
+    Ints,
+    around_turned,
+    boxes_xywh_to_xyxy,
+    boxes_xyxy_to_xywh,
+    first_row,
+)
 from widerperson.data.detections import Detections
 from widerperson.data.formats import citypersons
 from widerperson.data.formats.coco_results import coco_ids, read_coco_results, write_coco_results
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
-from widerperson.data.images import seq
+from widerperson.data.images import placing, seq
 from widerperson.data.mistakes import check_corners
-from widerperson.data.parsing.records import JSON_SUFFIXES, Record, read_json, records
-from widerperson.errors import InputError, some_of
+from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_json, start_of
+from widerperson.data.parsing.records import Record, Records, records
+from widerperson.errors import InputError
 from widerperson.files import write_json
 
-log = logging.getLogger(__name__)
-
-PERSON_NAMES = ("person", "pedestrian", "human", "persons", "pedestrians", "people")
 _VISIBILITY_KEYS = ("vis_ratio", "vis_bbox", "unoccluded")
-# `iscrowd` on a heap of oranges does not make it a place where people might be.
-_MAY_HOLD_PEOPLE = re.compile("person|people|pedestrian|human|rider|crowd|group|ignore", re.I)
-# The classes that WiderPerson, CityPersons and Caltech ignore, as their conversions spell them.
-_IGNORED_CLASS = re.compile(
-    r"riders?|crowds?|people|person\?|ignored?( ?(region|area)s?)?"
-    r"|(part(ial)?ly ?visible|partial)( ?(persons?|people|pedestrians?))?"
-    r"|(sitting|other) ?(persons?|people)|person ?\(?(sitting|other)\)?"
-    r"|(people|person) ?groups?|groups? of people"
-)
 
 
 @register_format
@@ -46,12 +40,17 @@ class Coco(Format):
     has_numeric_ids = has_category_ids = True
 
     def find_splits(self, folder: Path) -> Mapping[str, Path]:
-        """Of the files in `annotations`, only those like CityPersons' `val_gt.json`."""
-        found = super().find_splits(folder)
-        released = {
-            names.split_of(file): file for name, file in found.items() if name.endswith("_gt")
-        }
-        return released | {name: file for name, file in found.items() if file.parent == folder}
+        """In `annotations`, COCO also has captions and keypoints, which are left out."""
+        files = [
+            file
+            for file in super().find_splits(folder).values()
+            if splits.is_usual(splits.of_file(file))
+            or (file.parent == folder and _may_be_annotations(file))
+            or file.name.startswith("instances_")
+        ]
+        # A user's own `val.json` wins over one that only stands for that name.
+        files.sort(key=lambda file: (file.parent == folder, splits.is_usual(file.stem)))
+        return {splits.of_file(file): file for file in files}
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         check_corners(truth := read_coco(path, options.person_category))
@@ -84,49 +83,61 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         raise InputError(f'{path}: COCO annotations are an object with "images".')
     images = tuple(map(_image, records(content["images"], f"{path}, images")))
     names.check_distinct([image.id for image in images], path)
-    root = path.parent
-    if citypersons.is_cityscapes(images) and not (root / images[0].file_name).exists():
-        root = names.folder_with(citypersons.IMAGES, path)
-        images = tuple(map(citypersons.placed, images))
-    position = {names.unpadded(image.id): at for at, image in enumerate(images)}
 
     boxes = records(content.get("annotations") or [], f"{path}, annotations")
-    class_ids = [box.integer("category_id") for box in boxes]
+    class_ids = boxes.integers("category_id")
     class_names = _class_names(content, class_ids, path)
-    image_index = []
-    for box, class_id in zip(boxes, class_ids, strict=True):
-        if class_id not in class_names:
-            raise box.error("category_id", f"one of the categories ({_spell(class_names)})")
-        if (at := position.get(names.unpadded(box.image_id("image_id")))) is None:
-            raise box.error("image_id", "the id of one of the images")
-        image_index.append(at)
-    check_fullest_image(np.array(image_index, dtype=np.int64), images, path)
+    if (row := first_row(~np.isin(class_ids, list(class_names)))) is not None:
+        raise boxes[row].error(
+            "category_id", f"one of the categories ({classes.spell(class_names)})"
+        )
+    check_fullest_image(image_index := _image_index(boxes, images), images, path)
     _check_distinct_annotations(boxes)
 
-    boxes_xywh = np.array([box.box_xywh("bbox") for box in boxes]).reshape(-1, 4)
-    used = {c for box, c in zip(boxes, class_ids, strict=True) if not box.flag("ignore")}
-    person = _person_class(class_names, used, person_category, path)
-    roles = [_role(box, c, person, class_names[c]) for box, c in zip(boxes, class_ids, strict=True)]
-    is_flagged = np.array([box.flag("iscrowd") or box.flag("ignore") for box in boxes], dtype=bool)
-    regions = [number for number, name in class_names.items() if name.lower().startswith("ignore")]
-    return Annotations(
+    boxes_xyxy = boxes_xywh_to_xyxy(boxes.boxes_xywh("bbox"), boxes.place_of)
+    is_ignored, is_crowd = boxes.flags("ignore"), boxes.flags("iscrowd")
+    person = classes.person_class(class_names, class_ids[~is_ignored], person_category, path)
+    has_visibility = boxes.any_has(*_VISIBILITY_KEYS)
+    truth = Annotations(
         format="coco",
         source=path,
-        split=names.split_of(path),
-        root=root,
+        split=splits.of_file(path),
+        root=path.parent,
         images=images,
-        image_index=np.array(image_index, dtype=np.int64),
-        boxes_xyxy=_upright(boxes_xywh_to_xyxy(boxes_xywh, lambda row: boxes[row].place), boxes),
-        class_ids=np.array(class_ids, dtype=np.int64),
-        roles=np.array(roles, dtype=np.int64),
-        visibility=np.array([_visibility(box) for box in boxes]),
+        image_index=image_index,
+        boxes_xyxy=around_turned(boxes_xyxy, _rotations_degrees(boxes)),
+        class_ids=class_ids,
+        roles=classes.roles(class_names, class_ids, person, is_ignored, is_crowd),
+        visibility=np.array(list(map(_visibility, boxes)))
+        if has_visibility
+        else np.ones(len(boxes)),
         class_names=class_names,
         person_class=person,
         labelled=bool(boxes),
-        is_crowd=is_flagged | np.isin(class_ids, regions),
-        lacks_visibility=not any(box.has(key) for box in boxes for key in _VISIBILITY_KEYS),
+        is_crowd=is_ignored | is_crowd | classes.are_regions(class_names, class_ids),
+        lacks_visibility=not has_visibility,
         converted_from=_converted_from(content.get("info")),
     )
+    if citypersons.is_cityscapes(images) and not truth.image_path(images[0]).exists():
+        root = names.folder_with(citypersons.IMAGES, path)
+        return replace(truth, root=root, images=tuple(map(citypersons.placed, images)))
+    return placing.beside_source(truth)
+
+
+def _may_be_annotations(file: Path) -> bool:
+    """Not a list of detections, nor a small file of settings."""
+    start = start_of(file) if file.is_file() else b""
+    return start.startswith(b"{") and (b'"images"' in start or file.stat().st_size > 2**16)
+
+
+def _image_index(boxes: Records, images: Sequence[Image]) -> Ints:
+    position = {names.unpadded(image.id): at for at, image in enumerate(images)}
+    ids = boxes.image_ids("image_id")
+    known = {image_id: position.get(names.unpadded(image_id), -1) for image_id in set(ids)}
+    image_index = np.array([known[image_id] for image_id in ids], dtype=np.int64)
+    if (row := first_row(image_index == -1)) is not None:
+        raise boxes[row].error("image_id", "the id of one of the images")
+    return image_index
 
 
 def _write_annotations(truth: Annotations, path: Path) -> None:
@@ -190,12 +201,12 @@ def _image(image: Record) -> Image:
     )
 
 
-def _class_names(content: Mapping[str, object], class_ids: list[int], path: Path) -> dict[int, str]:
+def _class_names(content: Mapping[str, object], class_ids: Ints, path: Path) -> dict[int, str]:
     categories = records(content.get("categories", []), f"{path}, categories")
     if not categories:
         if len(set(class_ids)) > 1:
             raise InputError(f'{path}: has several category ids, and no "categories" to name them.')
-        return {class_ids[0] if class_ids else 1: "person"}
+        return {int(class_ids[0]) if len(class_ids) else 1: "person"}
     class_names: dict[int, str] = {}
     for category in categories:
         name = category.text("name")
@@ -204,42 +215,10 @@ def _class_names(content: Mapping[str, object], class_ids: list[int], path: Path
     return class_names
 
 
-def _person_class(
-    class_names: Mapping[int, str], used: set[int], wanted: str | None, path: Path
-) -> int:
-    accepted = (wanted.lower(),) if wanted else PERSON_NAMES
-    named = [number for number, name in class_names.items() if name.lower() in accepted]
-    # Some exporters add an unused parent category of the same name, and Caltech ignores `people`.
-    named = [number for number in named if number in used] or named[:1]
-    if len(named) == 1:
-        return named[0]
-    if len(class_names) == 1 and not wanted:
-        [(number, name)] = class_names.items()
-        log.warning("%s: its only category, %r, is taken to be people.", path, name)
-        return number
-    problem = "several categories are" if named else "no category is"
-    raise InputError(
-        f"{path}: {problem} named {' or '.join(accepted[:2])} among {_spell(class_names)}. "
-        "Name the right one with --person-category."
-    )
-
-
-def _role(box: Record, class_id: int, person_class: int, class_name: str) -> Role:
-    is_person = class_id == person_class
-    is_crowd = box.flag("iscrowd") and (is_person or _MAY_HOLD_PEOPLE.search(class_name))
-    is_named = not is_person and _is_ignored_class(class_name)
-    if box.flag("ignore") or is_crowd or is_named:
-        return Role.IGNORE
-    return Role.PERSON if is_person else Role.BACKGROUND
-
-
-@cache
-def _is_ignored_class(name: str) -> bool:
-    return bool(_IGNORED_CLASS.fullmatch(re.sub(r"[-_\s]+", " ", name.lower())))
-
-
-def _check_distinct_annotations(boxes: list[Record]) -> None:
+def _check_distinct_annotations(boxes: Records) -> None:
     """Some files give all annotations one id, or count anew in each image. That does no harm."""
+    if len(set(map(str, boxes.values("id")))) == len(boxes) or not boxes.any_has("id"):
+        return
     first: dict[str, Record] = {}
     twins = []
     for box in boxes:
@@ -256,16 +235,11 @@ def _check_distinct_annotations(boxes: list[Record]) -> None:
         )
 
 
-def _upright(boxes_xyxy: Floats, boxes: list[Record]) -> Floats:
-    """CVAT saves a turned box as it was before turning. This is the upright one round it."""
-    degrees = np.array([_rotation_degrees(box) for box in boxes])
-    turned = boxes_xyxy[is_turned := degrees % 180 != 0]
-    centres, halves = (turned[:, 2:] + turned[:, :2]) / 2, (turned[:, 2:] - turned[:, :2]) / 2
-    angles = np.radians(degrees[is_turned])[:, None]
-    reach = np.abs(np.cos(angles)) * halves + np.abs(np.sin(angles)) * halves[:, ::-1]
-    upright = boxes_xyxy.copy()
-    upright[is_turned] = np.hstack([centres - reach, centres + reach]).round(6)
-    return upright
+def _rotations_degrees(boxes: Records) -> Floats:
+    """CVAT saves a turned box as it was before turning."""
+    if not boxes.any_has("attributes"):
+        return np.zeros(len(boxes))
+    return np.array([_rotation_degrees(box) for box in boxes])
 
 
 def _rotation_degrees(box: Record) -> float:
@@ -286,7 +260,3 @@ def _visibility(box: Record) -> float:
     if box.has("vis_ratio"):
         return box.number("vis_ratio")
     return box.visible_fraction("vis_bbox", "bbox") if box.has("vis_bbox") else 1.0
-
-
-def _spell(class_names: Mapping[int, str]) -> str:
-    return some_of([f"{number} {name!r}" for number, name in class_names.items()], shown=10)

@@ -1,7 +1,6 @@
 """COCO results: a JSON list of detections."""
 
-from collections.abc import Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from widerperson.data import names
@@ -10,7 +9,8 @@ from widerperson.data.boxes import ImageId, boxes_xyxy_to_xywh
 from widerperson.data.detections import Detections
 from widerperson.data.formats.registry import format_named
 from widerperson.data.parsing.categories import Candidates
-from widerperson.data.parsing.records import read_records, records
+from widerperson.data.parsing.json_files import read_blocks
+from widerperson.data.parsing.records import Records, records
 from widerperson.files import write_json
 
 Spellings = tuple[ImageId, str | None, ImageId | None]  # image_id, file_name and source_id
@@ -22,18 +22,12 @@ def read_coco_results(path: Path, truth: Annotations | None, category_id: int | 
     Of several categories, the people are `category_id`, or else the person category of a COCO
     `truth` that defines all of them. The others are counted and left out.
     """
-    found, items = Candidates(path), read_records(path)
-    first = list(islice(items, 1))
-    if first and first[0].has("annotations"):
-        first = records(first[0].fields["annotations"], str(path))
-    for box in chain(first, items):
-        category = box.integer("category_id")
-        spellings = (
-            box.image_id("image_id"),
-            box.text("file_name") if box.has("file_name") else None,
-            box.image_id("source_id") if box.has("source_id") else None,
-        )
-        found.add(found.image(spellings), category, box.box_xywh("bbox"), box.number("score"))
+    found = Candidates(path)
+    for boxes in read_blocks(path):
+        if boxes[0].has("annotations"):
+            boxes = records(boxes[0].fields["annotations"], str(path))
+        categories, images = boxes.integers("category_id"), map(found.image, _spellings(boxes))
+        found.add(list(images), categories, boxes.boxes_xywh("bbox"), boxes.numbers("score"))
     return found.people(_image_ids(list(found.images), truth), truth, category_id)
 
 
@@ -62,6 +56,19 @@ def coco_ids(truth: Annotations) -> list[ImageId]:
     if _is_renumbered(truth):
         return (names.id_ranks(truth) + 1).tolist()
     return ids if truth.format == "coco" else names.as_numbers(ids)
+
+
+def _spellings(boxes: Records) -> Iterable[Spellings]:
+    if not boxes.any_has("file_name", "source_id"):
+        return ((image_id, None, None) for image_id in boxes.image_ids("image_id"))
+    return (
+        (
+            box.image_id("image_id"),
+            box.text("file_name") if box.has("file_name") else None,
+            box.image_id("source_id") if box.has("source_id") else None,
+        )
+        for box in boxes
+    )
 
 
 def _is_renumbered(truth: Annotations) -> bool:

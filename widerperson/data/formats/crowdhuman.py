@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rawlight.writing import atomic
-from widerperson.data import names
+from widerperson.data import names, splits
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
 from widerperson.data.boxes import ImageId, Size, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh
 from widerperson.data.detections import Detections
@@ -16,7 +16,8 @@ from widerperson.data.formats.registry import Format, ReadOptions, Truth, regist
 from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.categories import Candidates
-from widerperson.data.parsing.records import JSON_SUFFIXES, Record, read_records, records
+from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_records, start_of
+from widerperson.data.parsing.records import Record, records
 from widerperson.errors import InputError, some_of
 from widerperson.files import json_text
 
@@ -43,8 +44,7 @@ class CrowdHuman(Format):
         """By the keys near its start, as COCO results have the same suffix."""
         if not (path.is_file() and path.suffix.lower() in JSON_SUFFIXES):
             return False
-        with path.open("rb") as file:
-            keys = re.findall(rb'"(ID|dtboxes|bbox|image_id|images)"\s*:', file.read(2**16))
+        keys = re.findall(rb'"(ID|dtboxes|bbox|image_id|images)"\s*:', start_of(path))
         # A row of COCO results may have an "ID" of its own, so that decides only alone.
         telling = [key for key in keys if key != b"ID"]
         return telling[0] == b"dtboxes" if telling else bool(keys)
@@ -64,11 +64,9 @@ class CrowdHuman(Format):
             places[names.key(name)] = image.place
             if image.has("width") and image.has("height"):
                 sizes_wh[name] = (_extent_px(image, "width"), _extent_px(image, "height"))
-            at = found.image(name)
-            for box in records(image.fields.get("dtboxes"), f"{image.place}, dtboxes"):
-                is_numbered = box.has("tag") and str(box.fields["tag"]).lower() != "person"
-                tag = box.integer("tag") if is_numbered else PERSON
-                found.add(at, tag, box.box_xywh("box"), box.number("score"))
+            boxes = records(image.fields.get("dtboxes"), f"{image.place}, dtboxes")
+            tags = np.array([_tag(box) for box in boxes], dtype=np.int64)
+            found.add(found.image(name), tags, boxes.boxes_xywh("box"), boxes.numbers("score"))
         return replace(found.people(list(found.images), truth, category_id), sizes_wh=sizes_wh)
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
@@ -133,7 +131,7 @@ def _read_odgt(path: Path) -> Annotations:
     return Annotations(
         format="crowdhuman",
         source=path,
-        split=names.split_of(path),
+        split=splits.of_file(path),
         root=names.folder_with("Images", path),
         images=tuple(images),
         image_index=np.array(image_index, dtype=np.int64),
@@ -146,6 +144,11 @@ def _read_odgt(path: Path) -> Annotations:
         labelled=bool(boxes),
         lacks_visibility=not any(box.has("vbox") for box in boxes),
     )
+
+
+def _tag(box: Record) -> int:
+    is_numbered = box.has("tag") and str(box.fields["tag"]).lower() != "person"
+    return box.integer("tag") if is_numbered else PERSON
 
 
 def _extent_px(image: Record, name: str) -> int:

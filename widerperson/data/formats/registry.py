@@ -19,6 +19,7 @@ class ReadOptions:
 
     split: str | None = None
     person_category: str | None = None
+    images: Path | None = None  # where they lie, if not with the annotations
     prefer_new_annotations: bool = False
 
 
@@ -68,7 +69,7 @@ class Format:
     def write_annotations(self, truth: Annotations, path: Path) -> None:
         raise InputError(
             f"{truth.source}: holds annotations, which cannot be written in the {self.name} "
-            "format. They convert to coco or widerperson."
+            "format. They convert to coco, yolo or widerperson."
         )
 
     def is_detections(self, path: Path) -> bool:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from widerperson.data.boxes import Floats, ImageId, Ints, check_boxes, index_of_
 from widerperson.data.detections import Detections, check_detections, check_total
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.formats.widerperson_targets import read_target_lists
-from widerperson.data.parsing.bundles import is_bundle, read_texts, write_texts
+from widerperson.data.parsing.bundles import is_bundle, one_for_each_image, write_texts
 from widerperson.data.parsing.text import format_counted_rows, parse_counted_rows, read_text
 from widerperson.errors import InputError, some_of
 from widerperson.files import write_text
@@ -51,7 +51,9 @@ class WiderPerson(Format):
 
     def is_annotations(self, file: Path) -> bool:
         is_list = file.suffix.lower() == ".txt"
-        return is_list and any(file.with_name(n).is_dir() for n in ("Annotations", "Images"))
+        is_beside = any(file.with_name(name).is_dir() for name in ("Annotations", "Images"))
+        first = next(file.parent.glob("Annotations/[!.]*"), file) if is_list and is_beside else file
+        return is_list and is_beside and first.suffix.lower() != ".xml"  # which is Pascal VOC
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         return _read_split(path)
@@ -72,24 +74,14 @@ class WiderPerson(Format):
     def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
         """The `.txt` files of a folder or zip. They may lie in a subfolder, all in the same."""
         found: dict[ImageId, Floats] = {}
-        seen: dict[str, PurePath] = {}
-        first: PurePath | None = None
         rows = 0
-        for file, text in read_texts(path):
-            first = first or file
-            if file.parts[:-1] != first.parts[:-1]:
-                raise InputError(
-                    f"{path}: has text files in several folders, such as {first} and {file}. "
-                    "Give the one folder that holds the detections."
-                )
-            if (twin := seen.setdefault(names.key(file.stem), file)) is not file:
-                raise InputError(f"{path}: {twin} and {file} are for the same image. Remove one.")
+        for file, text in one_for_each_image(path):
             found[file.stem] = _parse(text, f"{path}/{file}")
             check_total(rows := rows + len(found[file.stem]), path)
         if not found:
             raise InputError(
                 f"{path}: holds no detection files. Expected one ID.txt for each image, or "
-                "Caltech's setNN/VNNN.txt."
+                "for each video."
             )
         return Detections.from_images(found, source=str(path))
 

@@ -3,14 +3,14 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 
 from rawlight.paths import is_clutter
 from rawlight.writing import atomic
-from widerperson.data import limits
-from widerperson.data.parsing.text import check_size, decode, read_text
+from widerperson.data import limits, names
+from widerperson.data.parsing.text import check_size, decode, read_text, split_lines
 from widerperson.errors import InputError
 
 
@@ -43,6 +43,30 @@ def read_texts(
             check_size(member.file_size, limit_bytes, path / file)
             with archive.open(member) as stream:  # a bounded read: sizes can lie
                 yield file, decode(stream.read(member.file_size + 1), path / file)
+
+
+def first_fields(path: Path, skipped: Container[str] = ()) -> list[str]:
+    """The first line of the first file that has one, by which a format is recognised."""
+    for file, text in read_texts(path, limits.MAX_VIDEO_TEXT_BYTES):
+        if file.name.lower() not in skipped and (lines := split_lines(text.lstrip()[: 2**16])):
+            return lines[0][1]
+    return []
+
+
+def one_for_each_image(path: Path, skipped: Container[str] = ()) -> Iterator[tuple[PurePath, str]]:
+    """`read_texts`, of files that are named for their images and all lie in one folder."""
+    seen: dict[str, PurePath] = {}
+    for file, text in read_texts(path):
+        if file.name.lower() in skipped:
+            continue
+        if file.parts[:-1] != (first := next(iter(seen.values()), file)).parts[:-1]:
+            raise InputError(
+                f"{path}: has text files in several folders, such as {first} and {file}. "
+                "Give the one folder that holds the detections."
+            )
+        if (twin := seen.setdefault(names.key(file.stem), file)) is not file:
+            raise InputError(f"{path}: {twin} and {file} are for the same image. Remove one.")
+        yield file, text
 
 
 def write_texts(texts: Mapping[str, str], path: Path) -> None:

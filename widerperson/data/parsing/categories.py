@@ -1,4 +1,4 @@
-"""Collecting a JSON file's detections, and deciding which of their categories is people."""
+"""Collecting a file's detections, and deciding which of their categories is people."""
 
 import logging
 from array import array
@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widerperson.data import agreement, names
 from widerperson.data.annotations import Annotations, Role
-from widerperson.data.boxes import ImageId, Ints
-from widerperson.data.detections import Detections
+from widerperson.data.boxes import Floats, ImageId, Ints
+from widerperson.data.detections import Detections, check_total
 from widerperson.data.formats.registry import format_named
 from widerperson.errors import InputError, some_of
 
@@ -31,11 +32,14 @@ class Candidates:
     def image(self, name: Hashable) -> int:
         return self.images.setdefault(name, len(self.images))
 
-    def add(self, image: int, category: int, box_xywh: list[float], score: float) -> None:
-        x, y, width, height = box_xywh
-        self._rows.extend((x, y, x + width, y + height, score))
-        self._image_index.append(image)
-        self._categories.append(category)
+    def add(self, images: ArrayLike, categories: Ints, boxes_xywh: Floats, scores: Floats) -> None:
+        """`images` are positions from `image`: one for each box, or one for them all."""
+        corners = boxes_xywh[:, :2]
+        table = np.column_stack([corners, corners + boxes_xywh[:, 2:], scores])
+        self._rows.frombytes(table.tobytes())
+        self._image_index.frombytes(np.full(len(scores), images, dtype=np.int64).tobytes())
+        self._categories.frombytes(categories.tobytes())
+        check_total(len(self._categories), self._path)
 
     def people(
         self, image_ids: Sequence[ImageId], truth: Annotations | None, category_id: int | None

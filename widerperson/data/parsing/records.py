@@ -2,87 +2,20 @@
 
 import json
 import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from itertools import chain
+from typing import Annotated, Any
 
-from widerperson.data import limits
-from widerperson.data.boxes import ImageId
-from widerperson.data.parsing.text import check_size, read_text
+import msgspec
+import numpy as np
+
+from widerperson.data.boxes import Bools, Floats, ImageId, Ints
 from widerperson.errors import InputError
 
-JSON_SUFFIXES = (".json", ".jsonl", ".odgt", ".human")  # the last two are CrowdDet's
-_SPACE = re.compile(r"\s*")
-_AFTER_ITEM = re.compile(r"\s*([,\]]?)\s*")
-
-
-def read_json(path: Path) -> Any:
-    text = read_text(path, limits.MAX_JSON_BYTES)
-    with _valid_json(path):
-        return json.loads(text)
-
-
-def read_records(path: Path) -> Iterator["Record"]:
-    """The objects of a file that is one list of them, or has one after another.
-
-    They are parsed one at a time. All at once, they would take ten times the file's size.
-    """
-    text = read_text(path, limits.MAX_JSON_LIST_BYTES)
-    is_list = text.startswith("[", _skip_space(text, 0))
-    if not is_list:  # it may be one large object
-        check_size(path.stat().st_size, limits.MAX_JSON_BYTES, path)
-    with _valid_json(path):
-        for value, place in (_list_items if is_list else _lines)(text):
-            yield _record(value, f"{path}{place}")
-
-
-def _list_items(text: str) -> Iterator[tuple[Any, str]]:
-    decode, count = json.JSONDecoder().raw_decode, 0
-    at = _skip_space(text, text.index("[") + 1)
-    if is_closed := text.startswith("]", at):
-        at = _skip_space(text, at + 1)
-    while not is_closed:
-        value, at = decode(text, at)
-        after = _AFTER_ITEM.match(text, at)
-        assert after
-        if not after[1]:
-            raise json.JSONDecodeError("Expecting ',' delimiter", text, after.end())
-        yield value, f"[{count}]"
-        at, count, is_closed = after.end(), count + 1, after[1] == "]"
-    if at < len(text):
-        raise json.JSONDecodeError("Extra data after the list", text, at)
-
-
-def _lines(text: str) -> Iterator[tuple[Any, str]]:
-    decode, line, previous = json.JSONDecoder().raw_decode, 1, 0
-    at = _skip_space(text, 0)
-    while True:  # at least once, so that an empty file is an error
-        line, previous = line + text.count("\n", previous, at), at
-        value, at = decode(text, at)
-        yield value, f", line {line}"
-        if (at := _skip_space(text, at)) == len(text):
-            return
-
-
-def _skip_space(text: str, at: int) -> int:
-    space = _SPACE.match(text, at)
-    assert space
-    return space.end()
-
-
-@contextmanager
-def _valid_json(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
-        ) from None
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{path}: not valid JSON ({error}).") from None
+_Whole = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
+_Extent = Annotated[float, msgspec.Meta(ge=0)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,17 +81,63 @@ class Record:
         return visible / whole if whole else 0.0
 
 
-def records(value: Any, place: str) -> list[Record]:
+@dataclass(frozen=True)
+class Records:
+    """A list of objects. Its methods give what `Record`'s do, for all of them at once."""
+
+    rows: list[Any]
+    place_of: Callable[[int], str]
+
+    def __post_init__(self) -> None:
+        if set(map(type, self.rows)) - {dict}:
+            at = next(at for at, row in enumerate(self.rows) if not isinstance(row, dict))
+            found = json.dumps(self.rows[at])[:80]
+            raise InputError(f"{self.place_of(at)}: expected an object, found {found}.")
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, at: int) -> Record:
+        return Record(self.rows[at], self.place_of(at))
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(self.__getitem__, range(len(self)))
+
+    def values(self, key: str) -> list[Any]:
+        """Unchecked, and None where absent."""
+        return [row.get(key) for row in self.rows]
+
+    def any_has(self, *keys: str) -> bool:
+        return any(self.values(key).count(None) < len(self) for key in keys)
+
+    def numbers(self, key: str) -> Floats:
+        return np.array(self._column(key, float, Record.number), dtype=np.float64)
+
+    def integers(self, key: str) -> Ints:
+        return np.array(self._column(key, _Whole, Record.integer), dtype=np.int64)
+
+    def flags(self, key: str) -> Bools:
+        return np.array(self._column(key, int | bool | None, Record.flag), dtype=bool)
+
+    def image_ids(self, key: str) -> list[ImageId]:
+        return self._column(key, int, Record.image_id)
+
+    def boxes_xywh(self, key: str) -> Floats:
+        boxes = self._column(key, tuple[float, float, _Extent, _Extent], Record.box_xywh)
+        return np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
+
+    def _column(self, key: str, usual_type: Any, read: Callable[[Record, str], Any]) -> list[Any]:
+        """Values of the usual type need no further look. Any other is read, or refused, alone."""
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(self.values(key), list[usual_type])
+        return [read(record, key) for record in self]
+
+
+def records(value: Any, place: str) -> Records:
     """The objects of the JSON list `value`."""
     if not isinstance(value, list):
         raise InputError(f"{place}: expected a list, found {json.dumps(value)[:80]}.")
-    return [_record(item, f"{place}[{at}]") for at, item in enumerate(value)]
-
-
-def _record(value: Any, place: str) -> Record:
-    if not isinstance(value, dict):
-        raise InputError(f"{place}: expected an object, found {json.dumps(value)[:80]}.")
-    return Record(value, place)
+    return Records(value, lambda at: f"{place}[{at}]")
 
 
 def _to_float(value: Any) -> float:

@@ -24,11 +24,26 @@ def check_size(size_bytes: int, limit_bytes: int, name: object) -> None:
 
 
 def read_text(path: Path, limit_bytes: int = limits.MAX_TEXT_BYTES) -> str:
+    return decode(read_bytes(path, limit_bytes), path)
+
+
+def read_utf8(path: Path, limit_bytes: int) -> bytes:
+    """`read_text`, for a parser that takes bytes."""
+    content = read_bytes(path, limit_bytes)
+    return content if content.isascii() else decode(content, path).encode()
+
+
+def read_bytes(path: Path, limit_bytes: int) -> bytes:
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     with path.open("rb", buffering=0) as file:
         check_size(os.fstat(file.fileno()).st_size, limit_bytes, path)
-        return decode(file.read(), path)
+        return file.read()
+
+
+def read_names(path: Path) -> list[str]:
+    """The lines of a list of names that are not blank, less a spreadsheet's quotes and commas."""
+    return [name for line in read_text(path).splitlines() if (name := line.strip(' \t,;"'))]
 
 
 def decode(content: bytes, name: object) -> str:

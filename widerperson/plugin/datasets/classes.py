@@ -9,8 +9,8 @@ from mmdet.registry import DATASETS
 from mmengine.config import Config
 
 from widerperson.data import Annotations
+from widerperson.data.classes import PERSON_NAMES
 from widerperson.data.formats import aodraw
-from widerperson.data.formats.coco import PERSON_NAMES
 from widerperson.errors import InputError, some_of
 from widerperson.plugin.upstream.registries import nested_dicts
 

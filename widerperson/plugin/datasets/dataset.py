@@ -38,7 +38,8 @@ class PedestrianDataset(BaseDataset):
         also_train_on: names of further classes to learn as people, such as `["rider"]`.
         fraction: the share of the images to use. With one `fraction_seed`, a smaller share is
             always part of a larger one.
-        person_category: for COCO data whose people have an unusual category name.
+        person_category: the class of people, if it has an unusual name.
+        images: their folder, if they do not lie with the annotations.
         all_classes: learn every category of COCO data, in the order of their ids, not only people.
         whole_boxes: whether `RandomCollage` keeps the part of a box that is outside the image. By
             default it does if the split has such boxes and its protocol does not clip them.
@@ -57,6 +58,7 @@ class PedestrianDataset(BaseDataset):
         all_classes: bool = False,
         whole_boxes: bool | None = None,
         without: Sequence[str] = (),
+        images: str | None = None,
         **settings: Any,
     ) -> None:
         if not 0 < fraction <= 1:
@@ -69,7 +71,7 @@ class PedestrianDataset(BaseDataset):
         self.without = set(map(str, without))
         self.also_train_on = [also_train_on] if isinstance(also_train_on, str) else also_train_on
         # The metric is handed only the metainfo, and reads the same split from it.
-        source = annotation_source(data_root, split, person_category)
+        source = annotation_source(data_root, split, person_category, images)
         metainfo = dict(classes=("person",), annotations=source)
         super().__init__(data_root=str(data_root), metainfo=metainfo, **settings)
 
@@ -180,11 +182,11 @@ class PedestrianDataset(BaseDataset):
 
 
 def annotation_source(
-    data_root: object, split: object, person_category: str | None
+    data_root: object, split: object, person_category: str | None, images: object = None
 ) -> dict[str, Any]:
     """The arguments of `read_annotations`. The paper uses Caltech's new annotations."""
     place = dict(path=str(data_root), split=str(split), person_category=person_category)
-    return {**place, "prefer_new_annotations": True}
+    return {**place, "images": str(images) if images else None, "prefer_new_annotations": True}
 
 
 def random_share(truth: Annotations, fraction: float, rng: np.random.Generator) -> Annotations:

@@ -19,7 +19,7 @@ _HINTS = {
     "registry": " If it is your own, list its module in custom_imports.",
     "unexpected keyword": " A part that replaces one of another type needs _delete_=True.",
 }
-SHARED_WITH_DATASETS = ("data_root", "person_category")
+SHARED_WITH_DATASETS = ("data_root", "images", "person_category")
 
 
 def pedestrian_datasets(config: Config, *loaders: str) -> list[dict[str, Any]]:

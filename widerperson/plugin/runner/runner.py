@@ -23,7 +23,7 @@ from torch import nn
 
 from rawlight.errors import WriteError
 from rawlight.writing import NO_ROOM
-from widerperson.data.reading import find_splits
+from widerperson.data.searching import is_one_split
 from widerperson.errors import InputError, TrainingError
 from widerperson.files import StrPath
 from widerperson.plugin.datasets.classes import labels_of, require_classes
@@ -300,9 +300,10 @@ class PedestrianRunner(Runner):
                 super()._init_model_weights()
 
     def _skip_absent_validation(self) -> None:
+        trained_on = [d["data_root"] for d in pedestrian_datasets(self.cfg, "train_dataloader")]
         for dataset in pedestrian_datasets(self.cfg, "val_dataloader"):
             root = dataset["data_root"]
-            if dataset["split"] == "val" and {"train", "val"} & set(find_splits(root)) == {"train"}:
+            if dataset["split"] == "val" and root in trained_on and is_one_split(root):
                 log.warning("%s: has no val split, so the model will not be scored.", root)
                 self._val_loop = None
 

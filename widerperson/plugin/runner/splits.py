@@ -42,8 +42,8 @@ class Split:
 
     @cached_property
     def truth(self) -> Annotations:
-        place = (self.settings.get(key) for key in ("data_root", "split", "person_category"))
-        return read_annotations(**annotation_source(*place))
+        keys = ("data_root", "split", "person_category", "images")
+        return read_annotations(**annotation_source(*map(self.settings.get, keys)))
 
     @property
     def is_there(self) -> bool:
