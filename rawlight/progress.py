@@ -42,7 +42,7 @@ class Progress:
 
     def advance(self, note: str = "") -> None:
         self._done += 1
-        now = monotonic()
+        self._total, now = max(self._total, self._done), monotonic()  # it may be an estimate
         seconds_per_step = (now - self._started) / (self._done - self._done_at_start)
         left = timedelta(seconds=round(seconds_per_step * (self._total - self._done)))
         status = f"{self._done:,}/{self._total:,}  {left} left  {note}".rstrip()

@@ -72,7 +72,7 @@ def test_a_loss(run, folder):
     from widerperson.experiments import Detector
 
     run("A loss")
-    loss = Detector("work_dirs/with_my_loss/final.pth").model.roi_head.bbox_head.loss_bbox
+    loss = Detector("work_dirs/with_my_loss/final.pth").model.network.roi_head.bbox_head.loss_bbox
     assert loss(torch.tensor([0.015]), torch.zeros(1)) == pytest.approx(0.025)
     assert len(list(folder.glob("found/pictures/*"))) == 11
 

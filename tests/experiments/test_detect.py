@@ -126,18 +126,17 @@ def test_a_stop_keeps_the_work_and_the_same_command_goes_on(detect, tmp_path, mo
     assert not (tmp_path / "out" / "detections.json").exists()
 
     monkeypatch.undo()
-    seen, predict = [], Detector.predict
-    monkeypatch.setattr(Detector, "predict", lambda d, p: seen.append(p.name) or predict(d, p))
+    seen = []
+    monkeypatch.setattr(
+        detection, "read_rgb", lambda path: seen.append(path.name) or read_rgb(path)
+    )
     assert (detect().code, seen) == (0, ["2.jpg"])
     [file] = tmp_path.glob("out/*.json")
     resumed = file.read_bytes()
     assert (detect("--overwrite").code, file.read_bytes()) == (0, resumed)
 
 
-def test_a_photo_that_fails_only_when_it_is_decoded_whole_can_be_skipped(
-    detect, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(detection, "checked_size_wh", lambda path: (64, 48))
+def test_a_photo_that_fails_only_when_it_is_decoded_whole_can_be_skipped(detect, tmp_path):
     write(tmp_path / "in" / "1.jpg", (tmp_path / "in" / "1.jpg").read_bytes()[:900])
     assert "Skipped" in detect("--skip-unreadable").err
     assert read_detections(tmp_path / "out" / "detections.json").image_ids == ("0.jpg", "2.jpg")

@@ -1,10 +1,12 @@
 import json
 import shutil
 
+import PIL.Image
 import pytest
 import torch
 
 from tests.builders import TINY, as_options, box, coco, photo, seq_video, vbb, write
+from tests.data.formats import exports
 from widerperson import evaluate, read_detections
 from widerperson.experiments import train
 from widerperson.plugin.runner.runner import PedestrianRunner
@@ -149,3 +151,53 @@ def test_crowdhuman_gets_its_own_protocol_and_format(run_test, tmp_path):
     line = json.loads((file := tmp_path / "test_val" / "detections.json").read_text())
     assert (printed["protocol"], line["ID"], line["width"]) == ("crowdhuman", "a,1", 120)
     assert printed == evaluate(truth, file).to_dict()
+
+
+def test_a_checkpoint_needs_no_config_and_knows_its_dataset(cli, trained, tmp_path):
+    done = cli("test", trained.folder / "final.pth", "--work-dir", tmp_path, "--json")
+    assert json.loads(done.out) == trained.result.to_dict()
+    assert "Give the model after the config" in cli("test", TINY).err
+
+
+def test_training_keeps_the_detections_that_it_scored(trained, scenes):
+    assert trained.detections_file == trained.folder / "submission.zip"
+    assert evaluate(scenes, trained.detections_file).to_dict() == trained.result.to_dict()
+
+
+def test_batches_of_like_shapes_give_the_boxes_of_one_at_a_time(run_test, scenes, tmp_path):
+    sizes_wh = [(512, 384), (200, 384), (512, 384), (512, 380), (200, 384), (512, 300)]
+    for at, size_wh in enumerate(sizes_wh):
+        scene = PIL.Image.open(scenes / "Images" / f"train_{at:04d}.jpg")
+        scene.crop((0, 0, *size_wh)).save(tmp_path / f"photo{at + 1}.jpg")
+    coco(tmp_path / "val.json", [box(9, 9, 30, 70)], len(sizes_wh))
+    for size in (1, 4):
+        run_test(*as_options({"test_dataloader.batch_size": size}), data_root=tmp_path)
+    alone, batched = (read_detections(each) for each in tmp_path.glob("test_val*/detections.json"))
+    assert alone.image_index.tolist() == batched.image_index.tolist()
+    assert alone.boxes_xyxy == pytest.approx(batched.boxes_xyxy, abs=0.02)
+
+
+def test_an_export_trains_and_is_tested_with_its_images_elsewhere(cli, train, tmp_path):
+    for split in ("train", "val"):
+        exports.coco(
+            tmp_path / f"data/annotations/instances_{split}2017.json",
+            tmp_path / f"disk/{split}2017",
+        )
+    PIL.Image.new("RGB", exports.SIZE_WH).save(tmp_path / "disk/train2017/a.jpg")
+    assert train("--images", tmp_path / "disk", data_root=tmp_path / "data").code == 0
+    done = cli(
+        "test",
+        tmp_path / "run/final.pth",
+        "--images",
+        tmp_path / "disk",
+        "--work-dir",
+        tmp_path,
+        "--json",
+    )
+    assert json.loads(done.out) == json.loads((tmp_path / "run/result.json").read_text())
+
+
+def test_a_dataset_that_is_not_divided_trains_and_is_not_scored(train, tmp_path):
+    exports.cvat_xml(tmp_path / "data")
+    assert "will not be scored" in train(data_root=tmp_path / "data").err
+    assert (tmp_path / "run" / "final.pth").exists()

@@ -18,8 +18,9 @@ app = terminal.new_app(
 app.command()(detectors.demo)
 app.command()(system.doctor)
 app.command(cls=detectors.TrainCommand)(detectors.train)
-for command in (detectors.test, detectors.detect, detectors.propose, reproduction.reproduce):
+for command in (detectors.test, detectors.detect, detectors.export, detectors.propose):
     app.command(cls=ModelCommand)(command)
+app.command(cls=ModelCommand)(reproduction.reproduce)
 app.command("eval", cls=Command)(scoring.evaluate)
 for reader in (scoring.compare, scoring.recall, datasets.stats, datasets.convert):
     app.command(cls=Command)(reader)

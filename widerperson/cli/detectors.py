@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from contextlib import redirect_stdout
 from enum import Enum
@@ -15,6 +16,7 @@ from widerperson.cli.commands import ModelCommand
 from widerperson.cli.options import AsJson, Images, Imports, PersonCategory, Split, Truth
 from widerperson.cli.output import print_result
 from widerperson.data import read_annotations
+from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.report.pictures import DEFAULT_MIN_SCORE
 
@@ -26,6 +28,15 @@ Launcher = Enum("Launcher", {"none": "none", "pytorch": "pytorch", "slurm": "slu
 
 Config = Annotated[str, Argument(help="A file, or a shipped name such as widerperson/frcnn_vgg16.")]
 Checkpoint = Annotated[str, Argument(help="A checkpoint, such as final.pth.")]
+_MODEL = "A checkpoint, an exported .onnx, or hf:NAME for a detector on Hugging Face."
+Model = Annotated[str, Argument(help=_MODEL)]
+ConfigOption = Annotated[
+    str | None, Option(metavar="FILE", help="For a checkpoint that is not from `train`.")
+]
+InputSize = Annotated[
+    str | None,
+    Option(metavar="N", help="Resize images to fit this: 896, or 1400x800. Default: the model's."),
+]
 DataRoot = Annotated[Path | None, Option(metavar="DIR", help="The dataset's folder.")]
 WorkDir = Annotated[Path | None, Option(metavar="DIR", help="Default: a folder in work_dirs/.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier run's output.")]
@@ -67,6 +78,7 @@ def demo(work_dir: WorkDir = None, overwrite: Overwrite = False) -> None:
 def train(
     config: Config,
     data_root: DataRoot = None,
+    images: Images = None,
     work_dir: WorkDir = None,
     resume: Annotated[
         bool, Option("--resume", help="Go on from the latest checkpoint, or from one named next.")
@@ -98,6 +110,7 @@ def train(
         run = experiments.train(
             config,
             data_root=data_root,
+            images=images,
             work_dir=work_dir,
             resume=resume if resume_from in (None, "auto") else str(resume_from),
             overwrite=overwrite,
@@ -109,9 +122,14 @@ def train(
 
 
 def test(
-    config: Config,
-    checkpoint: Checkpoint,
+    config: Annotated[
+        str,
+        Argument(metavar="[CONFIG]", help="Needed only for a checkpoint that is not from `train`."),
+    ],
+    model: Annotated[str | None, Argument(metavar="MODEL", help=_MODEL, show_default=False)] = None,
     data_root: DataRoot = None,
+    images: Images = None,
+    input_size: InputSize = None,
     split: Annotated[str | None, Option(metavar="NAME", help="Default: val.")] = None,
     work_dir: WorkDir = None,
     precision: PrecisionOption = None,
@@ -122,58 +140,102 @@ def test(
     launcher: LauncherOption = None,
     local_rank: LocalRank = 0,
 ) -> None:
-    """Score a checkpoint on a split. On an unlabelled split, write the submission."""
+    """Score a model on a split. On an unlabelled split, write the submission."""
     from widerperson import experiments
 
     options = _options(cfg_options, precision, person_category, launcher, local_rank)
+    options |= {"input_size": _size(input_size)} if input_size else {}
+    places: dict[str, Any] = dict(data_root=data_root, images=images, work_dir=work_dir)
     with redirect_stdout(sys.stderr):
-        run = experiments.test(
-            config, checkpoint, data_root=data_root, split=split, work_dir=work_dir, options=options
-        )
+        run = experiments.test(config, model, split=split, options=options, **places)
     if run.detections is None:
         return
     if run.result:
         print_result(run.result, as_json)
     elif as_json:
-        images, file = len(run.detections.image_ids), str(run.detections_file)
-        print_json(VERSIONS | dict(protocol=None, images=images, subsets={}, submission=file))
+        count, file = len(run.detections.image_ids), str(run.detections_file)
+        print_json(VERSIONS | dict(protocol=None, images=count, subsets={}, submission=file))
     what = "The detections are" if run.result else "This split has no labels. The submission is"
     log.info("%s %s.", what, run.detections_file)
 
 
 def detect(
-    checkpoint: Checkpoint,
-    images: Annotated[list[Path], Argument(help="Images, and folders to search for images.")],
-    out: Annotated[Path, Option(metavar="DIR", help="For detections.json and pictures/.")],
+    model: Model,
+    inputs: Annotated[list[Path], Argument(help="Images, videos, and folders to search for them.")],
+    out: Annotated[Path, Option(metavar="DIR", help="For the boxes, pictures/ and videos/.")],
     min_score: Annotated[
         float, Option(min=0, max=1, help="The lowest score drawn. The file has every box.")
     ] = DEFAULT_MIN_SCORE,
+    input_size: InputSize = None,
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="Such as cpu or cuda:1. Default: the GPU, if any.")
+    ] = None,
     precision: PrecisionOption = None,
+    config: ConfigOption = None,
+    cfg_options: CfgOptions = None,
     imports: Imports = None,
     overwrite: Overwrite = False,
     skip_unreadable: Annotated[
-        bool, Option("--skip-unreadable", help="Name a damaged photo and go on.")
+        bool, Option("--skip-unreadable", help="Name a damaged file and go on.")
     ] = False,
     to: Annotated[
         Format, Option(help="The file's format: COCO results, or CrowdHuman's dtboxes.")
     ] = Format.coco,
 ) -> None:
-    """Find people in photos, and write their boxes and annotated pictures."""
+    """Find people in photos and videos, and write their boxes and annotated copies."""
     from widerperson import experiments
 
-    found = experiments.detect(
-        checkpoint,
-        images,
-        out,
-        min_score=min_score,
-        precision=precision.value if precision else None,
-        overwrite=overwrite,
-        skip_unreadable=skip_unreadable,
-        to=to.value,
+    with redirect_stdout(sys.stderr):
+        found = experiments.detect(
+            model,
+            inputs,
+            out,
+            min_score=min_score,
+            precision=precision.value if precision else None,
+            config=config,
+            options=_options(cfg_options),
+            device=device,
+            input_size=_size(input_size),
+            overwrite=overwrite,
+            skip_unreadable=skip_unreadable,
+            to=to.value,
+        )
+    if photos := len(found.image_ids):
+        people = (found.scores >= min_score).sum()
+        print(f"Images: {photos:,}. People with a score of {min_score:g} or more: {people:,}.")
+        log.info("detections.json and pictures/ are in %s.", out)
+
+
+def export(
+    checkpoint: Checkpoint,
+    file: Annotated[Path, Argument(metavar="FILE.onnx", help="The new file.")],
+    input_size: InputSize = None,
+    check_on: Annotated[
+        list[Path] | None,
+        Option(metavar="PHOTO", help="Compare it with the checkpoint on this too. Repeatable."),
+    ] = None,
+    config: ConfigOption = None,
+    cfg_options: CfgOptions = None,
+    imports: Imports = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a detector as one ONNX file, from pixels to final boxes, and check it against torch."""
+    from widerperson import experiments
+
+    with redirect_stdout(sys.stderr):
+        done = experiments.export(
+            checkpoint,
+            file,
+            config=config,
+            input_size=_size(input_size),
+            options=_options(cfg_options),
+            check_on=check_on or (),
+            overwrite=overwrite,
+        )
+    print(
+        f"Wrote {done.file}, which resizes images to fit {'x'.join(map(str, done.input_size))}. "
+        f"{done.boxes_alike} of the {done.boxes_checked} boxes compared agree with torch's."
     )
-    people, photos = (found.scores >= min_score).sum(), len(found.image_ids)
-    print(f"Images: {photos:,}. People with a score of {min_score:g} or more: {people:,}.")
-    log.info("detections.json and pictures/ are in %s.", out)
 
 
 def propose(
@@ -194,12 +256,20 @@ def propose(
     print(f"Wrote {len(found.scores):,} proposals for {len(found.image_ids):,} images to {out}.")
 
 
+def _size(text: str | None) -> int | tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"\(?(\d+)(?:[x, ]+(\d+))?\)?", text)):
+        raise InputError(f"--input-size is {text!r}; expected pixels, as 896 or 1400x800.")
+    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
+
+
 def _options(
     assignments: list[str] | None,
-    precision: Precision | None,
-    person_category: str | None,
-    launcher: Launcher | None,
-    local_rank: int,
+    precision: Precision | None = None,
+    person_category: str | None = None,
+    launcher: Launcher | None = None,
+    local_rank: int = 0,
 ) -> dict[str, Any]:
     from widerperson.experiments.configs import parse_options
 

@@ -11,7 +11,7 @@ from widerperson.data import names
 from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.data.formats.caltech.layout import Video
-from widerperson.data.formats.registry import FORMATS, format_named
+from widerperson.data.formats.registry import FORMATS, Format, format_named
 from widerperson.data.images import image_exists, seq
 from widerperson.data.mistakes import check_against
 from widerperson.data.parsing.bundles import text_names
@@ -50,6 +50,22 @@ def write(
     writer.write_annotations(boxes, dest)
     if boxes.target_lists:
         log.warning("The lists of targets in the release's .mat are not kept; heights then decide.")
+
+
+def write_as_usual(detections: Detections, truth: Annotations, folder: Path) -> Path:
+    """In the format of the dataset's benchmark, or else as COCO results. Returns the file."""
+    file = folder / usual_file_name(truth)
+    _usual_writer(truth).write_detections(detections, file, truth)
+    return file
+
+
+def usual_file_name(truth: Annotations) -> str:
+    return _usual_writer(truth).detections_file
+
+
+def _usual_writer(truth: Annotations) -> Format:
+    own = format_named(truth.format)
+    return own if own.detections_file else format_named("coco")
 
 
 def convert(

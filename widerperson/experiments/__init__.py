@@ -1,4 +1,4 @@
-"""Train, test, detect and study, as library calls."""
+"""Train, test, detect, export and study, as library calls."""
 
 import widerperson.plugin  # noqa: F401  first, so that a broken install gets our own message
 from widerperson.experiments import light
@@ -6,9 +6,11 @@ from widerperson.experiments.configs import load_config
 from widerperson.experiments.demo import demo
 from widerperson.experiments.detection import detect
 from widerperson.experiments.detector import Detector
+from widerperson.experiments.exporting import export
 from widerperson.experiments.proposals import propose
 from widerperson.experiments.reproduction import Reproduction
-from widerperson.experiments.runs import Run, test, train
+from widerperson.experiments.runs import Run, train
+from widerperson.experiments.testing import test
 
 __all__ = [
     "Detector",
@@ -16,6 +18,7 @@ __all__ = [
     "Run",
     "demo",
     "detect",
+    "export",
     "light",
     "load_config",
     "propose",

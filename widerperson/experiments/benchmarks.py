@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config
 
 from widerperson.data.formats import citypersons
 from widerperson.data.formats.registry import FORMATS
 from widerperson.data.searching import find_splits
-from widerperson.files import StrPath
-from widerperson.plugin.runner.checkpoints import read_checkpoint
 from widerperson.plugin.runner.config import pedestrian_datasets
 
 
@@ -63,8 +62,7 @@ def switch_benchmark(config: Config, benchmark: Benchmark, input_size: object = 
             dataset["split"] = benchmark.scored_split
 
 
-def size_if_trained_on(benchmark: Benchmark, checkpoint: StrPath) -> object:
-    """The size at which the checkpoint's run validated, if that was on this benchmark."""
-    meta = read_checkpoint(checkpoint)["meta"]
+def size_if_trained_on(benchmark: Benchmark, meta: Mapping[str, Any]) -> object:
+    """The size at which a checkpoint's run validated, if that was on this benchmark."""
     steps = meta.get("test_pipeline", ()) if meta.get("benchmark") == benchmark.name else ()
     return next((step.get("scale") for step in steps if step["type"] == "Resize"), None)

@@ -21,7 +21,8 @@ from widerperson.plugin.runner.config import (
     pedestrian_datasets,
 )
 from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
-from widerperson.shipped import config_path
+from widerperson.plugin.upstream.registries import require_registered
+from widerperson.shipped import CONFIG_DIR, config_path
 from widerperson.user_modules import import_user_modules
 
 # Read by the runner although a config need not state them.
@@ -66,6 +67,35 @@ def load_config(
                 dataset.pop(key, None)
         loaded.merge_from_dict(changes)
     return loaded
+
+
+def config_of_checkpoint(meta: Mapping[str, Any], checkpoint: StrPath) -> Config:
+    """All that testing needs, from what one of our checkpoints says of itself."""
+    if not (meta.get("model") and meta.get("test_pipeline")):
+        raise InputError(
+            f"{checkpoint}: does not describe its model, as those from `widerperson train` do. "
+            "Give its config too: before it for `test`, and otherwise with --config."
+        )
+    require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
+    settings = Config.fromfile(CONFIG_DIR / "_base_" / "runtime.py").to_dict()
+    trained_on = meta["dataset_meta"] if isinstance(meta.get("dataset_meta"), dict) else {}
+    dataset = dict(
+        type="PedestrianDataset",
+        split="val",
+        test_mode=True,
+        all_classes=len(trained_on.get("classes", ())) > 1,
+        pipeline=meta["test_pipeline"],
+    )
+    sampler = dict(type="DefaultSampler", shuffle=False)
+    settings |= {key: meta.get(key) for key in ("model", "benchmark", "person_label")}
+    settings |= dict(
+        precision=meta.get("precision", "full"),
+        data_root=(trained_on.get("annotations") or {}).get("path"),
+        test_dataloader=dict(batch_size=8, num_workers=2, sampler=sampler, dataset=dataset),
+        val_cfg=None,
+        val_evaluator=None,
+    )
+    return Config(settings, cfg_text=" ", filename=str(checkpoint))
 
 
 def parse_options(assignments: Sequence[str]) -> dict[str, Any]:

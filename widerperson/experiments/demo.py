@@ -16,7 +16,7 @@ from widerperson.data.images import read_rgb
 from widerperson.data.scenes.street import write_scenes
 from widerperson.errors import InputError
 from widerperson.experiments import light
-from widerperson.experiments.detection import PICTURES
+from widerperson.experiments.detection.inputs import PICTURES
 from widerperson.experiments.light.sweeping.scores import Sweep
 from widerperson.experiments.runs import Run, train
 from widerperson.files import StrPath, new_folder

@@ -1,132 +1,115 @@
-"""A trained model, from its checkpoint alone."""
+"""One way to run any detector."""
 
-import copy
-import hashlib
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
 
-import mmcv
 import numpy as np
-import torch
-from mmdet.registry import MODELS
+import PIL.Image
 from mmengine.config import Config
-from mmengine.dataset import Compose, pseudo_collate
-from mmengine.device import get_device
-from mmengine.registry import DefaultScope
+from numpy.typing import NDArray
+from torch import Tensor
 
 from widerperson.data import Floats
-from widerperson.data.images import stated_size_wh
+from widerperson.data.images import Pixels, read_rgb
+from widerperson.data.images.in_memory import as_rgb
 from widerperson.errors import InputError
-from widerperson.experiments.configs import load_config
+from widerperson.experiments.models import load_model
+from widerperson.experiments.models.base import Found, Prepared, find_in_all
 from widerperson.files import StrPath
-from widerperson.plugin.datasets.classes import person_label
-from widerperson.plugin.datasets.metric import detection_rows
-from widerperson.plugin.runner.checkpoints import (
-    describe,
-    load_weights,
-    read_checkpoint,
-    require_same_model,
-    sees_mosaics,
-)
-from widerperson.plugin.runner.config import blamed_on, resize_to_input_size
-from widerperson.plugin.runner.precision import accelerate
-from widerperson.plugin.upstream.registries import require_registered
+from widerperson.plugin.models.caps import warn_of_caps
+
+T = TypeVar("T")
+Picture = str | Path | PIL.Image.Image | NDArray[Any] | Tensor
+_GPU_BATCH = 8
 
 
 class Detector:
-    """Detect people in images with a trained checkpoint, on the GPU if there is one.
+    """Detect people in images, with a checkpoint, an exported `.onnx` or a Hugging Face model.
+
+    `Detector("hf:facebook/detr-resnet-50")("street.jpg")` gives a row of `x1 y1 x2 y2 score` for
+    each person, in pixels of the upright image, the best first.
 
     Args:
-        precision: `auto`, `mixed` or `full`. By default, that of the checkpoint's run.
+        precision: `auto`, `mixed` or `full`. By default that of a checkpoint's run, or else `full`.
         config: for a checkpoint that does not describe its model, such as one of mmdet's.
-        options: changes to the config, or with none, to the checkpoint's `model` and `input_size`.
-
-    `Detector("final.pth")("street.jpg")` gives a row of `x1 y1 x2 y2 score` for each person.
+        options: changes to the config, or with none, to the checkpoint's `model`.
+        device: such as `cpu` or `cuda:1`. By default the GPU, if there is one.
+        input_size: the size that images are resized to fit, as `896` or `(1400, 800)`.
     """
 
     def __init__(
         self,
-        checkpoint: StrPath,
+        model: StrPath,
         precision: str | None = None,
         *,
         config: Config | StrPath | None = None,
         options: Mapping[str, Any] | None = None,
+        device: object = None,
+        input_size: int | Sequence[int] | None = None,
     ) -> None:
-        saved = read_checkpoint(checkpoint)
-        meta = saved["meta"]
-        cfg = load_config(config or _own_config(meta, checkpoint), options)
-        resize_to_input_size(cfg)
-        described, source = describe(cfg), config or checkpoint
-        if not described["test_pipeline"]:
-            raise InputError(f"{source}: has no test_dataloader with a pipeline.")
-        self.model_config = copy.deepcopy(cfg.model)  # some of mmdet's models add to theirs
-        self.steps = described["test_pipeline"]
-        with blamed_on(source), DefaultScope.overwrite_default_scope("mmdet"):
-            self.model = MODELS.build(self.model_config)
-            self._pipeline = Compose(self.steps)
-        load_weights(self.model, saved["state_dict"], checkpoint)
-        require_same_model(meta, cfg, checkpoint)
-        self.person_label = person_label(meta, cfg, checkpoint)
-        self.sees_mosaics = sees_mosaics(cfg)
-        model, precision = self.model.to(get_device()).eval(), precision or described["precision"]
-        self.dtype = accelerate(model, precision, self.sees_mosaics)
+        options = dict(options or {}) | ({} if input_size is None else dict(input_size=input_size))
+        self.model = load_model(model, precision, device, config, options)
+        self.device = self.model.device
+        self.batch_size = _GPU_BATCH if self.device.type == "cuda" else 1
 
-    @cached_property
-    def identity(self) -> str:
-        """A hash of the weights and of all the settings that change the boxes."""
-        settings = [self.model_config, self.steps, self.person_label, self.dtype]
-        if self.dtype and self.sees_mosaics:
-            settings.append("the backbone in float32")
-        digest = hashlib.sha256(repr(settings).encode())
-        for weights in self.model.state_dict().values():
-            digest.update(weights.cpu().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()
+    @overload
+    def __call__(self, images: Picture) -> Floats: ...
 
-    def __call__(self, image: StrPath) -> Floats:
-        """Rows of `x1 y1 x2 y2 score` in pixels of the upright image, the best first."""
-        return self.people(self.predict(image))
+    @overload
+    def __call__(self, images: list[Picture] | tuple[Picture, ...]) -> list[Floats]: ...
 
-    @torch.no_grad()
-    def predict(self, image: StrPath) -> list[Any]:
-        """mmdet's one sample for the image; or none if resizing would leave it no pixels."""
-        return [] if self._vanishes(Path(image)) else self.model.test_step(self.batch(image))
+    def __call__(self, images: Any) -> Floats | list[Floats]:
+        """The rows of an image: a path, a PIL image, or an RGB array or tensor.
 
-    def people(self, samples: Sequence[Any]) -> Floats:
-        rows = [detection_rows(each.pred_instances, self.person_label) for each in samples]
-        return np.concatenate([np.empty((0, 5)), *rows])
+        A list of images, or an array of them, gives a list of their rows.
+        """
+        is_batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
+        found = [each for _, each in self.stream(images if is_batch else [images], self.load)]
+        warn_of_caps(each.caps for each in found)
+        return [each.people for each in found] if is_batch else found[0].people
 
-    def batch(self, image: StrPath) -> Any:
-        """The image as the model's test pipeline prepares it."""
-        return pseudo_collate([self._pipeline(dict(img_path=str(image), img_id=0))])
+    def load(self, image: Picture) -> Pixels | Path:
+        """An image as the model's `prepare` takes it."""
+        if isinstance(image, str | Path):
+            path = Path(image).expanduser()
+            return path if self.model.reads_files else read_rgb(path)
+        if self.model.reads_files:
+            raise InputError("This model has a loader of its own, so it takes only paths of files.")
+        if isinstance(image, Tensor):
+            values = (image.float() if image.is_floating_point() else image).numpy(force=True)
+            is_planar = values.ndim == 3 and len(values) in (1, 3, 4)
+            return as_rgb(np.moveaxis(values, 0, 2) if is_planar else values)
+        return as_rgb(image)
 
-    def prepare_loaded(self, loaded: dict[str, Any]) -> Any:
-        """The same, from an `img` that stands for what the pipeline's first step would load."""
-        shape = loaded["img"].shape[:2]
-        results = dict(img_id=0, img_shape=shape, ori_shape=shape) | loaded
-        return Compose(self._pipeline.transforms[1:])(results)
+    def stream(
+        self, items: Iterable[T], load: Callable[[T], Pixels | Path | None]
+    ) -> Iterator[tuple[T, Found]]:
+        """Each item with its people, in order. Images are loaded ahead, and few are held.
 
-    @torch.no_grad()
-    def people_in(self, batch: Any) -> list[Floats]:
-        return [self.people([sample]) for sample in self.model.test_step(batch)]
+        An item for which `load` gives None has nobody.
+        """
+        ready = _computed_ahead(partial(self._prepare, load), items, self.batch_size)
+        while window := list(islice(ready, self.batch_size)):
+            own, prepared = zip(*window, strict=True)
+            yield from zip(own, find_in_all(self.model, prepared), strict=True)
 
-    def _vanishes(self, image: Path) -> bool:
-        """As a strip of 600 by 1 does. Nobody can be found in it."""
-        steps = () if self.sees_mosaics else self.steps
-        scales = [step["scale"] for step in steps if step.get("keep_ratio") and step.get("scale")]
-        pairs = [(each, each) if isinstance(each, int) else tuple(each) for each in scales]
-        return any(0 in mmcv.rescale_size(stated_size_wh(image), pair) for pair in pairs)
+    def _prepare(self, load: Callable[[T], Pixels | Path | None], item: T) -> Prepared | None:
+        return None if (image := load(item)) is None else self.model.prepare(image)
 
 
-def _own_config(meta: Mapping[str, Any], checkpoint: StrPath) -> Config:
-    if not (meta.get("model") and meta.get("test_pipeline")):
-        raise InputError(
-            f"{checkpoint}: does not describe its model, as those from `widerperson train` do. "
-            "`widerperson test CONFIG CHECKPOINT` and `light --config` take it from a config."
-        )
-    require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
-    loader = dict(dataset=dict(pipeline=meta["test_pipeline"]))
-    settings = dict(model=meta["model"], precision=meta.get("precision", "full"))
-    settings["person_label"] = meta.get("person_label")
-    return Config(settings | dict(test_dataloader=loader), cfg_text=" ", filename=str(checkpoint))
+def _computed_ahead(
+    compute: Callable[[T], Any], items: Iterable[T], ahead: int
+) -> Iterator[tuple[T, Any]]:
+    with ThreadPoolExecutor(min(ahead, 4)) as pool:
+        waiting: deque[tuple[T, Future[Any]]] = deque()
+        for item in items:
+            waiting.append((item, pool.submit(compute, item)))
+            if len(waiting) > ahead:
+                done, future = waiting.popleft()
+                yield done, future.result()
+        yield from ((done, future.result()) for done, future in waiting)

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from mmengine.config import ConfigDict
+from mmengine.dataset import pseudo_collate
 
 from widerperson.data import Annotations, Detections, Floats, limits, names, read_annotations, write
-from widerperson.data.images import check_images
+from widerperson.data.images import check_images, read_rgb
 from widerperson.errors import InputError
-from widerperson.experiments.detector import Detector
+from widerperson.experiments.models import MmdetModel
 from widerperson.files import StrPath
 from widerperson.plugin.datasets.metric import detection_rows
 from widerperson.progress import track
@@ -37,13 +39,13 @@ def propose(
     if (zipped := out.suffix.lower() == ".zip") and not _names_suffice(truth):
         raise InputError(f"{out}: file names alone do not tell these images apart. Write a .json.")
 
-    detector = Detector(checkpoint, "full")
-    if not getattr(detector.model, "with_rpn", False):
+    detector = MmdetModel(checkpoint, "full")
+    if not getattr(detector.network, "with_rpn", False):
         raise InputError(
             f"{checkpoint}: this detector has no RPN. Give `recall` its detections instead."
         )
     check_images(truth)
-    rpn = detector.model.rpn_head
+    rpn = detector.network.rpn_head
     # NMS removes most candidates, so it needs several for each that is to be left.
     candidates = max(rpn.test_cfg.nms_pre, 6 * count)
     rpn.test_cfg = ConfigDict(rpn.test_cfg, max_per_img=count, nms_pre=candidates)
@@ -63,9 +65,11 @@ def _names_suffice(truth: Annotations) -> bool:
 
 
 @torch.no_grad()
-def _proposals(detector: Detector, image: Path) -> Floats:
-    model = detector.model
-    batch = model.data_preprocessor(detector.batch(image), False)
+def _proposals(detector: MmdetModel, image: Path) -> Floats:
+    model = detector.network
+    if not (prepared := detector.prepare(image if detector.reads_files else read_rgb(image))):
+        return np.empty((0, 5))
+    batch = model.data_preprocessor(pseudo_collate([prepared.content]), False)
     features = model.extract_feat(batch["inputs"])
     [proposals] = model.rpn_head.predict(features, batch["data_samples"], rescale=True)
     return detection_rows(proposals)

@@ -1,7 +1,9 @@
 """Detections drawn on their image."""
 
+from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import PIL.Image
 from PIL import ImageDraw, ImageFont
 
@@ -10,6 +12,7 @@ from widerperson.data.images import Pixels, jpeg
 
 DEFAULT_MIN_SCORE = 0.5
 _GREEN = (0, 255, 90)
+_SMALLEST_FONT_PX = 11
 _MAX_JPEG_SIDE_PX = 65_500
 _ENCODING = dict(quality=92, subsampling=0)
 
@@ -17,20 +20,45 @@ _ENCODING = dict(quality=92, subsampling=0)
 def save_picture(
     path: Path, rgb: Pixels, detections: Floats, min_score: float = DEFAULT_MIN_SCORE
 ) -> None:
-    """A JPEG with each row of `x1 y1 x2 y2 score` from `min_score` up, the best on top."""
-    picture = PIL.Image.fromarray(rgb)
-    draw, stroke = ImageDraw.Draw(picture), max(2, round(max(picture.size) / 600))
-    font = ImageFont.load_default(5 * stroke)
-    shown = detections[detections[:, 4] >= min_score]
-    for x1, y1, x2, y2, score in shown[shown[:, 4].argsort()].tolist():
-        draw.rectangle((x1, y1, x2, y2), outline=_GREEN, width=stroke)
-        corner, label = (x1 + 1, max(0, y1 - 6 * stroke)), f"{score:.2f}"
-        left, top, right, bottom = draw.textbbox(corner, label, font)
-        if right - left <= 1.5 * (x2 - x1):  # in a crowd, wider labels would hide the people
-            draw.rectangle((left - 1, top - 1, right, bottom + 1), fill=_GREEN)
-            draw.text(corner, label, "black", font)
+    """`drawn`, as a JPEG."""
+    picture = drawn(rgb, detections, min_score)
     picture.thumbnail((_MAX_JPEG_SIDE_PX, _MAX_JPEG_SIDE_PX))
     path.write_bytes(jpeg.encoded(picture, **_ENCODING))
+
+
+def drawn(rgb: Pixels, detections: Floats, min_score: float) -> PIL.Image.Image:
+    """With a box for each row of `x1 y1 x2 y2 score` from `min_score` up, and its score on it.
+
+    A label that would cover a better one, or is much wider than its person, is left out.
+    """
+    picture = PIL.Image.fromarray(rgb)
+    shown = detections[detections[:, 4] >= min_score]
+    shown = shown[np.argsort(-shown[:, 4], kind="stable")]
+    usual_height_px = np.median(shown[:, 3] - shown[:, 1]) if len(shown) else 0
+    thickest = max(2, round(max(picture.size) / 600))
+    draw, stroke = ImageDraw.Draw(picture), int(np.clip(usual_height_px / 30, 1, thickest))
+    for x1, y1, x2, y2, _ in shown.tolist():
+        draw.rectangle((x1, y1, x2, y2), outline=_GREEN, width=stroke)
+    taken = np.empty((0, 4))
+    for x1, y1, x2, _, score in shown.tolist():
+        label = _label(f"{score:.2f}", max(_SMALLEST_FONT_PX, 5 * stroke))
+        left = int(np.clip(x1, 0, max(0, picture.width - label.width)))
+        top = max(0, int(y1) - label.height + stroke)
+        place = np.array([left, top, left + label.width, top + label.height])
+        is_covering = ((place[:2] <= taken[:, 2:]) & (place[2:] >= taken[:, :2])).all(axis=1).any()
+        if label.width <= 1.5 * (x2 - x1) and not is_covering:
+            picture.paste(label, (left, top))
+            taken = np.vstack([taken, place])
+    return picture
+
+
+@lru_cache(maxsize=1024)
+def _label(text: str, font_px: int) -> PIL.Image.Image:
+    font = ImageFont.load_default(font_px)
+    left, top, right, bottom = map(round, font.getbbox(text))
+    label = PIL.Image.new("RGB", (right - left + 2, bottom - top + 4), _GREEN)
+    ImageDraw.Draw(label).text((1 - left, 2 - top), text, "black", font)
+    return label
 
 
 def is_like_our_pictures(path: Path) -> bool:

@@ -12,6 +12,7 @@ import timm
 import torch
 from mmdet.registry import DATASETS, MODELS
 from mmengine.config import Config
+from mmengine.dataset import pseudo_collate
 from mmengine.logging import MessageHub
 from mmengine.registry import init_default_scope
 from mmengine.runner import save_checkpoint
@@ -59,8 +60,9 @@ def test_a_cascade_built_with_mmpretrain_and_saved_by_mmdet_gives_the_same_boxes
 
     options = {"input_size": (128, 96), "model.test_cfg.rpn.max_per_img": 20}
     detector = Detector(tmp_path / "epoch_12.pth", config=AODRAW, options=options)
+    batch = pseudo_collate([detector.model.prepare(tmp_path / "a.npy").content])
     with torch.no_grad():
-        ours = detector.model.test_step(detector.batch(tmp_path / "a.npy"))[0].pred_instances
+        ours = detector.model.network.test_step(batch)[0].pred_instances
     assert len(set(theirs[:, 5])) > 1
     assert torch.column_stack([ours.bboxes, ours.scores, ours.labels]).numpy() == pytest.approx(
         theirs, abs=2e-3
@@ -116,13 +118,11 @@ def test_a_model_sees_in_a_study_what_it_sees_in_a_file(trained, scenes, tmp_pat
     capture = SensorImages(read_annotations(scenes), "generic")[0]
     frame = on_device(capture.recorded(0.1, capture.sensor, seed=0).frame)
     PIL.Image.fromarray(rawlight.develop(frame).round().byte().numpy()).save(tmp_path / "a.png")
-    ours, theirs = (
-        ModelAdapter(detector, "model").prepare(frame),
-        detector.batch(tmp_path / "a.png"),
-    )
-    assert torch.equal(ours["inputs"], theirs["inputs"][0])
+    ours = ModelAdapter(detector, "model").prepare(frame).content
+    theirs = detector.model.prepare(tmp_path / "a.png").content
+    assert torch.equal(ours["inputs"], theirs["inputs"])
     for key in ("ori_shape", "img_shape", "scale_factor"):
-        assert ours["data_samples"].get(key) == theirs["data_samples"][0].get(key)
+        assert ours["data_samples"].get(key) == theirs["data_samples"].get(key)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,10 @@ from widerperson.plugin.models.assigner import NEGATIVE, UNUSED, assign
 
 
 def codes(candidates, targets=(), ignored=(), match_every_target=True):
-    boxes = (torch.tensor(np.array(b)).float().view(-1, 4) for b in (candidates, targets, ignored))
-    return assign(*boxes, 0.7, 0.3, 0.5, match_every_target)[0].tolist()
+    boxes = (
+        torch.tensor(np.array(b)).float().view(1, len(b), 4) for b in (candidates, targets, ignored)
+    )
+    return assign(*boxes, 0.7, 0.3, 0.5, match_every_target)[0][0].tolist()
 
 
 def test_thresholds():

@@ -39,7 +39,7 @@ def sample(people):
 
 def selected(head, boxes, scores):
     logits = torch.as_tensor(scores).logit()
-    return head.select(logits, torch.as_tensor(boxes).float(), torch.tensor(SIZE_HW).float())
+    return head.select(logits, torch.as_tensor(boxes).float(), torch.tensor(SIZE_HW[::-1]))
 
 
 def test_each_of_300_people_gets_a_cell_and_all_can_be_found(head):

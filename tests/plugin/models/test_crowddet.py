@@ -1,10 +1,14 @@
 import math
 
+import numpy as np
 import pytest
 import torch
+from mmdet.models.roi_heads import MultiInstanceRoIHead
 from mmdet.registry import MODELS
 from mmengine.registry import init_default_scope
+from mmengine.structures import InstanceData
 
+from tests.builders import random_boxes
 from widerperson.experiments import load_config
 from widerperson.plugin.models.crowddet import emd_loss, two_targets
 
@@ -27,16 +31,23 @@ def test_the_loss_takes_the_better_pairing_and_no_box_for_an_absent_person():
     assert emd_loss(logits, offsets, present, wanted) == pytest.approx(math.log(2) + 0.125)
 
 
-def test_two_people_of_one_proposal_both_survive_nms():
+@pytest.mark.parametrize("seed", range(3))
+def test_it_finds_what_mmdets_own_set_nms_finds(seed):
     init_default_scope("mmdet")
-    model = load_config("widerperson/crowddet_r50").model
-    head = MODELS.build(model.roi_head.bbox_head)
-    offsets = head.bbox_coder.encode(torch.tensor([FIRST] * 2), torch.tensor([FIRST, BESIDE]))
-    [found] = head.predict_by_feat(
-        [torch.tensor([[0, *FIRST]])],
-        [torch.tensor([[0.0, 9, 0, 8]])],
-        [offsets.view(1, 8)],
-        [dict(img_shape=(200, 200))],
-        model.test_cfg.rcnn,
-    )
-    assert found.bboxes.round().tolist() == [FIRST, BESIDE]
+    model = load_config(
+        "widerperson/crowddet_r50", {"model.roi_head.bbox_head.fc_out_channels": 16}
+    ).model
+    torch.manual_seed(seed)
+    head = MODELS.build(dict(model.roi_head, test_cfg=model.test_cfg.rcnn))
+    features = tuple(torch.randn(1, 256, side, side) for side in (64, 32, 16, 8))
+    boxes = torch.tensor(random_boxes(np.random.default_rng(seed), 150, extent=130)).float()
+    meta = dict(img_shape=(256, 256), scale_factor=(0.5, 0.5))
+    arguments = (features, [meta], [InstanceData(bboxes=boxes)], head.test_cfg, True)
+    with torch.no_grad():
+        [ours], [theirs] = (
+            head.predict_bbox(*arguments),
+            MultiInstanceRoIHead.predict_bbox(head, *arguments),
+        )
+    assert 50 < len(ours) < 300
+    order = theirs.scores.argsort(descending=True)
+    torch.testing.assert_close(ours.bboxes, theirs.bboxes[order].float())

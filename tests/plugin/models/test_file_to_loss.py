@@ -5,6 +5,7 @@ test_ignoring.py does the same for the detectors without.
 
 import functools
 import re
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,6 +18,8 @@ from torchvision.ops import box_area
 from tests.builders import box, coco, release
 from widerperson import read_annotations
 from widerperson.experiments import load_config
+from widerperson.plugin.models import anchor_heads, roi_heads
+from widerperson.plugin.models.targets import batch_targets
 from widerperson.plugin.runner.config import complete
 from widerperson.plugin.runner.precision import accelerate
 from widerperson.shipped import config_names
@@ -69,7 +72,18 @@ def sampled(monkeypatch):
         construct(self, *args, **kwargs)
         stages.append(self)
 
+    def batch_spy(*args):
+        targets = batch_targets(*args)
+        negatives, people = (
+            targets.candidates[targets.is_negative],
+            targets.people[targets.is_positive],
+        )
+        stages.append(SimpleNamespace(neg_priors=negatives, pos_gt_bboxes=people))
+        return targets
+
     monkeypatch.setattr(SamplingResult, "__init__", spy)
+    for module in (anchor_heads, roi_heads):
+        monkeypatch.setattr(module, "batch_targets", batch_spy)
 
     def run(name, root):
         model = build_model(name)

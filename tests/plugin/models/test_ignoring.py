@@ -250,4 +250,4 @@ def test_whole_boxes_are_learnt_unless_the_protocol_clips_them(to, is_whole, cro
     options |= {"model.backbone.depth": 18, "train_dataloader.dataset.pipeline.3.size": (64, 64)}
     options["train_cfg.max_iters"] = 6
     run = train("custom/crowd_small", options=options, data_root=root, work_dir=tmp_path / "run")
-    assert Detector(run.folder / "final.pth").model.bbox_head.whole_boxes == is_whole
+    assert Detector(run.folder / "final.pth").model.network.bbox_head.whole_boxes == is_whole

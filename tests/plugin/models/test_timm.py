@@ -95,4 +95,4 @@ def test_the_tutorial(cli, scenes, tmp_path, monkeypatch):
         assert done.code == 0, done.err
     assert (tmp_path / "report.html").is_file()
     assert (tmp_path / "found" / "detections.json").is_file()
-    assert isinstance(Detector("work_dirs/mobilenet/final.pth").model.backbone, TimmPyramid)
+    assert isinstance(Detector("work_dirs/mobilenet/final.pth").model.network.backbone, TimmPyramid)

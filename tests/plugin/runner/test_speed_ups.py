@@ -1,14 +1,17 @@
 """What makes a run faster leaves its results alone."""
 
+import re
 from collections import OrderedDict
 
 import pytest
 import torch
 
 from tests.builders import QUICK, TINY
+from widerperson import TrainingError
 from widerperson.experiments import train
 from widerperson.plugin.datasets.low_light import aodraw_input
-from widerperson.plugin.runner import precision
+from widerperson.plugin.models import anchor_heads
+from widerperson.plugin.runner import fusing, losses, precision
 
 
 @pytest.mark.parametrize("optimizer", ["AdamW", "SGD"])
@@ -50,12 +53,12 @@ def test_auto_is_mixed_only_on_a_cpu_that_has_bfloat16(monkeypatch, is_native, d
 def test_fused_sgd_keeps_its_momentum_sound_when_loss_scaling_skips_the_first_step(monkeypatch):
     monkeypatch.setattr(torch, "empty_like", lambda like: torch.full_like(like, torch.nan))
     weight = torch.nn.Parameter(torch.zeros(64))
-    settings = precision.fused(dict(type="SGD", lr=1, momentum=0.5), "cpu")
+    settings = fusing.fused(dict(type="SGD", lr=1, momentum=0.5), "cpu")
     optimizer, scaler = (
         getattr(torch.optim, settings.pop("type"))([weight], **settings),
         torch.amp.GradScaler("cpu"),
     )
-    precision.prepare_fused_step(optimizer)
+    fusing.prepare_fused_step(optimizer)
     for gradient in (torch.inf, 1, 1):
         optimizer.zero_grad()
         scaler.scale(gradient * weight.sum()).backward()
@@ -85,3 +88,41 @@ def test_mixed_precision_tells_each_dn_above_black_apart_in_a_mosaic():
         precision.accelerate(model, "mixed", sees_mosaics)
         values.append(len(model(inputs).unique()))
     assert values == [11, 64]
+
+
+def test_groups_with_the_same_settings_step_as_one_and_stay_apart(monkeypatch):
+    weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(5)]
+    groups = [dict(params=[each], lr=0.1 * (1 + at % 2)) for at, each in enumerate(weights)]
+    optimizer, calls, kernel = torch.optim.SGD(groups, fused=True), [], torch._fused_sgd_
+    fusing.prepare_fused_step(optimizer)
+    monkeypatch.setattr(torch, "_fused_sgd_", lambda *a, **k: calls.append(1) or kernel(*a, **k))
+    sum(each.sum() for each in weights).backward()
+    optimizer.step()
+    assert [each[0].item() for each in weights] == pytest.approx([0.9, 0.8, 0.9, 0.8, 0.9])
+    assert (len(calls), len(optimizer.state_dict()["param_groups"])) == (2, 5)
+
+
+class TestLossesThatAreReadLate:
+    """As on a GPU."""
+
+    @pytest.fixture(autouse=True)
+    def late(self, monkeypatch):
+        monkeypatch.setattr(losses, "is_free_to_read", lambda value: False)
+
+    def test_the_log_has_the_same_figures(self, scenes, tmp_path, monkeypatch):
+        logged = []
+        for name in ("late", "at once"):
+            options = QUICK | {"default_hooks.logger.interval": 3}
+            run = train(TINY, data_root=scenes, work_dir=tmp_path / name, options=options)
+            log = (run.folder / "run.log").read_text()
+            logged.append(re.findall(r"(?:loss\w*|grad_norm): [\d.]+", log))
+            monkeypatch.undo()
+        assert logged[0] == logged[1] != []
+
+    def test_divergence_names_its_own_step_and_saves_nothing(self, scenes, tmp_path, monkeypatch):
+        factors, total = iter([1] * 8 + [1] * 4 + [torch.nan] * 99), anchor_heads.weighted_sum
+        monkeypatch.setattr(anchor_heads, "weighted_sum", lambda *a: total(*a) * next(factors))
+        options = {"train_cfg.max_iters": 9, "default_hooks.checkpoint.interval": 5}
+        with pytest.raises(TrainingError, match=r"iteration 3,.*loss_rpn_cls"):
+            train(TINY, data_root=scenes, work_dir=tmp_path, options=options)
+        assert not list(tmp_path.glob("*.pth"))

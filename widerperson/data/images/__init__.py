@@ -50,7 +50,10 @@ def read_rgb(path: Path) -> Pixels:
     `depth.to_8_bits` says what becomes of deeper pictures.
     """
     with _opened(path) as (stored, stream):
-        return np.array(_upright(_decoded(stored, stream).convert("RGB"), stored))
+        picture = _decoded(stored, stream)
+        return np.array(
+            upright(picture if picture.mode == "RGB" else picture.convert("RGB"), stored)
+        )
 
 
 def read_shrunk(path: Path, least_px: int) -> tuple[PIL.Image.Image, tuple[int, int]]:
@@ -65,7 +68,7 @@ def read_shrunk(path: Path, least_px: int) -> tuple[PIL.Image.Image, tuple[int, 
                 white = PIL.Image.new("RGBA", band.size, "white")
                 band = PIL.Image.alpha_composite(white, band.convert("RGBA"))
             small.paste(band.convert("RGB").reduce(factor), (0, row))
-        return _upright(small, stored), size_wh
+        return upright(small, stored), size_wh
 
 
 def plain_jpeg(path: Path) -> bytes | None:
@@ -164,7 +167,8 @@ def check_size(
         )
 
 
-def _upright(picture: PIL.Image.Image, stored: PIL.Image.Image) -> PIL.Image.Image:
+def upright(picture: PIL.Image.Image, stored: PIL.Image.Image) -> PIL.Image.Image:
+    """`picture`, turned by the EXIF orientation of the one that it was made from."""
     # Not exif_transpose: it also rewrites the EXIF block, and fails on cameras' odd tags.
     return picture if (turn := _turn(stored)) is None else picture.transpose(turn)
 

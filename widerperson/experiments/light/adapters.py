@@ -6,12 +6,10 @@ input. Its `detect` gives rows of `x1 y1 x2 y2 score` for each of a batch of tho
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.dataset import pseudo_collate
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -19,14 +17,14 @@ import rawlight
 from widerperson.data import Detections, Floats
 from widerperson.errors import InputError
 from widerperson.experiments.detector import Detector
+from widerperson.experiments.models import MmdetModel, short_name
+from widerperson.experiments.models.base import Prepared, find_in_all
 from widerperson.files import StrPath
 from widerperson.plugin.models.float32 import full_float32
 from widerperson.plugin.runner.config import blamed_on
 from widerperson.plugin.runner.precision import name_of
-from widerperson.plugin.runner.work_dir import FINAL
 
 Function = Callable[[list[Any]], Sequence[ArrayLike | Tensor]]
-_PHOTO_LOADERS = ("LoadUprightImage", "LoadImageFromFile", "LoadImageFromNDArray")
 
 
 class FunctionAdapter:
@@ -55,34 +53,31 @@ class FunctionAdapter:
 
 
 class ModelAdapter:
-    """An mmdet model. The frame takes the place of the file that its test pipeline would load."""
+    """Any model of `Detector`'s. The frame takes the place of the file that it would load."""
 
     def __init__(self, detector: Detector, name: str) -> None:
-        self._detector, self.name, self.identity = detector, name, detector.identity
-        self.device = next(detector.model.parameters()).device
-        self.precision: str | None = name_of(detector.dtype)
-        loader, self.develops = detector.steps[0], not detector.sees_mosaics
-        self._as_floats = loader.get("to_float32", False)
-        is_colour = loader.get("color_type", "color") == "color"
-        if self.develops and not (is_colour and loader["type"].endswith(_PHOTO_LOADERS)):
+        self._model, self.name = detector.model, name
+        self.identity, self.device = self._model.identity, self._model.device
+        self.precision: str | None = name_of(self._model.dtype)
+        self.develops = not getattr(self._model, "sees_mosaics", False)
+        if self.develops and self._model.reads_files:
             raise InputError(
-                f"{name}: its test pipeline starts with {loader['type']}, which we cannot stand in "
-                "for. Start it with LoadImageFromFile or LoadMosaic, or sweep a Python function."
+                f"{name}: its test pipeline starts with a loader that we cannot stand in for. "
+                "Start it with LoadImageFromFile or LoadMosaic, or sweep a Python function."
             )
 
-    def prepare(self, frame: rawlight.Frame) -> Any:
-        if self.develops:
-            bgr = rawlight.develop(frame).round().flip(-1)
-            loaded = dict(img=(bgr if self._as_floats else bgr.byte()).cpu().numpy())
-        else:
-            mosaic = frame.mosaic_dn.cpu().numpy()
-            loaded = dict(img=mosaic, frame=replace(frame, mosaic_dn=mosaic))
+    def prepare(self, frame: rawlight.Frame) -> Prepared | None:
         with blamed_on(self.name):
-            return self._detector.prepare_loaded(dict(img_path=frame.source, **loaded))
+            if self.develops:
+                return self._model.prepare(rawlight.develop(frame).round().byte().cpu().numpy())
+            assert isinstance(self._model, MmdetModel)
+            mosaic = frame.mosaic_dn.cpu().numpy()
+            loaded = dict(img=mosaic, frame=replace(frame, mosaic_dn=mosaic), img_path=frame.source)
+            return self._model.prepare_loaded(loaded)
 
-    def detect(self, batch: list[Any]) -> list[Floats]:
+    def detect(self, batch: list[Prepared | None]) -> list[Floats]:
         with full_float32(self.device):  # or the boxes would depend on whether the card has TF32
-            return self._detector.people_in(pseudo_collate(batch))
+            return [each.people for each in find_in_all(self._model, batch)]
 
 
 def adapt(
@@ -96,8 +91,8 @@ def adapt(
     """Load the detector of a study.
 
     Args:
-        detector: a checkpoint; or a function from a list of sRGB images, each uint8 of shape
-            (rows, columns, 3), to a list of their rows of `x1 y1 x2 y2 score`.
+        detector: any model that `Detector` takes; or a function from a list of sRGB images, each
+            uint8 of shape (rows, columns, 3), to a list of their rows of `x1 y1 x2 y2 score`.
         config: any mmdet config, for a checkpoint that does not describe its model; with `options`.
         precision: by default `full`, whatever the config says, so that no card rounds the result.
         device: where a function wants its images, as tensors. By default they are NumPy arrays.
@@ -106,6 +101,6 @@ def adapt(
         return FunctionAdapter(detector, device)
     if device is not None:
         raise InputError("`device` is for a function. A checkpoint runs on the GPU, if any.")
-    file, precision = Path(detector), precision or (options or {}).get("precision", "full")
-    name = file.absolute().parent.name if file.name == FINAL else file.stem  # every run has one
-    return ModelAdapter(Detector(file, precision, config=config, options=options), name)
+    precision = precision or (options or {}).get("precision", "full")
+    loaded = Detector(detector, precision, config=config, options=options)
+    return ModelAdapter(loaded, short_name(detector))

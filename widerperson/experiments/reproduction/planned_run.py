@@ -12,7 +12,8 @@ from mmengine.config import Config
 
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
-from widerperson.experiments.runs import test, train
+from widerperson.experiments.runs import train
+from widerperson.experiments.testing import test
 from widerperson.files import write_json
 from widerperson.plugin.runner.config import complete, pedestrian_datasets
 from widerperson.plugin.runner.processes import from_main

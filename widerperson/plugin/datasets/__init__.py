@@ -1,3 +1,10 @@
 """The dataset, its transforms and its metric."""
 
-from widerperson.plugin.datasets import augmentation, dataset, low_light, metric, transforms
+from widerperson.plugin.datasets import (
+    augmentation,
+    batches,
+    dataset,
+    low_light,
+    metric,
+    transforms,
+)

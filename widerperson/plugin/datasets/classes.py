@@ -85,6 +85,10 @@ def person_label(meta: Mapping[str, Any], config: Config, source: object) -> int
     return label
 
 
+def has_several_classes(meta: Mapping[str, Any], config: Config) -> bool:
+    return _counts(config) != {1} and len(_saved_names(meta)) != 1
+
+
 def _counts(config: Config) -> set[int]:
     return {part["num_classes"] for part in nested_dicts(config.model) if "num_classes" in part}
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
@@ -36,7 +37,7 @@ class LoadUprightImage(BaseTransform):
     """`LoadImageFromFile` through our one image reader. Gives BGR, as mmdet's transforms expect."""
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image = np.ascontiguousarray(read_rgb(Path(results["img_path"]))[..., ::-1])
+        image = cv2.cvtColor(read_rgb(Path(results["img_path"])), cv2.COLOR_RGB2BGR)
         return results | dict(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
 
 

@@ -1,6 +1,7 @@
 """The parts of the detectors."""
 
 from widerperson.plugin.models import (
+    anchor_heads,
     assigner,
     backbones,
     convnext,
@@ -11,6 +12,7 @@ from widerperson.plugin.models import (
     float32,
     imagenet,
     roi,
+    roi_heads,
     sampler,
     timm_backbones,
 )

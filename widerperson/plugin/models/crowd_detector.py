@@ -48,10 +48,19 @@ class CrowdDetector(SingleStageDetector):
         )
 
     def predict(self, images: Tensor, samples: SampleList, rescale: bool = True) -> SampleList:
-        has_second_look = self.test_cfg.get("large_person_px")
-        halved = self.extract_feat(F.avg_pool2d(images, 2)) if has_second_look else None
-        found = self.bbox_head.predict(self.extract_feat(images), samples, rescale, halved)
+        found = self.bbox_head.predict(
+            self.extract_feat(images), samples, rescale, self._halved(images)
+        )
         return self.add_pred_to_datasample(samples, found)
+
+    def find(self, image: Tensor, size_wh: Tensor) -> tuple[Tensor, Tensor]:
+        """`predict` for a batch of one, from tensors to tensors, as an export needs."""
+        logits, boxes = self.bbox_head.candidates(self.extract_feat(image), self._halved(image))
+        return self.bbox_head.select(logits[0], boxes[0], size_wh)
+
+    def _halved(self, images: Tensor) -> tuple[Tensor, ...] | None:
+        has_second_look = self.test_cfg.get("large_person_px")
+        return self.extract_feat(F.avg_pool2d(images, 2)) if has_second_look else None
 
 
 @torch.no_grad()

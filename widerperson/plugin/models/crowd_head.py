@@ -11,10 +11,9 @@ from mmdet.utils import reduce_mean
 from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
-from torchvision.ops import nms
 
 from widerperson.errors import InputError
-from widerperson.plugin.models import overlaps
+from widerperson.plugin.models import overlaps, selection
 from widerperson.plugin.models.crowd_matching import NOBODY, match
 from widerperson.plugin.models.float32 import Float32Conv2d
 
@@ -78,8 +77,7 @@ class CrowdHead(nn.Module):
         people = overlaps.stacked([sample.gt_instances.bboxes for sample in samples])
         ignored = [sample.get("ignored_instances") for sample in samples]
         regions = overlaps.stacked_regions(ignored, boxes.device)
-        frames = torch.tensor([sample.img_shape[::-1] * 2 for sample in samples])[:, None]
-        frames = frames.to(people.device, non_blocking=True)
+        frames = overlaps.uploaded([[each.img_shape[::-1] * 2] for each in samples], people.device)
         self.whole_boxes |= ((people < -1) | (people > frames + 1)).any()
 
         rows = match(logits, boxes, cells, people)
@@ -103,32 +101,35 @@ class CrowdHead(nn.Module):
         rescale: bool = False,
         halved: Sequence[Tensor] | None = None,
     ) -> list[InstanceData]:
-        """`halved` are the maps of the same images at half the size, for the large people."""
-        logits, boxes, _ = self(maps)
-        if halved is not None:
-            large_px, (far_logits, far_boxes, _) = self.test_cfg.large_person_px, self(halved)
-            logits = _among_heights(logits, boxes, 0, _SHARED_HEIGHTS * large_px)
-            far_logits = _among_heights(far_logits, 2 * far_boxes, large_px, math.inf)
-            logits, boxes = torch.cat([logits, far_logits], 1), torch.cat([boxes, 2 * far_boxes], 1)
+        logits, boxes = self.candidates(maps, halved)
         results = []
         for sample, own_logits, own_boxes in zip(samples, logits, boxes, strict=True):
-            found, scores = self.select(own_logits, own_boxes, boxes.new_tensor(sample.img_shape))
-            if rescale:
-                found = found / found.new_tensor(sample.scale_factor).repeat(2)
-            labels = torch.zeros_like(scores, dtype=torch.long)
-            results.append(InstanceData(bboxes=found, scores=scores, labels=labels))
+            size_wh = overlaps.uploaded(sample.img_shape[1::-1], boxes.device)
+            found = self.select(own_logits, own_boxes, size_wh)
+            results.append(selection.as_instances(*found, sample.metainfo, rescale))
         return results
 
-    def select(self, logits: Tensor, boxes: Tensor, size_hw: Tensor) -> tuple[Tensor, Tensor]:
-        """One image's final boxes and scores, the best first. ONNX has every op of it."""
+    def candidates(
+        self, maps: Sequence[Tensor], halved: Sequence[Tensor] | None
+    ) -> tuple[Tensor, Tensor]:
+        """Logits and boxes. `halved` are the maps at half the size, for the large people."""
+        logits, boxes, _ = self(maps)
+        if halved is None:
+            return logits, boxes
+        large_px, (far_logits, far_boxes, _) = self.test_cfg.large_person_px, self(halved)
+        logits = _among_heights(logits, boxes, 0, _SHARED_HEIGHTS * large_px)
+        far_logits = _among_heights(far_logits, 2 * far_boxes, large_px, math.inf)
+        return torch.cat([logits, far_logits], 1), torch.cat([boxes, 2 * far_boxes], 1)
+
+    def select(self, logits: Tensor, boxes: Tensor, size_wh: Tensor) -> tuple[Tensor, Tensor]:
+        """One image's final boxes and scores, the best first."""
         settings, scores = self.test_cfg, logits.sigmoid()
-        clipped = boxes.clamp(min=0).minimum(size_hw.flip(0).repeat(2))
+        clipped = selection.clipped(boxes, size_wh)
         boxes = torch.where(self.whole_boxes, boxes, clipped)
-        is_likely = (scores > settings.score_thr) & (overlaps.areas(clipped) > 0)
-        boxes, scores = boxes[is_likely], scores[is_likely]
-        best = scores.argsort(descending=True)[: settings.nms_pre]
-        boxes, scores = boxes[best], scores[best]
-        kept = nms(boxes, scores, settings.nms.iou_threshold)[: settings.max_per_img]
+        rows = ((scores > settings.score_thr) & (overlaps.areas(clipped) > 0)).nonzero()[:, 0]
+        rows = rows[selection.best_rows(scores[rows], settings.nms_pre)]
+        boxes, scores = boxes[rows], scores[rows]
+        kept = selection.suppressed(boxes, scores, settings.nms.iou_threshold, settings.max_per_img)
         return _voted(boxes[kept], boxes, scores), scores[kept]
 
 

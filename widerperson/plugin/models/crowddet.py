@@ -1,7 +1,8 @@
 """CrowdDet (Chu et al., 2020), in which a proposal predicts two people, with our ignore handling.
 
-The head and its set NMS are mmdet's. Its assigner and loss are not used: the one takes the ignore
-regions of the usual pipeline for people, and both fail on images with few people or none.
+The layers are mmdet's. Its assigner and loss are not used: the one takes the ignore regions of the
+usual pipeline for people, and both fail on images with few people or none. Its set NMS waits for
+the device several times for each box.
 """
 
 from typing import Any
@@ -16,6 +17,8 @@ from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import box_iou
+
+from widerperson.plugin.models import selection
 
 
 def two_targets(proposals: Tensor, people: Tensor, min_iou: float) -> tuple[Tensor, Tensor]:
@@ -80,10 +83,21 @@ class CrowdDetRoIHead(MultiInstanceRoIHead):
         rcnn_test_cfg: ConfigDict,
         rescale: bool = False,
     ) -> list[InstanceData]:
-        """As other heads give them. mmdet's are in the RoIs' order, and capped in that order."""
-        uncapped = ConfigDict(rcnn_test_cfg, max_per_img=None)
-        results = super().predict_bbox(x, batch_img_metas, rpn_results_list, uncapped, rescale)
-        for found in results:
-            found.bboxes, found.labels = found.bboxes.float(), found.labels.long()
-        cap = rcnn_test_cfg.max_per_img
-        return [found[found.scores.argsort(descending=True)[:cap]] for found in results]
+        """Each proposal's two people, after set NMS, in the order of their scores."""
+        predicted = self._bbox_forward(x, bbox2roi([each.bboxes for each in rpn_results_list]))
+        counts, settings = [2 * len(each) for each in rpn_results_list], rcnn_test_cfg
+        scores = predicted["cls_score"].view(-1, 2).softmax(dim=1)[:, 1].split(counts)
+        moves, results = predicted["bbox_pred"].view(-1, 4).split(counts), []
+        for meta, proposals, own_scores, own_moves in zip(
+            batch_img_metas, rpn_results_list, scores, moves, strict=True
+        ):
+            rows = (own_scores > settings.score_thr).nonzero()[:, 0]
+            rows = rows[selection.best_rows(own_scores[rows])]
+            decode = self.bbox_head.bbox_coder.decode
+            boxes = decode(proposals.bboxes[rows // 2], own_moves[rows], meta["img_shape"])
+            kept = selection.set_nms(boxes, rows // 2, settings.nms.iou_threshold)
+            kept = kept[: settings.max_per_img]
+            results.append(
+                selection.as_instances(boxes[kept], own_scores[rows[kept]], meta, rescale)
+            )
+        return results

@@ -1,4 +1,4 @@
-"""Heads whose last layers stay in float32 under mixed precision.
+"""The last layers of the heads, which stay in float32 under mixed precision.
 
 bfloat16 has four values from 0.99 to 1, and the miss rate is decided among the top scores. Autocast
 never lowers an elementwise op, so all the scores and box arithmetic that follow are float32 too.
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from mmdet.models import RetinaHead, RPNHead, SingleRoIExtractor
+from mmdet.models import SingleRoIExtractor
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
@@ -52,25 +52,3 @@ class Float32RoIExtractor(SingleRoIExtractor):
     def forward(self, feats: tuple[Tensor, ...], rois: Tensor, *args: float | None) -> Tensor:
         with torch.autocast(rois.device.type, enabled=False):
             return super().forward([each.float() for each in feats], rois, *args)
-
-
-@MODELS.register_module()
-class Float32RPNHead(RPNHead):
-    rpn_cls: nn.Conv2d
-    rpn_reg: nn.Conv2d
-
-    def _init_layers(self) -> None:
-        super()._init_layers()
-        self.rpn_cls = Float32Conv2d.like(self.rpn_cls)
-        self.rpn_reg = Float32Conv2d.like(self.rpn_reg)
-
-
-@MODELS.register_module()
-class Float32RetinaHead(RetinaHead):
-    retina_cls: nn.Conv2d
-    retina_reg: nn.Conv2d
-
-    def _init_layers(self) -> None:
-        super()._init_layers()
-        self.retina_cls = Float32Conv2d.like(self.retina_cls)
-        self.retina_reg = Float32Conv2d.like(self.retina_reg)

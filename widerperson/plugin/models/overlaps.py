@@ -1,6 +1,7 @@
 """How boxes overlap, and the one rule for ignore regions. Boxes are `xyxy`, and may be none."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from mmengine.structures import InstanceData
@@ -48,6 +49,11 @@ def in_ignore_region(boxes: Tensor, regions: Tensor, share: float = IGNORED_SHAR
         block = regions[..., start : start + step, :]
         covered = torch.maximum(covered, intersections(block, boxes).amax(dim=-2))
     return (covered >= share * areas(boxes)) & (covered > 0)
+
+
+def uploaded(values: Any, device: torch.device) -> Tensor:
+    """A few numbers on the device, without waiting for its work as `torch.tensor` would."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
 
 
 def stacked(boxes_by_image: Sequence[Tensor]) -> Tensor:

@@ -1,14 +1,8 @@
-"""The second stage: pooling each RoI's features, enhancing them, and bounding their memory."""
-
-from typing import Any
+"""The layers of the second stage: pooling each RoI's features, and enhancing them."""
 
 import torch
-from mmdet.models import StandardRoIHead
 from mmdet.registry import MODELS
-from mmdet.structures.bbox import bbox2roi
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 from torchvision.ops import SqueezeExcitation, roi_pool
 
 
@@ -49,54 +43,3 @@ class FullyConnectedRoILayers(nn.Sequential):
         for layer in (first, second):
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.bias)
-
-
-@MODELS.register_module()
-class ChunkedRoIHead(StandardRoIHead):
-    """Holds the activations of `rois_at_once` RoIs at most, with the same result.
-
-    ResNet-50's conv5 keeps several megabytes for each RoI, and dynamic sampling can give thousands.
-    In training, all chunks but the last are computed again for the backward pass, which starts with
-    the last and so has freed it by then.
-    """
-
-    def __init__(self, rois_at_once: int, **settings: Any) -> None:
-        super().__init__(**settings)
-        self.rois_at_once = rois_at_once
-
-    def _bbox_forward(self, x: tuple[Tensor], rois: Tensor) -> dict[str, Any]:
-        ends = range(len(rois) - self.rois_at_once, 0, -self.rois_at_once)  # the last is a full one
-        *rest, last = rois.tensor_split(list(reversed(ends)))
-        outputs = [checkpoint(self._predict_chunk, x, each, use_reentrant=False) for each in rest]
-        outputs.append(self._predict_chunk(x, last))
-        scores, offsets = (torch.cat(column) for column in zip(*outputs, strict=True))
-        return dict(cls_score=scores, bbox_pred=offsets, bbox_feats=None)
-
-    def _predict_chunk(self, x: tuple[Tensor], rois: Tensor) -> tuple[Tensor, Tensor]:
-        result = super()._bbox_forward(x, rois)
-        return result["cls_score"], result["bbox_pred"]
-
-
-@MODELS.register_module()
-class ScoreFusingRoIHead(ChunkedRoIHead):
-    """Scores a detection by the geometric mean of its own score and its proposal's.
-
-    This is not in the paper. The two stages make different mistakes when neither has trained long.
-    """
-
-    def predict_bbox(
-        self,
-        x: tuple[Tensor],
-        batch_img_metas: list[dict[str, Any]],
-        rpn_results_list: list[InstanceData],
-        rcnn_test_cfg: dict[str, Any],
-        rescale: bool = False,
-    ) -> list[InstanceData]:
-        rois = bbox2roi([proposals.bboxes for proposals in rpn_results_list])
-        objectness = torch.cat([proposals.scores for proposals in rpn_results_list])
-        outputs = self._bbox_forward(x, rois)
-        person = (outputs["cls_score"].softmax(dim=1)[:, 0] * objectness).sqrt()
-        fused = torch.stack([person, 1 - person], dim=1).log()  # the box head takes a softmax
-        counts = [len(proposals) for proposals in rpn_results_list]
-        by_image = (column.split(counts) for column in (rois, fused, outputs["bbox_pred"]))
-        return self.bbox_head.predict_by_feat(*by_image, batch_img_metas, rcnn_test_cfg, rescale)

@@ -48,7 +48,9 @@ def sees_mosaics(config: Config) -> bool:
     return loads_mosaics(loaders)
 
 
-def require_same_model(meta: Mapping[str, Any], config: Config, source: object) -> None:
+def require_same_model(
+    meta: Mapping[str, Any], config: Config, source: object, is_size_chosen: bool = False
+) -> None:
     """Weights fit a model with other anchors or another stride, and then give nonsense."""
     if "model" not in meta:  # not one of ours
         return
@@ -59,7 +61,7 @@ def require_same_model(meta: Mapping[str, Any], config: Config, source: object) 
             f"{source}: was trained with other values of {some_of(changed)}. Give its run's "
             "resolved_config.py as the config."
         )
-    if meta.get("test_pipeline") != now["test_pipeline"]:
+    if meta.get("test_pipeline") != now["test_pipeline"] and not is_size_chosen:
         log.warning(
             "%s: its run resized or prepared test images otherwise (see resolved_config.py).",
             source,

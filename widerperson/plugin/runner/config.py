@@ -2,11 +2,12 @@
 
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
 
 from widerperson.errors import InputError
@@ -51,6 +52,16 @@ def complete(config: Config) -> None:
         loader["num_workers"] = min(loader.get("num_workers", 0), os.cpu_count() or 1)
         if not loader["num_workers"]:
             loader["persistent_workers"] = False  # torch refuses the pair
+        loader.setdefault("pin_memory", torch.cuda.is_available())  # or uploads would block
+    for name in ("val_dataloader", "test_dataloader"):
+        _batch_like_shapes(config.get(name), config.model.get("data_preprocessor") or {})
+
+
+def _batch_like_shapes(loader: Any, preprocessor: Mapping[str, Any]) -> None:
+    is_ours = loader and loader["dataset"].get("type") == "PedestrianDataset"
+    if is_ours and loader.get("batch_size", 1) > 1 and not loader.get("batch_sampler"):
+        divisor = preprocessor.get("pad_size_divisor", 1)
+        loader["batch_sampler"] = dict(type="LikeShapesBatchSampler", pad_size_divisor=divisor)
 
 
 def resize_to_input_size(config: Config) -> None:

@@ -16,6 +16,7 @@ from mmengine.runner import Runner
 
 from widerperson.errors import TrainingError, some_of
 from widerperson.plugin.models.caps import CapWatch, warn_of_caps
+from widerperson.plugin.runner.losses import Step
 from widerperson.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -33,22 +34,25 @@ class ProgressHook(Hook):
     def before_train_iter(self, runner: Runner, **step: Any) -> None:
         self._bar = self._bar or Progress("Training", runner.max_iters, done=runner.iter)
 
+    def after_losses(self, runner: Runner, steps: Sequence[Step]) -> None:
+        self._losses.extend(step.figures["loss"] for step in steps)
+
     @master_only
-    def after_train_iter(self, runner: Runner, outputs: Mapping[str, Any], **step: Any) -> None:
-        self._losses.append(outputs["loss"].item())
-        self._advance(f"loss {fmean(self._losses):.3f}")
+    def after_train_iter(self, runner: Runner, **step: Any) -> None:
+        self._advance(f"loss {fmean(self._losses):.3f}" if self._losses else "")
 
     @master_only
     def before_val(self, runner: Runner) -> None:
-        self._start_detecting("Validating", len(runner.val_dataloader))
+        self._start_detecting("Validating", len(runner.val_dataloader.sampler))
 
     @master_only
     def before_test(self, runner: Runner) -> None:
-        self._start_detecting("Testing", len(runner.test_dataloader))
+        self._start_detecting("Testing", len(runner.test_dataloader.sampler))
 
     @master_only
     def after_val_iter(self, runner: Runner, outputs: Sequence[Any], **step: Any) -> None:
-        self._advance()
+        for _ in outputs:
+            self._advance()
 
     @master_only
     def after_val_epoch(self, runner: Runner, metrics: Mapping[str, Any]) -> None:
@@ -72,9 +76,9 @@ class ProgressHook(Hook):
         assert self._bar
         self._bar.advance(note)
 
-    def _start_detecting(self, title: str, batches: int) -> None:
+    def _start_detecting(self, title: str, images: int) -> None:
         self.close()
-        self._bar = Progress(title, batches)
+        self._bar = Progress(title, images)
 
 
 class CapHook(Hook):
@@ -127,24 +131,21 @@ def _time_when_idle() -> float:
 
 @HOOKS.register_module()
 class FiniteLossHook(Hook):
-    """Stops at the first loss that is NaN or infinite, before a checkpoint can be saved."""
+    """Stops at a loss that is NaN or infinite, before a checkpoint can be saved."""
 
     priority = "HIGHEST"
 
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any, outputs: Mapping[str, Any]
-    ) -> None:
-        if math.isfinite(outputs["loss"].item()):
-            return
-        terms = [k for k, v in outputs.items() if k != "loss" and not math.isfinite(v.item())]
-        images = [sample.get("img_path") for sample in data_batch["data_samples"]]
-        raise diverged(runner, f"the loss ({', '.join(terms)}) on {some_of(images)}")
+    def after_losses(self, runner: Runner, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if not math.isfinite(step.figures["loss"]):
+                terms = [k for k, v in step.figures.items() if "loss" in k and not math.isfinite(v)]
+                what = f"the loss ({', '.join(terms[1:])}) on {some_of(step.images)}"
+                raise diverged(runner, what, step.number, step.rate)
 
 
-def diverged(runner: Any, what: str) -> TrainingError:
-    rate = next(iter(runner.optim_wrapper.get_lr().values()))[0]
+def diverged(runner: Any, what: str, iteration: int, rate: float) -> TrainingError:
     return TrainingError(
-        f"Training diverged at iteration {runner.iter + 1}, with a learning rate of {rate:g}: "
+        f"Training diverged at iteration {iteration}, with a learning rate of {rate:g}: "
         f"{what} became NaN or infinite. Try a longer warm-up, or --cfg-options with a lower "
         f"optim_wrapper.optimizer.lr or precision=full. {runner.how_to_go_on()}"
     )

@@ -1,7 +1,7 @@
-"""Mixed precision, memory layout and fused optimisers."""
+"""Mixed precision and memory layout."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from widerperson.errors import InputError, SetupError
 from widerperson.plugin.models.float32 import Float32Conv2d, full_float32
+from widerperson.plugin.upstream.preprocessor import stop_waiting
 
 PRECISIONS = ("auto", "mixed", "full")
 
@@ -60,32 +61,6 @@ def require_kernels(device: torch.device) -> None:
     )
 
 
-def fused(optimizer: Mapping[str, Any], device: str) -> dict[str, Any]:
-    """An optimiser's settings, with its whole step as one kernel where torch has that."""
-    is_there = torch.__version__ >= "2.4" and device in ("cpu", "cuda")
-    is_open = not {"fused", "foreach", "differentiable", "dampening"} & optimizer.keys()
-    suits = is_there and is_open and optimizer.get("type") in ("SGD", "Adam", "AdamW", "MuonAdamW")
-    return {**optimizer, "fused": True} if suits else dict(optimizer)
-
-
-def prepare_fused_step(optimizer: torch.optim.Optimizer) -> None:
-    """Give the optimiser's state the form that a fused step takes for granted.
-
-    Fused SGD leaves its momentum uninitialised if loss scaling skips the first step, so that starts
-    from zeros, which gives the same steps. A fused step also sees memory, and not shapes, and a
-    checkpoint from another device or precision has another layout.
-    """
-    for group in optimizer.param_groups if isinstance(optimizer, torch.optim.SGD) else ():
-        if group.get("fused") and group["momentum"] and not group["dampening"]:
-            for weights in (each for each in group["params"] if each.requires_grad):
-                if optimizer.state[weights].get("momentum_buffer") is None:
-                    optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
-    for weights, state in optimizer.state.items():
-        for name, value in state.items():
-            if isinstance(value, torch.Tensor) and value.ndim and value.shape == weights.shape:
-                state[name] = torch.empty_like(weights).copy_(value)
-
-
 def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> torch.dtype | None:
     """Give a model that is on its device the faster memory layout, and put it under autocast.
 
@@ -98,6 +73,7 @@ def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> 
     """
     device = next(model.parameters()).device
     require_kernels(device)
+    stop_waiting(getattr(model, "data_preprocessor", None))
     dtype = autocast_dtype(precision, device)
     convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
     # Some of mmdet's own heads need channels first, in which a CPU also trains faster in float32.

@@ -23,6 +23,7 @@ from torch import nn
 
 from rawlight.errors import WriteError
 from rawlight.writing import NO_ROOM
+from widerperson.data.conversion import usual_file_name
 from widerperson.data.searching import is_one_split
 from widerperson.errors import InputError, TrainingError
 from widerperson.files import StrPath
@@ -38,8 +39,10 @@ from widerperson.plugin.runner.checkpoints import (
     sees_mosaics,
 )
 from widerperson.plugin.runner.config import blamed_on, complete, pedestrian_datasets
+from widerperson.plugin.runner.fusing import fused, prepare_fused_step
 from widerperson.plugin.runner.hooks import CapHook, ProgressHook, diverged
-from widerperson.plugin.runner.precision import accelerate, fused, name_of, prepare_fused_step
+from widerperson.plugin.runner.losses import LossHook, learning_rate
+from widerperson.plugin.runner.precision import accelerate, name_of
 from widerperson.plugin.runner.processes import SameModelHook, batch_per_process, from_main, joined
 from widerperson.plugin.upstream.checkpoint_hook import OwnCheckpointHook
 from widerperson.plugin.upstream.resume import schedule_replayed
@@ -73,6 +76,8 @@ class PedestrianRunner(Runner):
     def register_hook(self, hook: Any, priority: Any = None) -> None:
         if isinstance(hook, dict) and str(hook.get("type")).split(".")[-1] == "CheckpointHook":
             hook = {**hook, "type": OwnCheckpointHook}
+        if isinstance(hook, dict) and str(hook.get("type")).split(".")[-1] == "RuntimeInfoHook":
+            hook = {**hook, "type": LossHook}
         super().register_hook(hook, priority)
 
     def build_train_loop(self, loop: Any) -> Any:
@@ -99,7 +104,7 @@ class PedestrianRunner(Runner):
         return self.files if Path(folder) == self.files.folder else work_dir.WorkDir(folder)
 
     def train(self, resume: bool | StrPath = False, overwrite: bool = False) -> nn.Module:
-        """Train, and leave `final.pth` and the validation split's `result.json`.
+        """Train, and leave `final.pth` and the validation split's detections and `result.json`.
 
         `resume` is a checkpoint, or True for the work dir's latest. It defaults to the config's.
         """
@@ -119,12 +124,16 @@ class PedestrianRunner(Runner):
                 if getattr(dataset := self.train_dataloader.dataset, "all_classes", False):
                     require_classes(self.cfg, dataset.metainfo["classes"])
                 self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
-            model = super().train()
+            try:
+                model = super().train()
+            except (ValueError, IndexError, AssertionError):  # as NaN makes some heads fail
+                self._read_losses()
+                raise
             self.save_checkpoint(self.work_dir, work_dir.FINAL, save_optimizer=False)
             if validation and self.iter == self._first_iter:  # resumed with no step left to take
                 validation.run()
-            if result := getattr(miss_rate_metric(validation), "result", None):
-                self.files.write_json(self.files.folder / work_dir.RESULT, result.to_dict(), 2)
+            if (metric := miss_rate_metric(validation)) and metric.detections is not None:
+                self.files.save_validation(metric)
         return model
 
     def how_to_go_on(self) -> str:
@@ -188,9 +197,10 @@ class PedestrianRunner(Runner):
         meta: dict[str, Any] | None = None,
         **settings: Any,
     ) -> None:
+        self._read_losses()
         weights = self.detector.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise diverged(self, "the weights")
+            raise diverged(self, "the weights", self.iter + 1, learning_rate(self))
         run = dict(epoch=self.epoch, iter=self.iter, seed=self.seed)
         run |= self._start | dict(dataset_meta=self._dataset_meta())
         run |= (meta or {}) | describe(self.cfg)
@@ -256,6 +266,12 @@ class PedestrianRunner(Runner):
         scored = splits.splits_of(self.cfg, "val_dataloader") if self._val_loop else []
         return fingerprint, splits.hold_out(training, scored)
 
+    def _read_losses(self) -> None:
+        """Which stops the run if one of them was not finite."""
+        for hook in self.hooks:
+            if isinstance(hook, LossHook):
+                hook.read(self)
+
     def _dataset_meta(self) -> Any:
         return getattr(self.train_dataloader.dataset, "metainfo", None)
 
@@ -266,6 +282,8 @@ class PedestrianRunner(Runner):
         is_given = Path(self.cfg.filename or "").resolve() == config.resolve()
         is_edited = is_given and not self.files.is_own(config)
         coming = [folder / work_dir.FINAL, folder / work_dir.RESULT]
+        if metric := miss_rate_metric(self._val_loop):
+            coming.append(folder / usual_file_name(metric.truth))
         for hook in self.hooks:
             coming += hook.in_the_way(self) if isinstance(hook, OwnCheckpointHook) else []
         self.files.check(coming if is_edited else [*coming, config])

@@ -3,23 +3,28 @@
 import json
 import logging
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from widerperson.data.conversion import write_as_usual
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.files import StrPath, new_folder
 from widerperson.outputs import Outputs, checksum, is_our_json
+from widerperson.plugin.datasets.metric import MissRateMetric
 from widerperson.plugin.runner.checkpoints import read_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
 
 FINAL, RESULT, CONFIG, LOG = "final.pth", "result.json", "resolved_config.py", "run.log"
 TESTED, REPLACED = "checkpoint.json", "replaced"
+_OF_VALIDATION = (RESULT, "detections.", "submission.")
 _NUMBERED = re.compile(r"(best_.+_)?(iter|epoch)_(\d+)\.pth")
 
 
@@ -65,8 +70,21 @@ class WorkDir(Outputs):
         with self.writing(path) as temporary:
             write_checkpoint(checkpoint, temporary)
         if before and before != checksum(path):
-            self.remove([self.folder / RESULT] if path.name == FINAL else [])
+            scores = [
+                each for each in self.folder.iterdir() if each.name.startswith(_OF_VALIDATION)
+            ]
+            self.remove(scores if path.name == FINAL else [])
             self._set_tests_aside({before}, has_final=path.name == FINAL)
+
+    def save_validation(self, metric: MissRateMetric) -> None:
+        """The final model's detections, and their result if the split is labelled."""
+        assert metric.detections is not None
+        with TemporaryDirectory() as scratch:  # a format tells its kinds of file by their names
+            written = write_as_usual(metric.detections, metric.truth, Path(scratch))
+            with self.writing(self.folder / written.name) as temporary:
+                shutil.copyfile(written, temporary)
+        if metric.result:
+            self.write_json(self.folder / RESULT, metric.result.to_dict(), indent=2)
 
     def save_config(self, text: str, resumed_at: int) -> None:
         """If a resumed run has other settings, the earlier ones are kept under another name."""

@@ -9,6 +9,7 @@
 | `pickles`         | checkpoints do not load on torch 2.6 or later, or else run their code   |
 | `registries`      | a `type` can name any importable function                               |
 | `heads`           | SSD cannot predict, nor can a DETR with one class                       |
+| `preprocessor`    | every image waits for the device several times                          |
 | `resume`          | resuming decodes every image that it skips                              |
 | `checkpoint_hook` | old checkpoints are deleted by name, whoever wrote them                 |
 

@@ -19,6 +19,14 @@ class Rows(NamedTuple):
     further: Floats  # the columns after the box
 
 
+def format_frame(frame: int, detections: Floats) -> str:
+    """From rows of `x1 y1 x2 y2 score`. A detection belongs to no track, which is -1."""
+    return "".join(
+        f"{frame},-1,{x1 + 1:.2f},{y1 + 1:.2f},{x2 - x1:.2f},{y2 - y1:.2f},{score:.6f},-1,-1,-1\n"
+        for x1, y1, x2, y2, score in detections.tolist()
+    )
+
+
 def parse(text: str, name: object, further_columns: str) -> Rows:
     """All rows are as wide as the first. `further_columns` names four, for messages."""
     lines = split_lines(text)

@@ -1,0 +1,111 @@
+import copy
+import json
+import re
+
+import mmcv
+import numpy as np
+import onnx
+import pytest
+import torch
+from mmdet.registry import MODELS
+from mmengine.registry import init_default_scope
+
+from tests.builders import ROOT, python, write
+from widerperson import InputError, SetupError
+from widerperson.data.images import read_rgb
+from widerperson.experiments import Detector, export, load_config
+from widerperson.experiments.models import MmdetModel
+from widerperson.experiments.models.whole_graph import WholeGraph
+from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
+from widerperson.plugin.runner.config import complete
+
+FEW = {"model.test_cfg.rpn.max_per_img": 12}
+NETWORKS = {
+    "custom/crowd_small": {"model.backbone.depth": 18, "model.test_cfg.large_person_px": 40},
+    "widerperson/retinanet_r50": {
+        "model.backbone.depth": 18,
+        "model.neck.in_channels": [128, 256, 512],
+    },
+    "custom/frcnn_r18_small": FEW,
+    "widerperson/frcnn_r50": FEW
+    | {"model.roi_head.rois_at_once": 5, "model.roi_head.bbox_roi_extractor.size": 4},
+}
+
+
+def random_checkpoint(name, changes, file):
+    """Its scores are high and far apart, so that there are boxes to compare."""
+    init_default_scope("mmdet")
+    config = load_config(name, changes | {"input_size": (160, 96)}, data_root="unused")
+    complete(config)
+    torch.manual_seed(0)
+    weights = MODELS.build(copy.deepcopy(config.model)).state_dict()
+    for path, values in weights.items():
+        if path.endswith(("_cls.weight", "_cls.bias")):
+            torch.nn.init.normal_(values, std=0.1)
+    write_checkpoint(dict(meta=describe(config), state_dict=weights), file)
+    return file
+
+
+@pytest.fixture(scope="module")
+def exported(trained, tmp_path_factory):
+    return export(
+        trained.folder / "final.pth", tmp_path_factory.mktemp("onnx") / "people.onnx"
+    ).file
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_each_family_exports_for_images_of_any_size(name, tmp_path):
+    checkpoint = random_checkpoint(name, NETWORKS[name], tmp_path / "final.pth")
+    done = export(checkpoint, tmp_path / "people.onnx")
+    assert done.boxes_alike >= 0.95 * done.boxes_checked > 5
+    detector, rng = Detector(done.file), np.random.default_rng(0)
+    for shape in [(1, 600, 3), (2000, 1500, 3), (9, 9, 3)]:
+        assert detector(rng.integers(256, size=shape, dtype=np.uint8)).shape[1] == 5
+
+
+@pytest.mark.parametrize("size_hw", [(384, 512), (333, 77), (100, 131)])
+def test_the_graph_resizes_as_the_pipeline_does(trained, scenes, size_hw):
+    graph = WholeGraph(MmdetModel(trained.folder / "final.pth"), "")
+    rgb = read_rgb(scenes / "Images" / "val_0000.jpg")[: size_hw[0], : size_hw[1]].copy()
+    ours = graph.resized(torch.from_numpy(rgb))[0].permute(1, 2, 0).numpy()
+    assert np.abs(ours - mmcv.imrescale(rgb, graph.input_size)).max() <= 1
+
+
+def test_the_docs_lines_run_it_without_this_package_or_torch(exported, scenes, tmp_path):
+    page = (ROOT / "docs" / "detecting.md").read_text()
+    [lines] = re.findall(r"```python\n(import numpy as np\nimport onnxruntime.*?)```", page, re.S)
+    (tmp_path / "people.onnx").symlink_to(exported)
+    (tmp_path / "street.jpg").symlink_to(photo := scenes / "Images" / "val_0000.jpg")
+    barred = "import sys; sys.modules.update(torch=None, widerperson=None, cv2=None)\n"
+    done = python("-c", f"{barred}{lines}print(scores.tolist())", cwd=tmp_path)
+    assert json.loads(done.stdout.splitlines()[-1]) == pytest.approx(
+        Detector(exported)(photo)[:, 4]
+    )
+
+
+def test_it_is_tested_with_no_config(cli, exported, scenes, trained, tmp_path):
+    done = cli("test", exported, "--data-root", scenes, "--work-dir", tmp_path, "--json")
+    assert json.loads(done.out)["detections"] == pytest.approx(trained.result.detections, rel=0.1)
+
+
+def test_an_export_that_differs_from_torch_is_not_kept(trained, tmp_path, monkeypatch):
+    forward = WholeGraph.forward
+    monkeypatch.setattr(WholeGraph, "forward", lambda *a: (forward(*a)[0] + 3, forward(*a)[1]))
+    with pytest.raises(SetupError, match="not kept"):
+        export(trained.folder / "final.pth", tmp_path / "people.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_what_cannot_be_done_is_refused(cli, exported, trained, tmp_path):
+    final, mine = trained.folder / "final.pth", write(tmp_path / "mine.onnx", "mine")
+    assert "already exists" in cli("export", final, exported).err
+    assert "never replaced" in cli("export", final, mine, "--overwrite").err
+    soft = "model.test_cfg.rcnn.nms.type=soft_nms"
+    assert "plain NMS" in cli("export", final, tmp_path / "a.onnx", "--cfg-options", soft).err
+    with pytest.raises(InputError, match="export it again"):
+        Detector(exported, input_size=640)
+    foreign = onnx.load(exported)
+    del foreign.metadata_props[:]
+    onnx.save(foreign, mine)
+    with pytest.raises(InputError, match="not written by `widerperson export`"):
+        Detector(mine)

@@ -1,0 +1,260 @@
+"""`detect`: finding people in photos and videos, and writing their boxes and pictures."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.config import Config
+
+from rawlight.errors import WriteError
+from widerperson.data import Detections, names
+from widerperson.data.boxes import Size
+from widerperson.data.formats.coco_results import write_coco_results
+from widerperson.data.formats.crowdhuman import write_dtboxes
+from widerperson.data.images import Pixels, read_rgb, stated_size_wh
+from widerperson.data.images.video import Video, is_video_name
+from widerperson.errors import InputError
+from widerperson.experiments.detection.inputs import PICTURES, VIDEOS, find_inputs, output_names
+from widerperson.experiments.detection.videos import boxes_file, detect_in_video
+from widerperson.experiments.detector import Detector
+from widerperson.experiments.journal import Journal, Shot, fingerprint_of, open_journal
+from widerperson.files import StrPath
+from widerperson.outputs import Outputs, checksum
+from widerperson.plugin.models.caps import warn_of_caps
+from widerperson.progress import track
+from widerperson.report.pictures import DEFAULT_MIN_SCORE, is_like_our_pictures, save_picture
+
+log = logging.getLogger(__name__)
+
+DETECTIONS, UNFINISHED = "detections.json", "detections.unfinished.json"
+WRITERS: dict[str, Callable[[Detections, Path], None]] = dict(
+    coco=write_coco_results, crowdhuman=write_dtboxes
+)
+_JOURNAL = ".detections.sqlite"
+
+
+def detect(
+    model: StrPath,
+    inputs: Sequence[StrPath] | StrPath,
+    out: StrPath,
+    *,
+    min_score: float = DEFAULT_MIN_SCORE,
+    precision: str | None = None,
+    config: Config | StrPath | None = None,
+    options: Mapping[str, Any] | None = None,
+    device: object = None,
+    input_size: int | Sequence[int] | None = None,
+    overwrite: bool = False,
+    skip_unreadable: bool = False,
+    to: str = "coco",
+) -> Detections:
+    """Find people in photos and videos, as in `detect("final.pth", ["holiday"], "found")`.
+
+    A call that is stopped keeps its work, and the same call goes on from there.
+
+    Args:
+        model, precision, config, options, device, input_size: as for `Detector`.
+        inputs: files, and folders of them. Their ids are their paths from the common folder.
+        out: gets `detections.json`, with every box, and `pictures/`, with those over `min_score`.
+            Each video's boxes and annotated copy go to `videos/`.
+        to: `coco` for COCO results, or `crowdhuman` for `dtboxes`.
+
+    Returns the photos' detections.
+    """
+    out = Path(out).expanduser()
+    outputs = Outputs(out, "detect", partial(_unrecorded, out))
+    paths = find_inputs([inputs] if isinstance(inputs, str | os.PathLike) else inputs, outputs)
+    photos = _jobs({n: p for n, p in paths.items() if not is_video_name(n)}, out / PICTURES, ".jpg")
+    videos = _jobs({n: p for n, p in paths.items() if is_video_name(n)}, out / VIDEOS, ".mp4")
+    _check_format(to, [job.name for job in photos])
+    outputs.check([out / DETECTIONS], overwrite)
+    written = [out / UNFINISHED, *(file for job in photos + videos for file in job.files)]
+    outputs.check(written, overwrite or (out / _JOURNAL).exists())
+    photos, videos = (list(_readable(jobs, skip_unreadable)) for jobs in (photos, videos))
+
+    detector = Detector(
+        model, precision, config=config, options=options, device=device, input_size=input_size
+    )
+    fingerprint = f"{detector.model.identity} {min_score}"
+    afresh = overwrite and fingerprint_of(out / _JOURNAL) != fingerprint
+    with open_journal(out / _JOURNAL, fingerprint, afresh) as journal:
+        work = _Work(detector, outputs, journal, min_score, to, skip_unreadable)
+        try:
+            work.detect_in_photos(photos)
+            work.detect_in_videos(videos)
+        except BaseException:  # Ctrl-C too
+            work.write_unfinished(len(photos))
+            raise
+        detections = work.write(DETECTIONS) if photos or not videos else work.detections
+        kept = {file for job in work.finished for file in job.files}
+        outputs.keep_only(kept | ({out / DETECTIONS} if photos or not videos else set()))
+    (out / _JOURNAL).unlink()
+    warn_of_caps(shot.figures["caps"] for shot in work.finished.values())
+    return detections
+
+
+@dataclass(eq=False)
+class _Job:
+    """One photo or video."""
+
+    name: str
+    source: Path
+    annotated: Path
+    size_wh: Size = (0, 0)  # of a photo
+    rgb: Pixels | None = None  # of a photo, from when it is read until it is drawn on
+
+    @property
+    def is_video(self) -> bool:
+        return is_video_name(self.name)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.annotated, boxes_file(self.annotated)] if self.is_video else [self.annotated]
+
+    @cached_property
+    def number(self) -> int:
+        """In the journal. It is the same while the source is, whichever others come and go."""
+        content = checksum(self.source) if self.source.is_file() else None
+        described = json.dumps([self.name, content, self.annotated.name])
+        return int.from_bytes(hashlib.sha256(described.encode()).digest()[:7], "big")
+
+
+@dataclass
+class _Work:
+    """What one call has found so far."""
+
+    detector: Detector
+    outputs: Outputs
+    journal: Journal
+    min_score: float
+    to: str
+    skip_unreadable: bool
+    finished: dict[_Job, Shot] = field(default_factory=dict)
+
+    @cached_property
+    def _earlier(self) -> dict[int, list[Shot]]:
+        return self.journal.read()
+
+    @property
+    def detections(self) -> Detections:
+        photos = [job for job in self.finished if not job.is_video]
+        found = Detections.from_images({job.name: self.finished[job].detections for job in photos})
+        return replace(found, sizes_wh={job.name: job.size_wh for job in photos})
+
+    def detect_in_photos(self, jobs: list[_Job]) -> None:
+        earlier = self._earlier  # here, as the journal is for one thread
+
+        def load(job: _Job) -> Pixels | Path | None:
+            if not self._is_done(job):
+                with _skipping(self.skip_unreadable):
+                    job.rgb = read_rgb(job.source)
+            if job.rgb is None or job.number in earlier:
+                return None
+            return job.source if self.detector.model.reads_files else job.rgb
+
+        for job, found in track(self.detector.stream(jobs, load), "Detecting", len(jobs)):
+            [shot] = earlier.get(job.number) or [Shot(found.people, dict(caps=found.caps))]
+            if job.rgb is not None:
+                with self.outputs.writing(job.annotated) as temporary:
+                    save_picture(temporary, job.rgb, shot.detections, self.min_score)
+            if job.rgb is not None or self._is_done(job):
+                self._finish(job, shot)
+            job.rgb = None
+
+    def detect_in_videos(self, jobs: list[_Job]) -> None:
+        for job in jobs:
+            if self._is_done(job):
+                self._finish(job, self._earlier[job.number][0])
+                continue
+            with _skipping(self.skip_unreadable):
+                video = Video.at(job.source)
+                caps = detect_in_video(
+                    self.detector, video, job.annotated, self.outputs, self.min_score
+                )
+                self._finish(job, Shot(np.empty((0, 5)), dict(caps=caps)))
+
+    def write(self, name: str) -> Detections:
+        with self.outputs.writing(self.outputs.folder / name) as temporary:
+            WRITERS[self.to](detections := self.detections, temporary)
+        return detections
+
+    def write_unfinished(self, photos: int) -> None:
+        """Under a name of its own: scored as the whole, it would miss the other photos' people."""
+        with suppress(OSError):  # on a full disk, the journal has them all the same
+            if done := sum(not job.is_video for job in self.finished):
+                self.write(UNFINISHED)
+                log.warning(
+                    f"Stopped after {done:,} of {photos:,} images, whose boxes are in "
+                    f"{self.outputs.folder / UNFINISHED}. The same command goes on from there."
+                )
+
+    def _is_done(self, job: _Job) -> bool:
+        return job.number in self._earlier and all(map(self.outputs.is_own, job.files))
+
+    def _finish(self, job: _Job, shot: Shot) -> None:
+        if job.number not in self._earlier:
+            self.journal.add(job.number, [shot])
+        self.finished[job] = shot
+
+
+def _jobs(sources: Mapping[str, Path], folder: Path, suffix: str) -> list[_Job]:
+    annotated = output_names(list(sources), suffix)
+    return [_Job(name, source, folder / annotated[name]) for name, source in sources.items()]
+
+
+def _check_format(to: str, photos: Sequence[str]) -> None:
+    if to not in WRITERS:
+        raise InputError(f"The format is {to!r}; expected {' or '.join(WRITERS)}.")
+    by_id: dict[str, str] = {}
+    for name in photos if to == "crowdhuman" else ():
+        if (other := by_id.setdefault(names.key(name), name)) != name:
+            raise InputError(
+                f"{other} and {name} would have one ID in CrowdHuman's format. Rename one, or "
+                "write COCO results."
+            )
+
+
+def _readable(jobs: list[_Job], skip_unreadable: bool) -> Iterator[_Job]:
+    """Those whose header can be read. Other damage shows when they are decoded."""
+    for job in jobs:
+        with _skipping(skip_unreadable):
+            if job.is_video:
+                Video.at(job.source)
+            else:
+                job.size_wh = stated_size_wh(job.source)
+            yield job
+
+
+@contextmanager
+def _skipping(is_allowed: bool) -> Iterator[None]:
+    try:
+        yield
+    except WriteError:
+        raise
+    except InputError as error:
+        if not is_allowed:
+            raise InputError(f"{error} To go on without it, give --skip-unreadable.") from error
+        log.warning("Skipped %s", error)
+
+
+def _unrecorded(out: Path) -> list[Path]:
+    """A file of detections is ours if it names a picture that is encoded as ours are.
+
+    Only the pictures that it names are taken for ours with it.
+    """
+    try:
+        listed = {row["image_id"] for row in json.loads((out / DETECTIONS).read_bytes())}
+    except (OSError, ValueError, LookupError, TypeError):
+        return []
+    named = {out / PICTURES / f"{name}{end}" for name in listed for end in ("", ".jpg")}
+    pictures = [path for path in (out / PICTURES).rglob("*.jpg") if path in named]
+    ours = list(filter(is_like_our_pictures, pictures))
+    return [out / DETECTIONS, *ours] if ours else []

@@ -1,0 +1,79 @@
+"""What `Detector` needs of a model."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from mmengine.device import get_device
+from torch import nn
+
+from widerperson.data import Floats
+from widerperson.data.images import Pixels
+from widerperson.errors import InputError
+from widerperson.plugin.datasets.batches import like_batches
+
+
+class Found(NamedTuple):
+    """In one image."""
+
+    people: Floats  # rows of x1 y1 x2 y2 score, in pixels of the original image, the best first
+    caps: Sequence[str] = ()  # a phrase for each of the model's limits that the image reached
+
+
+class Prepared(NamedTuple):
+    """An image as a model's input. Those of one `shape` can share a batch."""
+
+    shape: tuple[int, int]
+    content: Any
+
+
+class Model(Protocol):
+    device: torch.device
+    dtype: torch.dtype | None  # of its convolutions; None for float32
+    reads_files: bool  # it has a loader of its own, such as one for RAW frames, and takes no pixels
+
+    @property
+    def identity(self) -> str:
+        """A hash of the weights and of all the settings that change the boxes."""
+
+    def prepare(self, image: Pixels | Path) -> Prepared | None:
+        """From RGB, or from a file if it `reads_files`. None if resizing would leave no pixels.
+
+        It may be called from another thread than `find`.
+        """
+
+    def find(self, batch: list[Any]) -> list[Found]:
+        """From the `content` of images of one shape."""
+
+
+def find_in_all(model: Model, images: Sequence[Prepared | None]) -> list[Found]:
+    """In batches of one shape, so that each image gets the boxes that it would get alone."""
+    found = [Found(np.empty((0, 5)))] * len(images)
+    inputs = {at: each for at, each in enumerate(images) if each}
+    for batch in like_batches(inputs, [each.shape for each in inputs.values()], len(images)):
+        for at, result in zip(batch, model.find([inputs[at].content for at in batch]), strict=True):
+            found[at] = result
+    return found
+
+
+def chosen_device(name: object) -> torch.device:
+    """By default the GPU, if there is one. A number is that of a GPU."""
+    try:
+        device = torch.device(
+            f"cuda:{name}" if str(name).isdecimal() else str(name or get_device())
+        )
+        torch.empty(1, device=device)
+    except (AssertionError, ImportError, RuntimeError) as error:
+        cause = str(error).splitlines()[0].split(". ")[0]
+        raise InputError(f"The device {name} cannot be used ({cause}).") from None
+    return device
+
+
+def identity_of(network: nn.Module, settings: list[Any]) -> str:
+    digest = hashlib.sha256(repr(settings).encode())
+    for weights in network.state_dict().values():
+        digest.update(weights.cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()

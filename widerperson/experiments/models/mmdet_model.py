@@ -1,0 +1,116 @@
+"""An mmdet model, from one of our checkpoints alone, or from any checkpoint with its config."""
+
+import copy
+from collections.abc import Mapping
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import mmcv
+import numpy as np
+import torch
+from mmdet.registry import MODELS
+from mmengine.config import Config
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.registry import DefaultScope
+
+from widerperson.data.images import Pixels
+from widerperson.errors import InputError
+from widerperson.experiments.configs import config_of_checkpoint, load_config
+from widerperson.experiments.models.base import Found, Prepared, chosen_device, identity_of
+from widerperson.files import StrPath
+from widerperson.plugin.datasets.batches import padded
+from widerperson.plugin.datasets.classes import person_label
+from widerperson.plugin.datasets.metric import detection_rows
+from widerperson.plugin.models.caps import CapWatch
+from widerperson.plugin.runner.checkpoints import (
+    describe,
+    load_weights,
+    read_checkpoint,
+    require_same_model,
+    sees_mosaics,
+)
+from widerperson.plugin.runner.config import blamed_on, resize_to_input_size
+from widerperson.plugin.runner.precision import accelerate
+
+_PHOTO_LOADERS = ("LoadUprightImage", "LoadImageFromFile", "LoadImageFromNDArray")
+
+
+class MmdetModel:
+    """A `Model`. An image that is given as pixels stands for what its pipeline would load."""
+
+    def __init__(
+        self,
+        checkpoint: StrPath,
+        precision: str | None = None,
+        device: object = None,
+        config: Config | StrPath | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.device = chosen_device(device)
+        saved = read_checkpoint(checkpoint)
+        meta = saved["meta"]
+        cfg = load_config(config or config_of_checkpoint(meta, checkpoint), options)
+        resize_to_input_size(cfg)
+        described, source = describe(cfg), config or checkpoint
+        if not described["test_pipeline"]:
+            raise InputError(f"{source}: has no test_dataloader with a pipeline.")
+        self.model_config = copy.deepcopy(cfg.model)  # some of mmdet's models add to theirs
+        self.steps = described["test_pipeline"]
+        with blamed_on(source), DefaultScope.overwrite_default_scope("mmdet"):
+            self.network = MODELS.build(self.model_config)
+            self._pipeline = Compose(self.steps)
+        load_weights(self.network, saved["state_dict"], checkpoint)
+        require_same_model(meta, cfg, checkpoint, is_size_chosen="input_size" in (options or {}))
+        self.person_label = person_label(meta, cfg, checkpoint)
+        self.sees_mosaics, loader = sees_mosaics(cfg), self.steps[0]
+        is_colour = loader.get("color_type", "color") == "color"
+        self.reads_files = not (is_colour and loader["type"].endswith(_PHOTO_LOADERS))
+        self.network.to(self.device).eval()
+        self.dtype = accelerate(
+            self.network, precision or described["precision"], self.sees_mosaics
+        )
+
+    @cached_property
+    def identity(self) -> str:
+        settings = [self.model_config, self.steps, self.person_label, self.dtype]
+        if self.dtype and self.sees_mosaics:
+            settings.append("the backbone in float32")
+        return identity_of(self.network, settings)
+
+    def prepare(self, image: Pixels | Path) -> Prepared | None:
+        if isinstance(image, Path):
+            return self._prepared(self._pipeline(dict(img_path=str(image), img_id=0)))
+        if self._vanishes(image):
+            return None
+        bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+        as_floats = self.steps[0].get("to_float32")
+        return self.prepare_loaded(dict(img=bgr.astype(np.float32) if as_floats else bgr))
+
+    def prepare_loaded(self, loaded: dict[str, Any]) -> Prepared:
+        """From what the pipeline's first step would give."""
+        shape = loaded["img"].shape[:2]
+        results = dict(img_id=0, img_path=None, img_shape=shape, ori_shape=shape) | loaded
+        return self._prepared(Compose(self._pipeline.transforms[1:])(results))
+
+    @torch.no_grad()
+    def find(self, batch: list[Any]) -> list[Found]:
+        with closing(CapWatch(self.network, self.model_config)) as watch:
+            samples = self.network.test_step(pseudo_collate(batch))
+            caps = watch.reached(samples)
+        people = (detection_rows(each.pred_instances, self.person_label) for each in samples)
+        return list(map(Found, people, caps))
+
+    def _prepared(self, example: dict[str, Any]) -> Prepared:
+        divisor = getattr(self.network.data_preprocessor, "pad_size_divisor", 1)
+        return Prepared(padded(example["inputs"].shape[-2:], divisor), example)
+
+    def _vanishes(self, rgb: Pixels) -> bool:
+        """As a strip of 600 by 1 does. Nobody can be found in it."""
+        scales = [
+            step["scale"] for step in self.steps if step.get("keep_ratio") and step.get("scale")
+        ]
+        pairs = [(each, each) if isinstance(each, int) else tuple(each) for each in scales]
+        return any(0 in mmcv.rescale_size(rgb.shape[1::-1], pair) for pair in pairs)

@@ -1,0 +1,95 @@
+"""A detector with its resizing and normalisation as one module, for `export`."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmdet.models import DetDataPreprocessor
+from torch import Tensor, nn
+
+from widerperson.errors import InputError
+from widerperson.experiments.models.mmdet_model import MmdetModel
+from widerperson.plugin.datasets.input_size import size_pair
+from widerperson.plugin.models.anchor_heads import Float32RetinaHead, Float32RPNHead
+from widerperson.plugin.models.crowd_detector import CrowdDetector
+from widerperson.plugin.models.roi_heads import ChunkedRoIHead
+
+
+class WholeGraph(nn.Module):
+    """From RGB, uint8 of (height, width, 3), to `xyxy` boxes in its pixels and their scores."""
+
+    def __init__(self, model: MmdetModel, source: object) -> None:
+        super().__init__()
+        self.network = model.network
+        self.input_size = _input_size(model, source)
+        self.final_settings = self.network.test_cfg.get("rcnn", self.network.test_cfg)
+        self._is_rgb = model.model_config.data_preprocessor.get("bgr_to_rgb", False)
+        self._find = self._finder(source)
+        self.eval()
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        planes, size_wh = self.resized(image), _size_wh(image)
+        resized_wh = self._resized_wh(size_wh)
+        boxes, scores = self._find(self._normalised(planes, resized_wh), resized_wh.float())
+        return boxes * (size_wh / resized_wh).float().repeat(2), scores
+
+    def resized(self, image: Tensor) -> Tensor:
+        """Shape (1, 3, height, width). It is within one grey level of what mmdet's step gives."""
+        width, height = self._resized_wh(_size_wh(image))
+        size_hw: Any = (height, width)  # tensors, so that the graph has no fixed size
+        planes = F.interpolate(image.permute(2, 0, 1)[None].float(), size_hw, mode="bilinear")
+        return (planes + 0.5).floor()
+
+    def _resized_wh(self, size_wh: Tensor) -> Tensor:
+        zoom = (max(self.input_size) / size_wh.max()).minimum(min(self.input_size) / size_wh.min())
+        return (size_wh * zoom + 0.5).long().clamp(min=1)
+
+    def _normalised(self, rgb: Tensor, size_wh: Tensor) -> Tensor:
+        settings = self.network.data_preprocessor
+        planes = rgb if self._is_rgb else rgb.flip(1)
+        if settings._enable_normalize:
+            planes = (planes - settings.mean) / settings.std
+        divisor = settings.pad_size_divisor
+        right, below = (size_wh + divisor - 1) // divisor * divisor - size_wh
+        return F.pad(planes, (0, right, 0, below), value=settings.pad_value)
+
+    def _finder(self, source: object) -> Any:
+        network = self.network
+        head, rpn, roi = (getattr(network, f"{n}_head", None) for n in ("bbox", "rpn", "roi"))
+        if isinstance(network, CrowdDetector):
+            return network.find
+        if isinstance(head, Float32RetinaHead) and head.can_select(head.test_cfg):
+            return self._find_in_one_stage
+        is_ours = isinstance(rpn, Float32RPNHead) and isinstance(roi, ChunkedRoIHead)
+        if is_ours and all(each.can_select(each.test_cfg) for each in (rpn, roi)):  # type: ignore[union-attr]
+            return self._find_in_two_stages
+        raise InputError(
+            f"{source}: `export` takes the crowd detector, RetinaNet and the improved Faster "
+            f"R-CNN, with one class and plain NMS. This {type(network).__name__} is none of those."
+        )
+
+    def _find_in_one_stage(self, image: Tensor, size_wh: Tensor) -> tuple[Tensor, Tensor]:
+        head = self.network.bbox_head
+        return head.select(*head(self.network.extract_feat(image)), size_wh, head.test_cfg)
+
+    def _find_in_two_stages(self, image: Tensor, size_wh: Tensor) -> tuple[Tensor, Tensor]:
+        rpn, features = self.network.rpn_head, self.network.extract_feat(image)
+        proposals = rpn.select(*rpn(features), size_wh, rpn.test_cfg)
+        return self.network.roi_head.find(features, *proposals, size_wh, rpn.test_cfg.max_per_img)
+
+
+def _size_wh(image: Tensor) -> Tensor:
+    return torch.stack([torch.as_tensor(image.shape[axis]) for axis in (1, 0)]).double()
+
+
+def _input_size(model: MmdetModel, source: object) -> tuple[int, int]:
+    kinds = [step["type"] for step in model.steps[1:]]
+    is_plain = kinds == ["Resize", "PackDetInputs"] and not model.reads_files
+    resize = model.steps[1] if is_plain else {}
+    is_fitted = resize.get("keep_ratio") and resize.get("interpolation", "bilinear") == "bilinear"
+    if not (is_fitted and type(model.network.data_preprocessor) is DetDataPreprocessor):
+        raise InputError(
+            f"{source}: `export` needs a test pipeline that only loads a photo and resizes it with "
+            f"keep_ratio. This one has {', '.join(step['type'] for step in model.steps)}."
+        )
+    return size_pair(resize["scale"])
