@@ -16,8 +16,11 @@ _IMAGES, _DETECTIONS, _PEOPLE = 200, 300, 300  # the most that are looked at; bo
 def sample(truth: Annotations, image_index: Ints, scores: Floats) -> Iterator[tuple[Ints, Floats]]:
     """For images from all over the split: the best detections' rows, and the people's boxes."""
     is_person = truth.roles == Role.PERSON
-    peopled = np.unique(truth.image_index[is_person])
-    chosen = np.intersect1d(peopled, image_index)
+    people, detections = (
+        np.bincount(index, minlength=len(truth.images))
+        for index in (truth.image_index[is_person], image_index)
+    )
+    chosen = np.flatnonzero(people * detections)
     found, annotated = group_rows(image_index, len(truth.images)), truth.rows_by_image()
     for at in chosen[:: 1 + len(chosen) // _IMAGES]:
         best = found[at][np.argsort(-scores[found[at]], kind="stable")[:_DETECTIONS]]

@@ -4,6 +4,7 @@ Boxes are float64 `xyxy` in pixels of the upright original image, exactly as the
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,9 @@ def index_of_tables(tables: Sequence[Floats]) -> Ints:
 
 def group_rows(index: Ints, groups: int) -> list[Ints]:
     """For each value in `range(groups)`, the rows of `index` that hold it, ascending."""
-    ends = np.cumsum(np.bincount(index, minlength=groups))
-    return np.split(np.argsort(index, kind="stable"), ends)[:groups]
+    ends = np.cumsum(np.bincount(index, minlength=groups))[:groups].tolist()
+    rows = np.argsort(index, kind="stable")
+    return [rows[start:end] for start, end in pairwise([0, *ends])]
 
 
 def check_count(boxes: int, limit: int, place: str) -> None:
@@ -79,7 +81,7 @@ def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Callable[[int], str]) -> Fl
 
 
 def areas_px2(boxes_xyxy: Floats) -> Floats:
-    return (boxes_xyxy[:, 2] - boxes_xyxy[:, 0]) * (boxes_xyxy[:, 3] - boxes_xyxy[:, 1])
+    return (boxes_xyxy[..., 2] - boxes_xyxy[..., 0]) * (boxes_xyxy[..., 3] - boxes_xyxy[..., 1])
 
 
 def boxes_xyxy_to_xywh(boxes_xyxy: Floats) -> Floats:

@@ -4,6 +4,7 @@ and numbers that only make sense when read in another way.
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import starmap
 
 import numpy as np
 
@@ -141,23 +142,25 @@ def _hits_by_reading(
 
     An image's confident detections are its best, as many as it has people.
     """
-    hits, tried = Counter({_AS_GIVEN: 0}), 0
-    for rows, people in agreement.sample(truth, image_index, found.scores):
-        boxes = found.boxes_xyxy[rows[: len(people)]]
-        tried += len(boxes)
+    sampled = [
+        (found.boxes_xyxy[rows[: len(people)]], people)
+        for rows, people in agreement.sample(truth, image_index, found.scores)
+    ]
+    hits = Counter({_AS_GIVEN: sum(starmap(_hits, sampled))})
+    could_be_doubled = 2 * hits[_AS_GIVEN] < sum(len(people) for _, people in sampled)
+    for boxes, people in sampled if could_be_doubled else ():
         for reading, read in _readings(boxes):
             hits[reading] += _hits(read, people)
         hits[_RESIZED] += _hits_if_resized(boxes, people)
-    if (by_file := _by_file_number(truth, found)) is not None:
+    if could_be_doubled and (by_file := _by_file_number(truth, found)) is not None:
         for rows, people in agreement.sample(truth, by_file, found.scores):
             hits[_FILE_NUMBERS] += _hits(found.boxes_xyxy[rows[: len(people)]], people)
-    return hits, tried
+    return hits, sum(len(boxes) for boxes, _ in sampled)
 
 
 def _readings(boxes_xyxy: Floats) -> Iterator[tuple[str, Floats]]:
     start, end = boxes_xyxy[:, :2], boxes_xyxy[:, 2:]
     size = end - start
-    yield _AS_GIVEN, boxes_xyxy
     yield _CORNERS, np.hstack([start, size])
     yield _SIZES, np.hstack([start, start + end])
     yield _CENTRES, np.hstack([start - size / 2, start + size / 2])

@@ -13,7 +13,7 @@ from widerperson.data.boxes import group_rows
 from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.names import id_ranks, locate
 from widerperson.evaluation.curves import Curve
-from widerperson.evaluation.matching import DROPPED, ImageBoxes
+from widerperson.evaluation.matching import SplitBoxes
 from widerperson.evaluation.overlap import heights_px
 from widerperson.evaluation.protocols import Protocol
 
@@ -44,7 +44,10 @@ class Matches:
 
     def by_image(self) -> Iterator[tuple[Ints, Ints]]:
         """Each image's detections, and its rows of `truth` that are not background."""
-        return _by_image(self.truth, self.image_index)
+        truth = self.truth
+        detections = group_rows(self.image_index, len(truth.images))
+        for ranks, rows in zip(detections, truth.rows_by_image(), strict=True):
+            yield ranks, rows[truth.roles[rows] != Role.BACKGROUND]
 
 
 def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matches:
@@ -62,28 +65,24 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
         sizes_wh = np.array([known.get(at, (np.inf, np.inf)) for at in range(len(truth.images))])
         truth = replace(truth, boxes_xyxy=_clipped(truth.boxes_xyxy, sizes_wh[truth.image_index]))
         boxes_xyxy = _clipped(boxes_xyxy, sizes_wh[image_index])
-    is_target = np.stack([listed.is_target for listed in targets.values()])
-    as_targets, as_ignored = rules.shaped(truth.boxes_xyxy), rules.continuous(truth.boxes_xyxy)
-    shaped = rules.shaped(boxes_xyxy)
+    shaped, rows = rules.shaped(boxes_xyxy), np.flatnonzero(truth.roles != Role.BACKGROUND)
     heights = heights_px(shaped)
-    counts = np.stack([rules.scored(heights, subset) for subset in rules.subsets])
-
-    found, over_cap = np.full(counts.shape, DROPPED), 0
-    for ranks, rows in _by_image(truth, image_index):
-        kept = ranks[: rules.max_detections_per_image]
-        over_cap += len(ranks) - len(kept)
-        scene = ImageBoxes(
-            shaped[kept],
-            counts[:, kept],
-            is_target[:, rows],
-            as_targets[rows],
-            as_ignored[rows],
-            rules.least_overlap,
-            rules.ties_go_to_first,
-        )
-        outcomes = rules.match(scene)
-        outcomes[outcomes >= 0] = rows[outcomes[outcomes >= 0]]
-        found[:, kept] = outcomes
+    is_within_cap = _places_in_image(image_index) < (rules.max_detections_per_image or np.inf)
+    split = SplitBoxes(
+        detections=shaped,
+        detection_images=image_index,
+        counts=np.stack(
+            [rules.scored(heights, subset) & is_within_cap for subset in rules.subsets]
+        ),
+        images=truth.image_index[rows],
+        is_target=np.stack([listed.is_target[rows] for listed in targets.values()]),
+        as_targets=rules.shaped(truth.boxes_xyxy[rows]),
+        as_ignored=rules.continuous(truth.boxes_xyxy[rows]),
+        min_overlap=rules.least_overlap,
+        first_on_a_tie=rules.ties_go_to_first,
+    )
+    found = rules.match(split)
+    found[found >= 0] = rows[found[found >= 0]]
     return Matches(
         truth,
         rules,
@@ -94,7 +93,7 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
         targets=targets,
         found=dict(zip(targets, found, strict=True)),
         missing_images=len(truth.images) - len(set(positions)),
-        over_cap=over_cap,
+        over_cap=int(np.count_nonzero(~is_within_cap)),
     )
 
 
@@ -103,7 +102,8 @@ def _clipped(boxes_xyxy: Floats, sizes_wh: Floats) -> Floats:
     return boxes_xyxy.clip(0, np.hstack([sizes_wh - 1, sizes_wh]))
 
 
-def _by_image(truth: Annotations, image_index: Ints) -> Iterator[tuple[Ints, Ints]]:
-    detections = group_rows(image_index, len(truth.images))
-    for ranks, rows in zip(detections, truth.rows_by_image(), strict=True):
-        yield ranks, rows[truth.roles[rows] != Role.BACKGROUND]
+def _places_in_image(image_index: Ints) -> Ints:
+    """How many earlier rows each has in its image."""
+    order, places = np.argsort(image_index, kind="stable"), np.empty_like(image_index)
+    places[order] = np.arange(len(order)) - np.searchsorted(image_index[order], image_index[order])
+    return places

@@ -1,4 +1,4 @@
-"""Deciding, within one image, which detections are right.
+"""Deciding which detections are right, for all the images of a split at once.
 
 A matcher gives, for each subset and detection (subsets, n), the row of the target that it found,
 or else FALSE_POSITIVE or DROPPED.
@@ -10,63 +10,92 @@ from dataclasses import dataclass
 import numpy as np
 
 from widerperson.data import Bools, Floats, Ints
-from widerperson.evaluation.overlap import covered_fraction, iou
+from widerperson.evaluation.overlap import iou, near_pairs, paired_cover, paired_iou
 
 FALSE_POSITIVE, DROPPED = -1, -2
 _BLOCK = 512  # detections compared at once, which bounds memory
 
 
 @dataclass(frozen=True, eq=False)
-class ImageBoxes:
-    """What a matcher is given of one image. Boxes are `xyxy`."""
+class SplitBoxes:
+    """What a matcher is given. Boxes are `xyxy`."""
 
     detections: Floats  # (n, 4), in descending score
+    detection_images: Ints  # (n,)
     counts: Bools  # (subsets, n); False for those that a subset leaves out beforehand
+    images: Ints  # (m,), of the annotated boxes
     is_target: Bools  # (subsets, m); the other boxes are ignored
     as_targets: Floats  # (m, 4), each box's shape in a subset where it is a target
     as_ignored: Floats  # (m, 4), and where it is not; only Caltech has the two differ
-    min_overlap: float  # reaching it is enough
+    min_overlap: float  # above 0; reaching it is enough
     first_on_a_tie: bool = False  # for `match_free_target`
 
+    def close_pairs(self, first_on_a_tie: bool) -> Iterator[tuple[Ints, Ints]]:
+        """Blocks of detections and the boxes that they overlap enough, each one's best first."""
+        for ranks, rows in self._near(self.as_targets):
+            overlaps = paired_iou(self.detections[ranks], self.as_targets[rows])
+            is_close = overlaps >= self.min_overlap
+            ranks, rows, overlaps = ranks[is_close], rows[is_close], overlaps[is_close]
+            order = np.lexsort((rows if first_on_a_tie else -rows, -overlaps, ranks))
+            yield ranks[order], rows[order]
 
-def match_best_box(scene: ImageBoxes) -> Ints:
+    def covered_pairs(self) -> Iterator[tuple[Ints, Ints]]:
+        """Blocks of detections and the boxes that would cover enough of them, if ignored."""
+        for ranks, rows in self._near(self.as_ignored):
+            shares = paired_cover(self.detections[ranks], self.as_ignored[rows])
+            yield ranks[shares >= self.min_overlap], rows[shares >= self.min_overlap]
+
+    def _near(self, boxes: Floats) -> Iterator[tuple[Ints, Ints]]:
+        return near_pairs(self.detections, self.detection_images, boxes, self.images)
+
+
+def match_best_box(split: SplitBoxes) -> Ints:
     """WiderPerson's rule: a detection belongs to the box of highest IoU, the first on a tie.
 
     That box may be ignored, which drops the detection, or already found, which makes it a false
     positive even if a free target also overlaps it.
     """
-    found = np.where(scene.counts, FALSE_POSITIVE, DROPPED)
-    best, overlap = best_overlaps(scene.detections, scene.as_targets)
-    subsets, close = np.nonzero(scene.counts & (overlap >= scene.min_overlap))
+    best = np.full(len(split.detections), -1)
+    for ranks, rows in split.close_pairs(first_on_a_tie=True):
+        is_best = np.diff(ranks, prepend=-1) > 0
+        best[ranks[is_best]] = rows[is_best]
+    found = np.where(split.counts, FALSE_POSITIVE, DROPPED)
+    subsets, close = np.nonzero(split.counts & (best >= 0))
     boxes = best[close]
-    first = np.full(scene.is_target.shape, len(best))
+    first = np.full(split.is_target.shape, len(best))
     np.minimum.at(first, (subsets, boxes), close)
     on_target = np.where(first[subsets, boxes] == close, boxes, FALSE_POSITIVE)
-    found[subsets, close] = np.where(scene.is_target[subsets, boxes], on_target, DROPPED)
+    found[subsets, close] = np.where(split.is_target[subsets, boxes], on_target, DROPPED)
     return found
 
 
-def match_free_target(scene: ImageBoxes) -> Ints:
+def match_free_target(split: SplitBoxes) -> Ints:
     """CityPersons' rule: a detection takes the free target of highest IoU, the last on a tie.
 
     Failing that, it is dropped if one ignored box covers half of it. CrowdHuman's rule is the
     same, with the first on a tie.
     """
-    found = np.where(scene.counts, FALSE_POSITIVE, DROPPED)
-    free, step = scene.is_target.copy(), 1 if scene.first_on_a_tie else -1
-    for block in _blocks(len(scene.detections)):
-        overlaps = iou(scene.detections[block], scene.as_targets)
-        close = overlaps >= scene.min_overlap
-        covered = covered_fraction(scene.detections[block], scene.as_ignored) >= scene.min_overlap
-        for subset, rows in enumerate(found[:, block]):
-            rows[covered[:, ~scene.is_target[subset]].any(axis=1)] = DROPPED
-            hopeful = scene.counts[subset, block] & (close & free[subset]).any(axis=1)
-            for at in np.flatnonzero(hopeful):
-                choices = np.flatnonzero(close[at] & free[subset])[::step]
-                if len(choices):
-                    rows[at] = choices[overlaps[at, choices].argmax()]
-                    free[subset, rows[at]] = False
+    found = np.where(split.counts, FALSE_POSITIVE, DROPPED)
+    for ranks, rows in split.covered_pairs():
+        for outcomes, is_target in zip(found, split.is_target, strict=True):
+            outcomes[ranks[~is_target[rows]]] = DROPPED
+    free = split.is_target.copy()
+    for ranks, rows in split.close_pairs(split.first_on_a_tie):
+        for outcomes, counts, is_free in zip(found, split.counts, free, strict=True):
+            is_open = counts[ranks] & is_free[rows]
+            finders = _taken_in_turn(ranks[is_open], rows[is_open])
+            outcomes[list(finders.values())], is_free[list(finders)] = list(finders), False
     return found
+
+
+def _taken_in_turn(ranks: Ints, rows: Ints) -> dict[int, int]:
+    """For each row that is taken, its detection. Each takes the first of its rows that is left."""
+    finders: dict[int, int] = {}
+    satisfied = -1
+    for rank, row in zip(ranks.tolist(), rows.tolist(), strict=True):
+        if rank != satisfied and row not in finders:
+            finders[row] = satisfied = rank
+    return finders
 
 
 def best_overlaps(boxes: Floats, others: Floats) -> tuple[Ints, Floats]:

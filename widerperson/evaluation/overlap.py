@@ -1,9 +1,12 @@
 """Sizes and overlaps of `xyxy` boxes with continuous corners."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from widerperson.data import Floats, areas_px2
+from widerperson.data import Floats, Ints, areas_px2
 
+_PAIRS_AT_ONCE = 2**14  # which bounds memory, and stays in the cache
 _TINY = np.finfo(np.float64).tiny  # a whole that is 0 has a part that is 0
 
 
@@ -14,18 +17,53 @@ def heights_px(boxes: Floats) -> Floats:
 
 def iou(first: Floats, second: Floats) -> Floats:
     """Intersection over union, shape (n, m); 0 where neither box has an area."""
-    shared = _intersections(first, second)
-    return _ratio(shared, areas_px2(first)[:, None] + areas_px2(second) - shared)
+    return paired_iou(first[:, None], second)
 
 
 def covered_fraction(first: Floats, second: Floats) -> Floats:
     """Intersection over the area of the first box, shape (n, m); 0 where that has no area."""
-    return _ratio(_intersections(first, second), areas_px2(first)[:, None])
+    return paired_cover(first[:, None], second)
 
 
-def _intersections(first: Floats, second: Floats) -> Floats:
-    a, b = first.T[:, :, None], second.T.copy()[:, None]
-    widths, heights = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
+def paired_iou(first: Floats, second: Floats) -> Floats:
+    """`iou` of each box with the one in its own row."""
+    shared = _intersections(first, second)
+    return _ratio(shared, areas_px2(first) + areas_px2(second) - shared)
+
+
+def paired_cover(first: Floats, second: Floats) -> Floats:
+    """`covered_fraction` of each box by the one in its own row."""
+    return _ratio(_intersections(first, second), areas_px2(first))
+
+
+def near_pairs(
+    first: Floats, first_images: Ints, second: Floats, second_images: Ints
+) -> Iterator[tuple[Ints, Ints]]:
+    """Blocks of rows of `first` and of `second`, among which is every pair that overlaps.
+
+    The rows of `first` ascend, and one's pairs are all in one block. The images are laid side by
+    side on one axis, on which a box can only meet a short run of the others.
+    """
+    spacing = 4 + 2 * max(np.abs(each[:, ::2]).max(initial=0) for each in (first, second))
+    own = first[:, ::2] + spacing * first_images[:, None] + [-1, 1]  # with room for rounding
+    others = second[:, ::2] + spacing * second_images[:, None]
+    order = np.argsort(others[:, 0])
+    starts = np.searchsorted(np.maximum.accumulate(others[order, 1]), own[:, 0])
+    counts = np.searchsorted(others[order, 0], own[:, 1]) - starts
+    blocks = np.cumsum(counts) // _PAIRS_AT_ONCE
+    for rows in np.split(np.arange(len(first)), np.flatnonzero(np.diff(blocks)) + 1):
+        shifts = starts[rows] - (np.cumsum(counts[rows]) - counts[rows])
+        places = np.repeat(shifts, counts[rows])
+        yield np.repeat(rows, counts[rows]), order[places + np.arange(len(places))]
+
+
+def _intersections(a: Floats, b: Floats) -> Floats:
+    widths, heights = (
+        np.maximum(
+            np.minimum(a[..., at + 2], b[..., at + 2]) - np.maximum(a[..., at], b[..., at]), 0
+        )
+        for at in (0, 1)
+    )
     return widths * heights
 
 

@@ -25,7 +25,7 @@ class Protocol:
 
     name: str
     subsets: tuple[Subset, ...]
-    match: Callable[[matching.ImageBoxes], Ints] = matching.match_free_target
+    match: Callable[[matching.SplitBoxes], Ints] = matching.match_free_target
     cut: Callable[[Floats], Ints] = curves.cut_at_each_detection
     reference_fppi: tuple[float, ...] = _EXACT_FPPI
     min_overlap: float = 0.5
@@ -43,6 +43,10 @@ class Protocol:
     aspect: float | None = None  # width over height, forced on targets and detections
     bounds_xyxy: tuple[float, float, float, float] | None = None  # a target lies within these
     excludes_max_height_in: tuple[str, ...] = ()  # where a subset's greatest height is too tall
+
+    def __post_init__(self) -> None:
+        if not 0 < self.least_overlap <= 1:
+            raise InputError(f"{self.name}: the overlap must be above 0, and at most 1.")
 
     @property
     def least_overlap(self) -> float:

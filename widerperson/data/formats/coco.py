@@ -108,9 +108,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         boxes_xyxy=around_turned(boxes_xyxy, _rotations_degrees(boxes)),
         class_ids=class_ids,
         roles=classes.roles(class_names, class_ids, person, is_ignored, is_crowd),
-        visibility=np.array(list(map(_visibility, boxes)))
-        if has_visibility
-        else np.ones(len(boxes)),
+        visibility=_visibilities(boxes) if has_visibility else np.ones(len(boxes)),
         class_names=class_names,
         person_class=person,
         labelled=bool(boxes),
@@ -252,6 +250,12 @@ def _rotation_degrees(box: Record) -> float:
 def _converted_from(info: object) -> str | None:
     stated = info.get("converted_from") if isinstance(info, dict) else None
     return stated if isinstance(stated, str) else None
+
+
+def _visibilities(boxes: Records) -> Floats:
+    if None in boxes.values("vis_ratio") or boxes.any_has("unoccluded"):
+        return np.array([_visibility(box) for box in boxes])
+    return boxes.numbers("vis_ratio")
 
 
 def _visibility(box: Record) -> float:

@@ -5,7 +5,8 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, repeat
 from typing import Annotated, Any
 
 import msgspec
@@ -105,10 +106,11 @@ class Records:
 
     def values(self, key: str) -> list[Any]:
         """Unchecked, and None where absent."""
-        return [row.get(key) for row in self.rows]
+        return list(map(dict.get, self.rows, repeat(key)))
 
     def any_has(self, *keys: str) -> bool:
-        return any(self.values(key).count(None) < len(self) for key in keys)
+        used = (key for key in keys if key in self._keys)
+        return any(self.values(key).count(None) < len(self) for key in used)
 
     def numbers(self, key: str) -> Floats:
         return np.array(self._column(key, float, Record.number), dtype=np.float64)
@@ -125,6 +127,10 @@ class Records:
     def boxes_xywh(self, key: str) -> Floats:
         boxes = self._column(key, tuple[float, float, _Extent, _Extent], Record.box_xywh)
         return np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return set().union(*self.rows)
 
     def _column(self, key: str, usual_type: Any, read: Callable[[Record, str], Any]) -> list[Any]:
         """Values of the usual type need no further look. Any other is read, or refused, alone."""
