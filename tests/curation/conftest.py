@@ -1,8 +1,12 @@
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
 
 
 @pytest.fixture
@@ -25,3 +29,34 @@ def start(tmp_path):
     for server in started:
         server.kill()
         server.communicate()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)):
+        pytest.skip("needs Chromium on the PATH")
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """A window of one person's own, in which any script error fails the test."""
+    windows, errors = [], []
+
+    def run(address, person=None):
+        windows.append(browser.new_context(viewport=dict(width=1280, height=800)))
+        page = windows[-1].new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(address)
+        if person:
+            page.fill("#login input", person)
+            page.keyboard.press("Enter")
+            expect(page.locator("#stage img")).to_be_visible()
+        return page
+
+    yield run
+    for window in windows:
+        window.close()
+    assert not errors

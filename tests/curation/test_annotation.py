@@ -10,6 +10,7 @@ import pytest
 from PIL import ImageCms
 
 from tests.builders import QUICK, TINY, as_options, box, coco, photo, release, write
+from tests.curation.annotating import Person
 from widerperson import InputError, read_annotations
 from widerperson.curation.annotation.app import annotation_app
 from widerperson.curation.annotation.exporting import export
@@ -37,25 +38,6 @@ def photos(tmp_path):
 @pytest.fixture
 def app(photos, database):
     return annotation_app(photos, database)
-
-
-class Person:
-    def __init__(self, app, secret):
-        self.client = app.test_client()
-        self.client.post("/api/login", json=dict(secret=secret))
-
-    def state(self, image=1):
-        return self.client.get(f"/api/images/{image}").json
-
-    def post(self, action, image=1, **fields):
-        body = dict(revision=self.state(image).get("revision")) | fields
-        return self.client.post(f"/api/images/{image}/{action}", json=body)
-
-    def draw(self, name, after, before=None, image=1):
-        return self.post("changes", image, changes=[dict(id=name, before=before, after=after)])
-
-    def vote(self, is_correct, **fields):
-        return self.post("votes", is_correct=is_correct, comment="", **fields)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +98,7 @@ def test_nobody_votes_on_their_own_work_or_twice_or_on_what_they_have_not_seen(a
     assert [other.vote(False).status_code for _ in "12"] == [200, 409]
     assert Person(app, "third").state()["votes"] == []  # so that it sways nobody
 
-    author.draw("x", MINE, OLD)
+    author.draw("x", MINE, OLD, reopens=author.state()["review"])
     assert author.post("finish", revision=seen).status_code == 409
     assert author.post("finish").json["votes_cast"] == 0
     assert [other.vote(True, **given).status_code for given in (dict(revision=seen), {})] == [
@@ -140,6 +122,73 @@ def test_a_bad_box_is_refused_with_all_that_came_with_it(app, after):
     person = Person(app, "a")
     refused = person.post("changes", changes=[dict(id="x", after=OLD), dict(id="y", after=after)])
     assert (refused.status_code, person.state()["boxes"]) == (400, [])
+
+
+@pytest.mark.parametrize("votes", [0, 2, 3])
+def test_a_late_save_leaves_a_review_alone_and_reopening_says_what_it_cancelled(app, votes):
+    author, late = Person(app, "author"), Person(app, "late")
+    author.draw("x", OLD)
+    author.post("finish")
+    for number in range(votes):
+        outdated = late.state()["review"]
+        Person(app, str(number)).vote(True)
+        assert late.draw("y", MINE, reopens=outdated).status_code == 409
+    before = late.state()
+    assert (late.draw("y", MINE).status_code, late.state()) == (409, before)
+    assert author.draw("x", OLD).status_code == 200  # sent again, after a lost reply
+    after = late.draw("y", MINE, reopens=before["review"]).json
+    assert (after["status"], len(after["boxes"])) == ("draft", 2)
+    assert author.state()["cancelled"] == (dict(by="late", votes=votes) if votes else None)
+
+
+def test_the_list_can_be_asked_for_only_what_has_changed(app, photos, database):
+    def since(reply, person):
+        return person.client.get(f"/api/images?since={reply['cursor']}").json
+
+    author, other = Person(app, "author"), Person(app, "other")
+    whole = other.client.get("/api/images").json
+    author.post("finish", 2)
+    finished = since(whole, other)
+    other.vote(True, image=2)
+    voted = since(finished, other)
+    assert [[(i["id"], i["may_vote"]) for i in each["images"]] for each in (finished, voted)] == [
+        [(2, True)],
+        [(2, False)],
+    ]
+    assert since(voted, other)["images"] == []
+    restarted = since(voted, Person(annotation_app(photos, database), "other"))
+    assert (restarted["is_whole"], len(restarted["images"])) == (True, 3)
+
+
+def test_no_box_leaves_the_photo_but_one_that_came_outside_is_kept(database, tmp_path):
+    outside = (1, -20, 0, -10, 20)
+    root = release(tmp_path / "data", {"1": [OLD, outside]}, size_wh=(64, 48))
+    person = Person(annotation_app(root, database), "a")
+    assert person.draw("1", None, outside, reopens=person.state()["review"]).status_code == 200
+    assert person.draw("1", outside).status_code == 200  # as Undo does
+    for name, before in (("0", OLD), ("new", None)):
+        assert "outside the photo" in person.draw(name, (1, 64, 0, 74, 20), before).json["error"]
+    person.draw("0", MINE, OLD)
+    person.post("finish")
+    with Store(database).transaction(writes=True) as db:  # as an earlier version allowed
+        db.execute("UPDATE boxes SET y1 = 48, y2 = 68 WHERE id = '0'")
+    assert "outside their photo: 1." in export(Store(database), tmp_path / "out").describe()
+    assert read_annotations(tmp_path / "out").boxes_xyxy.tolist() == [list(outside[1:])]
+
+
+def test_stats_reads_an_export_that_has_no_val(cli, app, database, tmp_path):
+    person = Person(app, "a")
+    person.draw("x", OLD)
+    person.post("finish")
+    out = export(Store(database), tmp_path / "out").folder
+    write(out / "test.txt", "held_out\n")
+    assert json.loads(cli("stats", out, "--json").out)["name"] == "out train"
+    assert "has no 'val' split" in cli("stats", out, "--split", "val").err
+    release(out, {"b": [OLD]}, "extra")
+    listed = json.loads(cli("stats", out, "--json").out)["datasets"]
+    assert [each["name"] for each in listed] == ["out extra", "out train"]
+    write(out / "val.txt", "absent\n")
+    assert "has no file for absent" in cli("stats", out).err
 
 
 def test_an_existing_dataset_comes_back_as_it_was_and_trains(cli, scenes, database, tmp_path):
@@ -322,8 +371,8 @@ def test_a_database_has_a_version_and_is_not_taken_for_another(app, database, tm
     with pytest.raises(InputError, match="is not an annotation database"):
         Store(write(tmp_path / "notes.txt", "text" * 99), create=True)
     with sqlite3.connect(database) as connection:
-        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
-        connection.execute("PRAGMA user_version = 2")
+        assert connection.execute("PRAGMA user_version").fetchone() == (2,)
+        connection.execute("PRAGMA user_version = 3")
     with pytest.raises(InputError, match="Upgrade"):
         Store(database)
 

@@ -1,52 +1,19 @@
-"""The two servers' pages, in headless Chromium."""
-
-import shutil
+"""The annotation page in headless Chromium: drawing, saving, and a whole round of review."""
 
 import numpy as np
 import PIL.Image
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.builders import box, photo, release, write
-from widerperson import Detections, read_annotations
-from widerperson import write as write_as
+from tests.curation.annotating import click, drag, expect_saved, look, press
+from widerperson import read_annotations
+from widerperson.curation.annotation.store import Store
 from widerperson.data.images import read_rgb
 
-QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
 SPOT = (40, 60, 120, 200)  # white, on the upright picture of 300 by 400
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)):
-        pytest.skip("needs Chromium on the PATH")
-    expect.set_options(timeout=20_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """A window of one person's own, in which any script error fails the test."""
-    windows, errors = [], []
-
-    def run(address, person=None):
-        windows.append(browser.new_context(viewport=dict(width=1280, height=800)))
-        page = windows[-1].new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        if person:
-            page.fill("#login input", person)
-            page.keyboard.press("Enter")
-            expect(page.locator("#stage img")).to_be_visible()
-        return page
-
-    yield run
-    for window in windows:
-        window.close()
-    assert not errors
 
 
 @pytest.fixture
@@ -59,34 +26,6 @@ def photos(tmp_path):
     PIL.Image.fromarray(np.rot90(upright)).save(folder / "a_turned.jpg", exif=exif, quality=95)
     photo(folder / "b <img src=x onerror=alert(1)>.png", (300, 400))
     return folder
-
-
-def on_screen(page, x, y):
-    area = page.locator("#stage").bounding_box()
-    return area["x"] + x * area["width"] / 300, area["y"] + y * area["height"] / 400
-
-
-def drag(page, x1, y1, x2, y2):
-    page.mouse.move(*on_screen(page, x1, y1))
-    page.mouse.down()
-    page.mouse.move(*on_screen(page, x2, y2), steps=3)
-    page.mouse.up()
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def look(page):
-    """A verdict on an image that has only just appeared is taken for a double click."""
-    expect(page.locator("#stage img")).to_be_visible()
-    page.wait_for_timeout(450)
-
-
-def expect_saved(page, *boxes):
-    expect(page.locator("#boxes li span:last-child")).to_have_text(list(boxes))
-    expect(page.locator("#saving")).to_have_text("Saved")
 
 
 def spot_in(pixels):
@@ -128,7 +67,7 @@ def test_draw_nudge_zoom_reload_review_and_export(start, visit, photos, tmp_path
     for reviewer in reviewers[:2]:
         reviewer.fill("#comment", "<b>feet</b>")
         look(reviewer)
-        press(reviewer, "Enter")
+        reviewer.click("button:text('Wrong')")
         expect(reviewer.locator("#status")).to_have_text("to do")
     press(page, "a")
     expect(page.locator("#status")).to_have_text("sent back")
@@ -196,7 +135,8 @@ def test_suggestions_handles_and_choosing_among_overlapping_boxes(start, visit, 
     _, address = start("annotate", photos, "--suggestions", write(tmp_path / "found.json", found))
     page = visit(address, "first")
     expect(page.locator("#suggested rect")).to_have_count(2)
-    page.mouse.click(*on_screen(page, 30, 110))
+    click(page, 30, 110)
+    press(page, "t")
     expect_saved(page, "30 100 71 200")
     page.click("text=Take all")
     expect(page.locator("#suggested rect")).to_have_count(0)
@@ -205,7 +145,7 @@ def test_suggestions_handles_and_choosing_among_overlapping_boxes(start, visit, 
     drag(page, 5, 50, 110, 350)
     press(page, "Escape")
     for wanted in ("pedestrian", "ignore region"):
-        page.mouse.click(*on_screen(page, 35, 120))
+        click(page, 35, 120)
         expect(page.locator("#boxes [aria-current=true]")).to_contain_text(wanted)
     drag(page, 110, 350, 100, 300)  # its corner
     drag(page, 52.5, 175, 62.5, 175)  # its middle
@@ -215,17 +155,98 @@ def test_suggestions_handles_and_choosing_among_overlapping_boxes(start, visit, 
     expect(page.locator("#boxes .class-2")).to_have_count(1)
 
 
-def test_a_submission_through_the_leaderboards_form(start, visit, tmp_path):
-    truth = release(tmp_path / "data", {"1": [(1, 0, 0, 50, 120), (1, 90, 0, 140, 120)]}, "test")
-    write_as(Detections.from_images({"1": [[0, 0, 50, 120, 1]]}), tmp_path / "a.zip", "widerperson")
-    page = visit(start("leaderboard", truth)[1])
-    page.fill("[name=person]", "first")
-    page.fill("[name=method]", "<script>")
-    for file, said in (
-        (write(tmp_path / "b.zip", "text"), "cannot be read as a zip"),
-        (tmp_path / "a.zip", "ranked 1"),
-    ):
-        page.set_input_files("[name=file]", file)
-        page.click("text=Score it")
-        expect(page.locator(".message")).to_contain_text(said)
-    expect(page.locator("tbody td")).to_contain_text(["1", "<script>", "first", "50.00"])
+@pytest.fixture
+def imported(start, visit, tmp_path):
+    """A page with a dataset's boxes, reopened, and the first selected."""
+
+    def run(*rows):
+        root = release(tmp_path / "data", {"1": rows}, size_wh=(300, 400))
+        press(page := visit(start("annotate", root)[1], "first"), "r", "e")
+        return page
+
+    return run
+
+
+def test_resizing_and_back_gives_the_same_box(imported):
+    page = imported((1, 100, 100, 141, 200), (1, 10, 10, 80, 90), (3, 200, 10, 210, 20))
+    boxes = ["100 100 141 200", "10 10 80 90", "200 10 210 20"]  # the second is not 0.41 wide
+    press(page, *["Alt+ArrowDown"] * 20)
+    expect_saved(page, "96 100 145 220", *boxes[1:])
+    press(page, *["Alt+ArrowUp"] * 20, "e", *["Alt+ArrowDown", "Alt+ArrowUp"] * 20)
+    press(page, "e", "Alt+Shift+ArrowUp", "Alt+Shift+ArrowLeft")  # which would leave nothing
+    expect_saved(page, *boxes)
+
+
+def test_a_box_stops_when_its_middle_reaches_the_border(imported):
+    page = imported((3, 10, 370, 30, 390), (3, -50, 10, -30, 30))
+    press(page, *["Shift+ArrowLeft", "Shift+ArrowDown"] * 6)
+    press(page, "e", "ArrowLeft", "ArrowRight")  # one that came outside can only come closer
+    expect_saved(page, "-10 390 10 410", "-49 10 -29 30")
+    press(page, "q", *["Alt+ArrowLeft"] * 15)
+    expect_saved(page, "-10 390 1 410", "-49 10 -29 30")
+
+
+def test_a_change_of_class_keeps_an_imported_box(imported, tmp_path):
+    page = imported((1, 10.5, 10.25, 80, 90))
+    press(page, "2", "c")
+    expect(page.locator("#boxes .class-2")).to_have_count(1)
+    expect(page.locator("#saving")).to_have_text("Saved")
+    assert Store(tmp_path / "annotations.sqlite").image(1)["boxes"] == [
+        ("0", (2, 10.5, 10.25, 80, 90))
+    ]
+
+
+def test_drawing_beside_the_last_box_draws_and_a_handle_collapses_nothing(start, visit, photos):
+    page = visit(start("annotate", photos)[1], "first")
+    drag(page, 100, 100, 100, 120)
+    drag(page, 102, 101, 102, 121)  # from within a handle's reach of the first one's head
+    expect_saved(page, "96 100 104 120", "98 101 106 121")
+    click(page, 105, 110)
+    drag(page, 102, 101, 102, 120)
+    expect_saved(page, "96 100 104 120", "98 101 106 121")
+    drag(page, 102, 121, 102, 141)
+    expect_saved(page, "96 100 104 120", "94 101 110 141")
+
+
+def test_notices_lie_beside_the_photo_and_go_with_their_image(start, visit, tmp_path):
+    rows = [(3, 10, 10, 90, 90)]
+    root = release(tmp_path / "data", {"1": rows, "2": rows}, size_wh=(300, 400))
+    page = visit(start("annotate", root)[1], "first")
+    photo_area = page.locator("#stage").bounding_box()
+    press(page, "e", "Delete")
+    expect(page.locator("#notices")).to_contain_text("press Reopen")
+    assert page.locator("#stage").bounding_box() == photo_area
+    assert page.locator("#notices").bounding_box()["x"] >= photo_area["x"] + photo_area["width"]
+    press(page, "d")
+    expect(page.locator("#file")).to_contain_text("2.jpg")
+    expect(page.locator("#notices")).to_be_empty()
+
+
+@pytest.mark.parametrize("gap_ms", [0, 450])
+def test_a_double_click_finishes_once_and_exports_once(start, visit, photos, tmp_path, gap_ms):
+    def double_click(label):
+        area = page.locator(f"button:text('{label}')").bounding_box()
+        page.mouse.move(area["x"] + area["width"] / 2, area["y"] + area["height"] / 2)
+        for count in (1, 2):
+            page.mouse.down(click_count=count)
+            page.mouse.up(click_count=count)
+            page.wait_for_timeout(gap_ms)
+
+    page = visit(start("annotate", photos)[1] + "#2", "first")
+    drag(page, 100, 100, 100, 200)
+    look(page)
+    double_click("Finish")  # on the last image, Reopen takes the button's place
+    expect(page.locator("#status")).to_have_text("in review")
+    expect(page.locator("button:text('Reopen')")).to_be_visible()
+    double_click("Export")
+    expect(page.locator("#notices")).to_contain_text("Wrote 1 train images")
+    expect(page.locator("button:text-is('Export')")).to_be_enabled()
+    assert [path.name for path in tmp_path.glob("*export*")] == ["annotations_export"]
+
+
+def test_typing_in_the_filter_gives_no_shortcuts(imported):
+    page = imported((1, 100, 100, 141, 200))
+    page.focus("#filter")
+    press(page, "ArrowDown", "ArrowDown")
+    expect(page.locator("#filter")).to_have_value("returned")
+    expect_saved(page, "100 100 141 200")

@@ -184,6 +184,38 @@ def test_only_copies_in_different_splits_are_listed_across_splits(tmp_path):
     ]
 
 
+def test_across_splits_states_the_leak_and_the_whole_size_of_each_split(cli, tmp_path):
+    seeds = dict(train=[0, 1, 1, 2], val=[0, 0, 3], test=[3, 4])
+    for split, own in seeds.items():
+        release(tmp_path / "data", {f"{split}{at}": [] for at in range(len(own))}, split)
+        for at, seed in enumerate(own):
+            save(scene(seed), tmp_path / "data" / "Images" / f"{split}{at}.jpg")
+    command = ["curate", tmp_path / "data", "--out", tmp_path / "out", "--across-splits"]
+    said = [
+        "2 of the 3 images in val (66.7%) have a copy in train.",
+        "1 of the 2 images in test (50%) has a copy in val.",
+    ]
+    assert cli(*command).out.splitlines() == ["train: 4, val: 3, test: 2", *said]
+    page = (tmp_path / "out" / "groups.html").read_text()
+    assert all(text in page for text in [*said, "train 4, val 3, test 2", "--max-distance"])
+    summary = json.loads(cli(*command, "--overwrite", "--json").out)
+    assert summary["splits"] == dict(train=4, val=3, test=2)
+    assert summary["leaks"][0] == dict(split="val", images=3, copied=2, other_split="train")
+
+
+def test_the_page_explains_bits_and_its_way_to_overrule_works(tmp_path):
+    plant(scene(0), tmp_path / "photos" / "a")
+    curate(tmp_path / "photos", out := tmp_path / "out")
+    page = (out / "groups.html").read_text()
+    assert all(text in page for text in ("<b>Bits away</b> counts", "manifest.json", "--overwrite"))
+    content = json.loads((out / "manifest.json").read_text())
+    dropped = next(image for image in content["images"] if image["status"] == "duplicate")
+    dropped.update(status="kept", split="val")
+    (out / "manifest.json").write_text(json.dumps(content))
+    curate(tmp_path / "photos", out, overwrite=True)
+    assert "Kept by your edit, in val" in (out / "groups.html").read_text()
+
+
 def test_a_chain_of_near_hashes_is_one_group_and_both_hashes_must_agree():
     first, stranger = np.random.default_rng(0).integers(2, size=(2, 320), dtype=np.uint8)
     near = flipped(first, 48)

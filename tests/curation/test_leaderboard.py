@@ -5,7 +5,8 @@ import re
 import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
+from dataclasses import replace
+from urllib.parse import urljoin, urlsplit
 
 import pytest
 
@@ -80,12 +81,65 @@ def test_a_person_has_so_many_a_day_even_all_at_once_and_a_refusal_costs_none(ap
     assert submit(app, "nonsense").status_code == 400
     with ThreadPoolExecutor(5) as pool:
         replies = pool.map(
-            lambda name: submit(app, person=name), ["Zoë", "zoë ", "ZOË", "Zoë", "Zoë"]
+            lambda name, method: submit(app, person=name, method=method),
+            ["Zoë", "zoë ", "ZOË", "Zoë", "Zoë"],
+            "abcde",
         )
     assert sorted(reply.status_code for reply in replies) == [201] * 3 + [429] * 2
     assert submit(app, person="second").status_code == 201
     monkeypatch.setattr(board, "now", lambda: "2999-01-01T00:00:00+00:00")
     assert submit(app, person="Zoë").status_code == 201
+
+
+def test_a_submission_that_is_sent_again_is_one_entry_and_one_turn(truth, database):
+    app, upload = leaderboard_app(truth, database, per_day=2), zipped({"1.txt": ONE})
+    with ThreadPoolExecutor(3) as pool:
+        replies = list(pool.map(lambda _: submit(app, upload), range(3)))
+    assert sorted(reply.status_code for reply in replies) == [200, 200, 201]
+    assert all(reply.json == replies[0].json for reply in replies)
+    assert submit(app, upload, person="second").json["entry"] == 2
+    board.Board(database).withdraw(1)
+    assert [submit(app, upload).json["entry"] for _ in "12"] == [3, 3]  # the day's last turn
+    assert submit(app, BOTH).status_code == 429
+
+
+def test_the_form_without_scripts_replies_with_the_scores(app):
+    upload = zipped({"1.txt": ONE})
+    for is_again in (False, True):
+        form = dict(person="first", method="method", file=(io.BytesIO(upload), "a.zip"))
+        target = app.test_client().post("/", data=form).location
+        page = app.test_client().get(urljoin("/", target)).text
+        assert "Entry 1 is ranked 1 of 1, with a miss rate of 50.00% on hard." in page
+        assert ("already been submitted" in page) == is_again
+
+
+def test_starting_again_keeps_what_it_is_not_told_to_change(truth, database):
+    first = dict(title="Crowds", protocol="citypersons", rank_by="all", per_day=7)
+    leaderboard_app(truth, database, **first)
+    held = board.Board(database).contest
+    with pytest.raises(InputError, match="Rank by"):
+        leaderboard_app(truth, database, title="Failed", rank_by="none")
+    leaderboard_app(truth, database)
+    assert board.Board(database).contest == held
+    assert (held.title, held.protocol, held.ranked_by, held.per_day) == tuple(first.values())
+    leaderboard_app(truth, database, title="New")
+    assert board.Board(database).contest == replace(held, title="New")
+
+
+def test_a_start_that_cannot_have_its_port_changes_nothing(cli, start, truth, database):
+    address = start("leaderboard", truth, "--database", database, "--title", "First")[1]
+    again = ["--database", database, "--title", "Second", "--rank-by", "easy"]
+    assert (
+        "Cannot listen" in cli("leaderboard", truth, *again, "--port", urlsplit(address).port).err
+    )
+    contest = board.Board(database).contest
+    assert (contest.title, contest.ranked_by) == ("First", "hard")
+
+
+def test_a_running_server_adds_no_entry_to_another_contest(app, truth, database):
+    leaderboard_app(release(truth / "other", {"1": PEOPLE[:1]}, "test"), database)
+    assert "other annotations" in submit(app).json["error"]
+    assert board.Board(database).ranking() == []
 
 
 def test_on_any_other_address_submitting_needs_a_token(cli, truth, database):
@@ -96,7 +150,7 @@ def test_on_any_other_address_submitting_needs_a_token(cli, truth, database):
         submit(app, token=token, headers=dict(Origin="http://elsewhere.example")).status_code == 403
     )
     submit(app, token=token)
-    submit(app, headers=dict(Authorization=f"Bearer {token}"))
+    submit(app, BOTH, headers=dict(Authorization=f"Bearer {token}"))
     assert [e["person"] for e in app.test_client().get("/api/entries").json["entries"]] == [
         "holder"
     ] * 2

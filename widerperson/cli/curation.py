@@ -62,7 +62,7 @@ def curate(
     as_json: AsJson = False,
 ) -> None:
     """Find copies among photos, drop the sparse, and split the rest. No photo is moved."""
-    from widerperson.curation.photos import curating
+    from widerperson.curation.photos import curating, leaks
 
     if (min_people is not None and not detections) or (detections and across_splits):
         raise InputError("--min-people needs --detections, and neither goes with --across-splits.")
@@ -85,7 +85,8 @@ def curate(
     if as_json:
         print_json(summary)
     elif across_splits:
-        print(f"Photos that are in more than one split: {summary['groups']:,}.")
+        print(", ".join(f"{name}: {count:,}" for name, count in summary["splits"].items()))
+        print("\n".join(leaks.describe(manifest.leaks())))
     else:
         for key in ("counts", "splits"):
             print(", ".join(f"{name}: {count:,}" for name, count in sorted(summary[key].items())))
@@ -110,20 +111,21 @@ def serve_annotation(
 ) -> None:
     """Start the page."""
     from widerperson.curation.annotation.app import annotation_app
-    from widerperson.curation.serving import Address, serve
+    from widerperson.curation.serving import Address, listen, serve
 
     address = Address(host, port, hosts or ())
-    app = annotation_app(
-        source,
-        database,
-        split=split,
-        suggestions=suggestions,
-        blank=blank,
-        photos=photos,
-        address=address,
-    )
-    _say_where(database, "annotate", address.is_private)
-    serve(app, address, "The annotation page")
+    with listen(address) as listener:
+        app = annotation_app(
+            source,
+            database,
+            split=split,
+            suggestions=suggestions,
+            blank=blank,
+            photos=photos,
+            address=address,
+        )
+        _say_where(database, "annotate", address.is_private)
+        serve(app, listener, address, "The annotation page")
 
 
 @annotate.command("export")
@@ -166,35 +168,38 @@ def serve_leaderboard(
     database: DatabaseFile = _ENTRIES,
     split: Annotated[str | None, Option(metavar="NAME", help="Default: test, or else val.")] = None,
     protocol: ProtocolName = None,
-    title: str = "Leaderboard",
+    title: Annotated[str | None, Option(help="Default: Leaderboard.")] = None,
     rank_by: Annotated[
         str | None, Option(metavar="SUBSET", help="Default: hard, or else the protocol's first.")
     ] = None,
-    per_day: Annotated[int, Option(help="The submissions that each person has in a day.")] = 3,
+    per_day: Annotated[
+        int | None, Option(help="The submissions that each person has in a day. Default: 3.")
+    ] = None,
     host: Host = "127.0.0.1",
     port: Port = 8411,
     hosts: Hosts = None,
     person_category: PersonCategory = None,
     imports: Imports = None,
 ) -> None:
-    """Start the server."""
+    """Start the server. The title, protocol, ranking and limit stay as they were last given."""
     from widerperson.curation.leaderboard.app import leaderboard_app
-    from widerperson.curation.serving import Address, serve
+    from widerperson.curation.serving import Address, listen, serve
 
     address = Address(host, port, hosts or ())
-    app = leaderboard_app(
-        truth,
-        database,
-        split=split,
-        protocol=protocol,
-        person_category=person_category,
-        title=title,
-        rank_by=rank_by,
-        per_day=per_day,
-        address=address,
-    )
-    _say_where(database, "leaderboard", address.is_private)
-    serve(app, address, "The leaderboard")
+    with listen(address) as listener:
+        app = leaderboard_app(
+            truth,
+            database,
+            split=split,
+            protocol=protocol,
+            person_category=person_category,
+            title=title,
+            rank_by=rank_by,
+            per_day=per_day,
+            address=address,
+        )
+        _say_where(database, "leaderboard", address.is_private)
+        serve(app, listener, address, "The leaderboard")
 
 
 @leaderboard.command("export")

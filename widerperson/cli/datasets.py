@@ -1,6 +1,8 @@
 """Commands about datasets and their files."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +14,7 @@ from widerperson.cli import options
 from widerperson.cli.output import print_tables, save_report
 from widerperson.data.formats.registry import FORMATS
 from widerperson.data.names import distinct_labels, numbered
+from widerperson.data.reading import find_splits
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.report.dataset_tables import dataset_tables
@@ -23,7 +26,11 @@ def stats(
     truths: Annotated[list[Path], Argument(help="Datasets' folders, or annotation files.")],
     splits: Annotated[
         list[str] | None,
-        Option("--split", metavar="NAME", help="Default: val; for Caltech, test. Repeatable."),
+        Option(
+            "--split",
+            metavar="NAME",
+            help="Default: val; for Caltech, test; without that, every split. Repeatable.",
+        ),
     ] = None,
     report: options.Report = None,
     names: options.Names = None,
@@ -35,17 +42,18 @@ def stats(
     """Count datasets' people, density and overlap, side by side."""
     if images and len(truths) > 1:
         raise InputError("--images is for one dataset. With several, keep each with its images.")
-    wanted: list[str | None] = [*dict.fromkeys(splits)] if splits else [None]
-    read = [
-        (path, data.read_annotations(path, split, person_category, images))
-        for path in truths
-        for split in wanted
-    ]
+    read: list[tuple[Path, data.Annotations]] = []
+    for path in truths:
+        read_split = partial(
+            data.read_annotations, path, person_category=person_category, images=images
+        )
+        found = map(read_split, dict.fromkeys(splits)) if splits else _usual(path, read_split)
+        read += [(path, truth) for truth in found]
     datasets = {
         name: analysis.statistics(truth)
         for name, (_, truth) in options.named(read, names or _column_names(read)).items()
     }
-    with_sum = len(truths) == 1 and len(wanted) > 1
+    with_sum = len(truths) == 1 and len(read) > 1
     listed = [{"name": name} | each.to_dict() for name, each in datasets.items()]
     if as_json:
         print_json(listed[0] if len(listed) == 1 else VERSIONS | {"datasets": listed})
@@ -84,6 +92,23 @@ def convert(
         category_id=category_id,
     )
     print(f"Wrote {written} to {dest}.")
+
+
+def _usual(
+    path: Path, read_split: Callable[[str | None], data.Annotations]
+) -> list[data.Annotations]:
+    """The split that other commands read by default. If the dataset has none, all that it has."""
+    try:
+        return [read_split(None)]
+    except InputError:
+        splits = find_splits(path) if path.is_dir() else {}
+        has_default = any(
+            name in ("val", *each.default_splits) for name, (each, _) in splits.items()
+        )
+        if has_default or not splits:
+            raise
+    every = list(map(read_split, splits))
+    return [truth for truth in every if truth.labelled] or every
 
 
 def _column_names(read: list[tuple[Path, data.Annotations]]) -> list[str]:

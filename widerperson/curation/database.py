@@ -1,13 +1,16 @@
 """The servers' SQLite files, and the people who may write to them."""
 
 import hashlib
+import os
 import secrets
+import shutil
 import sqlite3
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import ClassVar
 
 from widerperson import sqlite
@@ -25,9 +28,10 @@ class Database:
     APPLICATION_ID: ClassVar[int]  # so that one kind is never taken for another
     VERSION: ClassVar[int]
     SCHEMA: ClassVar[str]
+    UPGRADES: ClassVar[Mapping[int, Sequence[str]]]  # the statements that lead to each version
 
     def __init__(self, path: StrPath, create: bool = False) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = self._file = Path(path).expanduser().absolute()
         if not (create or self.path.is_file()):
             raise InputError(f"{path}: no such file. Give the server's with --database.")
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -39,17 +43,38 @@ class Database:
                     sqlite.prepare(connection, self.path, schema, self.VERSION)
                 else:
                     raise InputError(f"{path}: is not {self.KIND}. Give another --database.")
+                [(version,)] = connection.execute("PRAGMA user_version")
         except sqlite3.DatabaseError as error:
             raise InputError(f"{path}: is not {self.KIND} ({error}).") from None
+        if version < self.VERSION:
+            try:
+                self._upgrade()
+            except sqlite3.DatabaseError as error:
+                raise InputError(
+                    f"{path}: could not be upgraded to format {self.VERSION} ({error}). "
+                    "It is unchanged."
+                ) from None
+
+    def _upgrade(self) -> None:
+        """All at once. A read-only file, such as a backup, is read through an upgraded copy."""
+        if not all(os.access(path, os.W_OK) for path in (self.path, self.path.parent)):
+            self._folder = TemporaryDirectory()  # which lasts as long as this object
+            self._file = Path(self._folder.name, self.path.name)
+            shutil.copyfile(self.path, self._file)
+        with _transaction(self._file, writes=True) as db:
+            [(version,)] = db.execute("PRAGMA user_version")  # another process may have come first
+            for later in range(version + 1, self.VERSION + 1):
+                for statement in self.UPGRADES[later]:
+                    db.execute(statement)
+                db.execute(f"PRAGMA user_version = {later}")
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sqlite3.Connection]:
         """On disk once the block ends, or else not at all. Writers take turns."""
-        with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as connection:
-            connection.row_factory = sqlite3.Row
-            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            yield connection
-            connection.execute("COMMIT")
+        if writes and self._file != self.path:
+            raise InputError(f"{self.path}: is read-only. Work on a copy of it.")
+        with _transaction(self._file, writes) as db:
+            yield db
 
     def person_named(self, name: object) -> str:
         """As it was first spelled, so that one person is one however they type their name."""
@@ -92,6 +117,15 @@ def checked_name(name: object, what: str = "name") -> str:
 
 def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+@contextmanager
+def _transaction(file: Path, writes: bool) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as connection:
+        connection.row_factory = sqlite3.Row
+        connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+        yield connection
+        connection.execute("COMMIT")
 
 
 def _hash(token: str) -> str:

@@ -87,27 +87,30 @@ def person_for(secret: str | None, database: Database, address: Address) -> str:
     return person
 
 
-def serve(app: Flask, address: Address, what: str) -> None:
-    """Until interrupted."""
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
+def listen(address: Address) -> socket.socket:
+    """Take the port. Do so before opening the database, so that a failed start changes nothing."""
     try:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        listener = socket.create_server((address.host, address.port), family=family)
+        return socket.create_server((address.host, address.port), family=family)
     except OSError as error:
         place = f"{address.host}, port {address.port}"
         raise InputError(
             f"Cannot listen on {place} ({error}). Give another --host or --port."
         ) from None
+
+
+def serve(app: Flask, listener: socket.socket, address: Address, what: str) -> None:
+    """Until interrupted."""
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
     host = f"[{address.host}]" if ":" in address.host else address.host
     log.info("%s is at http://%s:%d/ (Ctrl+C stops it).", what, host, listener.getsockname()[1])
-    with listener:
-        create_server(
-            app,
-            sockets=[listener],
-            threads=8,
-            max_request_body_size=app.config["MAX_CONTENT_LENGTH"] + 1,
-            clear_untrusted_proxy_headers=False,  # the guard looks for them
-        ).run()
+    create_server(
+        app,
+        sockets=[listener],
+        threads=8,
+        max_request_body_size=app.config["MAX_CONTENT_LENGTH"] + 1,
+        clear_untrusted_proxy_headers=False,  # the guard looks for them
+    ).run()
 
 
 def _host_in(url: str) -> tuple[str, str]:

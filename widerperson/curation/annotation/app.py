@@ -1,7 +1,10 @@
 """The annotation page, and the JSON that it speaks."""
 
+import re
+import secrets
 import threading
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -11,9 +14,10 @@ from werkzeug.exceptions import HTTPException
 
 from widerperson.curation.annotation.exporting import export, upright_pixels
 from widerperson.curation.annotation.importing import import_source
-from widerperson.curation.annotation.merging import Change
+from widerperson.curation.annotation.merging import Change, FateChange
 from widerperson.curation.annotation.sources import read_source
 from widerperson.curation.annotation.store import StaleError, Store, UnknownImageError
+from widerperson.curation.annotation.suggestions import recover_fates, suggestions_from
 from widerperson.curation.files import detections_by_file
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Floats
@@ -21,7 +25,7 @@ from widerperson.data.images import jpeg
 from widerperson.errors import InputError
 from widerperson.files import StrPath, unused_name
 
-_MAX_BODY_BYTES, _MAX_SUGGESTIONS = 4 * 2**20, 1000
+_MAX_BODY_BYTES = 4 * 2**20
 _COOKIE, _COOKIE_SECONDS = "widerperson_annotator", 90 * 86_400
 _LISTED = ("id", "file", "status", "may_vote")
 _STATUS_OF = {StaleError: 409, UnknownImageError: 404}
@@ -45,12 +49,16 @@ def annotation_app(
         found = detections_by_file(suggestions, [item.file for item in items], ids)
         suggested = {items[at].file: rows for at, rows in found.items()}
     import_source(store := Store(database, create=True), wanted, blank)
+    if suggested:
+        with store.transaction(writes=True) as db:
+            recover_fates(db, suggested)
     return _app(store, suggested, address)
 
 
 def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Flask:
     app, root = guarded_app(__name__, address, _MAX_BODY_BYTES), store.root
     project, exporting = store.id, threading.Lock()
+    run = secrets.token_hex(4)  # each start can add photos, or set some aside
 
     def person() -> str:
         """A page says whose it is, and of which database: both can change while it is open."""
@@ -85,9 +93,20 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
 
     @app.get("/api/images")
     def images() -> dict[str, Any]:
-        who = person()
-        listed = [{key: image[key] for key in _LISTED} for image in store.listing(who)]
-        return dict(id=project, person=who, tokens=not address.is_private, images=listed)
+        """With the `cursor` of an earlier reply as `since`, only those that have changed."""
+        who, (edit, vote) = person(), store.progress()
+        since = re.fullmatch(rf"{run}-(\d{{1,18}})-(\d{{1,18}})", request.args.get("since", ""))
+        rows = (
+            store.changed_since(int(since[1]), int(since[2]), who) if since else store.listing(who)
+        )
+        return dict(
+            id=project,
+            person=who,
+            tokens=not address.is_private,
+            images=[{key: image[key] for key in _LISTED} for image in rows],
+            is_whole=not since,
+            cursor=f"{run}-{edit}-{vote}",
+        )
 
     @app.get("/api/images/<int:image>")
     def state(image: int) -> dict[str, Any]:
@@ -101,12 +120,17 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
 
     @app.get("/api/images/<int:image>/suggestions")
     def suggestions(image: int) -> list[Any]:
-        rows = suggested.get(store.image(image, person())["file"])
-        return [] if rows is None else rows[(-rows[:, 4]).argsort()[:_MAX_SUGGESTIONS]].tolist()
+        shown = store.image(image, person())
+        if (rows := suggested.get(shown["file"])) is None:
+            return []
+        return list(map(asdict, suggestions_from(rows, shown["width"], shown["height"])))
 
     @app.post("/api/images/<int:image>/changes")
     def change(image: int) -> dict[str, Any]:
-        return store.change(image, person(), list(map(Change.parse, _field("changes", list))))
+        who, changes = person(), list(map(Change.parse, _field("changes", list)))
+        body = request.get_json()
+        fates = list(map(FateChange.parse, _field("fates", list))) if "fates" in body else []
+        return store.change(image, who, changes, fates, body.get("reopens"))
 
     @app.post("/api/images/<int:image>/finish")
     def finish(image: int) -> dict[str, Any]:

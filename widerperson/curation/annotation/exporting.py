@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 
 from rawlight.writing import atomic
-from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of
+from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of, strays_among
 from widerperson.curation.files import EXPORT_INDEX, held_out_of
 from widerperson.data import Floats, write
 from widerperson.data.annotations import Image
@@ -30,6 +30,7 @@ class Export:
     held_out: Path | None  # the test split's annotations, which are not to be released
     images: Mapping[str, int]  # by split
     left_out: Mapping[str, int]  # by status
+    strays: int = 0  # boxes that were left out, as they had been moved out of their photos
 
     def describe(self) -> str:
         written, left_out = (
@@ -41,6 +42,8 @@ class Export:
             sentences.append(f"The test annotations are apart, in {self.held_out}.")
         if left_out:
             sentences.append(f"Left out: {left_out}.")
+        if self.strays:
+            sentences.append(f"Boxes left out for lying outside their photo: {self.strays:,}.")
         return " ".join(sentences)
 
 
@@ -57,9 +60,13 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
     with store.transaction() as db:  # so that all is of one moment
         every = list(map(dict, db.execute("SELECT * FROM images WHERE NOT is_dropped ORDER BY id")))
         images = [image for image in every if image["status"] in wanted]
-        tables = {
-            i["id"]: np.reshape(list(boxes_of(db, i["id"]).values()), (-1, 5)) for i in images
-        }
+        tables, strays = {}, 0
+        for image in images:
+            boxes = boxes_of(db, image["id"])
+            for name in strays_among(db, image, boxes):
+                del boxes[name]
+                strays += 1
+            tables[image["id"]] = np.reshape(list(boxes.values()), (-1, 5))
     if not images:
         raise InputError(f"No image is {' or '.join(wanted)} yet, so there is nothing to export.")
     counts = Counter(image["split"] for image in images)
@@ -77,7 +84,8 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
             with atomic(held_out) as secret:
                 _write_split(secret, HELD_OUT, images, tables, labelled=True)
     left_out = Counter(image["status"] for image in every if image["status"] not in wanted)
-    return Export(folder, held_out if HELD_OUT in counts else None, dict(counts), dict(left_out))
+    apart = held_out if HELD_OUT in counts else None
+    return Export(folder, apart, dict(counts), dict(left_out), strays)
 
 
 def upright_pixels(root: Path, image: Mapping[str, Any]) -> Pixels:

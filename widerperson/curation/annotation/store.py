@@ -3,13 +3,19 @@
 import json
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from rawlight.progress import printable
-from widerperson.curation.annotation.merging import Box, Change, merge
+from widerperson.curation.annotation.merging import (
+    Box,
+    Change,
+    FateChange,
+    is_in_photo,
+    merge_with_fates,
+)
 from widerperson.curation.database import Database, now
 from widerperson.errors import InputError
 
@@ -21,6 +27,10 @@ _HAS_VOTED = (
     "AND person = :person)"
 )
 _MAY_VOTE = f"status = '{FINISHED}' AND NOT {_IS_AUTHOR} AND NOT {_HAS_VOTED} AS may_vote"
+_FATES = """CREATE TABLE fates (
+    image INTEGER NOT NULL, suggestion TEXT NOT NULL, fate TEXT NOT NULL,
+    PRIMARY KEY (image, suggestion)
+)"""
 
 
 class StaleError(InputError):
@@ -34,8 +44,8 @@ class UnknownImageError(InputError):
 class Store(Database):
     """An image's `revision` rises with each change, and a vote is for one revision."""
 
-    KIND, APPLICATION_ID, VERSION = "an annotation database", 0x57504131, 1
-    SCHEMA = """
+    KIND, APPLICATION_ID, VERSION = "an annotation database", 0x57504131, 2
+    SCHEMA = f"""
     CREATE TABLE project (id TEXT NOT NULL, root BLOB NOT NULL);
     CREATE TABLE images (
         id INTEGER PRIMARY KEY, file TEXT NOT NULL UNIQUE, name TEXT NOT NULL UNIQUE,
@@ -49,14 +59,18 @@ class Store(Database):
     );
     CREATE TABLE edits (
         image INTEGER NOT NULL, person TEXT NOT NULL, time TEXT NOT NULL,
-        changes TEXT NOT NULL
+        changes TEXT NOT NULL, has_fates INTEGER NOT NULL DEFAULT 0
     );
     CREATE INDEX authors ON edits (image, person);
     CREATE TABLE votes (
         image INTEGER, revision INTEGER, person TEXT, time TEXT NOT NULL,
         is_correct INTEGER NOT NULL, comment TEXT NOT NULL, PRIMARY KEY (image, revision, person)
     );
+    {_FATES};
     """
+    UPGRADES: ClassVar = {
+        2: (_FATES, "ALTER TABLE edits ADD COLUMN has_fates INTEGER NOT NULL DEFAULT 0")
+    }
 
     @property
     def root(self) -> Path:
@@ -78,21 +92,58 @@ class Store(Database):
             query = f"SELECT *, {_MAY_VOTE} FROM images WHERE NOT is_dropped ORDER BY id"
             return list(map(dict, db.execute(query, dict(person=person))))
 
+    def progress(self) -> tuple[int, int]:
+        """The numbers of the latest edit and of the latest vote, for `changed_since`."""
+        with self.transaction() as db:
+            query = "SELECT (SELECT max(rowid) FROM edits), (SELECT max(rowid) FROM votes)"
+            edit, vote = db.execute(query).fetchone()
+        return edit or 0, vote or 0
+
+    def changed_since(self, edit: int, vote: int, person: str) -> list[dict[str, Any]]:
+        """The part of the listing that later edits and votes have touched."""
+        query = f"""SELECT *, {_MAY_VOTE} FROM images WHERE NOT is_dropped AND id IN (
+            SELECT image FROM edits WHERE rowid > :edit
+            UNION ALL SELECT image FROM votes WHERE rowid > :vote
+        )"""
+        with self.transaction() as db:
+            return list(map(dict, db.execute(query, dict(edit=edit, vote=vote, person=person))))
+
     def image(self, image: int, person: str = "") -> dict[str, Any]:
         with self.transaction() as db:
             return _state(db, image, person)
 
-    def change(self, image: int, person: str, changes: Sequence[Change]) -> dict[str, Any]:
-        """The image afterwards, with `notices` and `renamed` as `merge` gives them."""
+    def change(
+        self,
+        image: int,
+        person: str,
+        changes: Sequence[Change],
+        fate_changes: Sequence[FateChange] = (),
+        reopens: object = None,
+    ) -> dict[str, Any]:
+        """The image afterwards, with the `notices`, `renamed` and `skipped` of the merge.
+
+        A change to a finished or accepted image cancels its review. It is refused unless `reopens`
+        is the state's `review`, which shows that the person has seen what they cancel.
+        """
         with self.transaction(writes=True) as db:
-            _row(db, image, person)
-            before = boxes_of(db, image)
-            merged = merge(before, changes)
+            state = _state(db, image, person)
+            before = dict(state["boxes"])
+            merged = merge_with_fates(before, state["fates"], changes, fate_changes)
             if merged.boxes != before:
+                if state["review"] and reopens != state["review"]:
+                    raise StaleError("This image is finished. To change it, reopen it first.")
+                changed = {k: box for k, box in merged.boxes.items() if box != before.get(k)}
+                if strays_among(db, state, changed):
+                    raise InputError("A box cannot lie wholly outside the photo.")
                 db.execute("DELETE FROM boxes WHERE image = ?", [image])
                 add_boxes(db, image, merged.boxes)
                 _revise(db, image, person, DRAFT, changes)
-            return _state(db, image, person) | dict(notices=merged.notices, renamed=merged.renamed)
+            if merged.fates != state["fates"]:
+                db.execute("DELETE FROM fates WHERE image = ?", [image])
+                rows = ((image, *each) for each in merged.fates.items())
+                db.executemany("INSERT INTO fates VALUES (?, ?, ?)", rows)
+            outcome = dict(notices=merged.notices, renamed=merged.renamed, skipped=merged.skipped)
+            return _state(db, image, person) | outcome
 
     def finish(self, image: int, person: str, revision: object) -> dict[str, Any]:
         """Hand an image in for review. One with no boxes is then known to have no people."""
@@ -131,6 +182,23 @@ def add_boxes(db: sqlite3.Connection, image: int, boxes: dict[str, Box]) -> None
     db.executemany("INSERT INTO boxes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
+def strays_among(
+    db: sqlite3.Connection, image: Mapping[str, Any], boxes: Mapping[str, Box]
+) -> list[str]:
+    """The ids of those wholly outside the photo, except any that a dataset came with there."""
+    size_wh = image["width"], image["height"]
+    outside = [name for name, box in boxes.items() if not is_in_photo(box, *size_wh)]
+    if not (outside and image["came_annotated"]):
+        return outside
+    imported = boxes_of(db, image["id"])
+    query = "SELECT changes FROM edits WHERE image = ? ORDER BY rowid DESC"
+    for (changes,) in db.execute(query, [image["id"]]):
+        imported |= {name: before for name, before, _ in json.loads(changes)}
+    return [
+        name for name in outside if not (box := imported.get(name)) or is_in_photo(box, *size_wh)
+    ]
+
+
 def _row(db: sqlite3.Connection, image: int, person: str) -> dict[str, Any]:
     query = f"SELECT *, {_MAY_VOTE} FROM images WHERE id = :image"
     if not (row := db.execute(query, dict(image=min(image, 2**62), person=person)).fetchone()):
@@ -151,11 +219,14 @@ def _revise(
         "UPDATE images SET status = ?, revision = revision + 1 WHERE id = ?", [status, image]
     )
     record = [image, person, now(), json.dumps(list(map(astuple, changes)))]
-    db.execute("INSERT INTO edits VALUES (?, ?, ?, ?)", record)
+    db.execute("INSERT INTO edits VALUES (?, ?, ?, ?, 1)", record)
 
 
 def _state(db: sqlite3.Connection, image: int, person: str) -> dict[str, Any]:
-    """A round's votes are shown once it is decided, and stay while what they name is mended."""
+    """A round's votes are shown once it is decided, and stay while what they name is mended.
+
+    `cancelled` says whose change made the last round's votes void, until the next round has one.
+    """
     state = _row(db, image, person)
     last = "SELECT max(revision) FROM votes WHERE image = :image"
     query = f"SELECT * FROM votes WHERE image = :image AND revision = ({last})"
@@ -163,9 +234,20 @@ def _state(db: sqlite3.Connection, image: int, person: str) -> dict[str, Any]:
     is_against = sum(not vote["is_correct"] for vote in votes) > VOTERS / 2
     is_decided = state["status"] == ACCEPTED or (is_against and state["status"] != FINISHED)
     authors = db.execute("SELECT DISTINCT person FROM edits WHERE image = ?", [image])
+    votes_cast = sum(vote["revision"] == state["revision"] for vote in votes)
+    is_handed_in = state["status"] in (FINISHED, ACCEPTED)
+    fates = db.execute("SELECT suggestion, fate FROM fates WHERE image = ?", [image])
+    cancelled = None
+    if votes and not (votes_cast or is_against):
+        query = "SELECT person FROM edits WHERE image = ? ORDER BY rowid LIMIT 1 OFFSET ?"
+        [(by,)] = db.execute(query, [image, votes[0]["revision"]])  # each revision has one edit
+        cancelled = dict(by=by, votes=len(votes))
     return state | dict(
         boxes=list(boxes_of(db, image).items()),
+        fates=dict(map(tuple, fates)),
         authors=[row["person"] for row in authors],
-        votes_cast=sum(vote["revision"] == state["revision"] for vote in votes),
+        votes_cast=votes_cast,
         votes=votes if is_decided else [],
+        review=f"{state['revision']}.{votes_cast}" if is_handed_in else None,
+        cancelled=cancelled,
     )

@@ -1,5 +1,6 @@
 """The leaderboard's page, and the same for scripts as JSON."""
 
+import hashlib
 import threading
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,9 +11,16 @@ from flask import Flask, Response, jsonify, redirect, request
 from werkzeug.exceptions import HTTPException
 
 from widerperson.curation.database import checked_name
-from widerperson.curation.leaderboard.board import Board, Contest, OverLimitError, Standing
+from widerperson.curation.leaderboard.board import (
+    PER_DAY,
+    Board,
+    Contest,
+    OverLimitError,
+    Standing,
+    Submission,
+)
 from widerperson.curation.leaderboard.judging import CURVE_FPPI, MAX_UPLOAD_BYTES, judge
-from widerperson.curation.leaderboard.standings import standings_page
+from widerperson.curation.leaderboard.standings import placing, standings_page
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Annotations
 from widerperson.data.reading import find_splits
@@ -23,8 +31,8 @@ from widerperson.evaluation.scoring import labelled_truth
 from widerperson.files import StrPath
 from widerperson.report import Page
 
-PER_DAY = 3
 _TEMPLATE = "curation/leaderboard/leaderboard.html"
+_SENT_AGAIN = "This had already been submitted, so it did not count towards the limit."
 _NO = ("", "0", "no", "false", "off")
 _FORM_BYTES = 2**16  # of the upload's other fields
 
@@ -36,47 +44,65 @@ def leaderboard_app(
     split: str | None = None,
     protocol: str | None = None,
     person_category: str | None = None,
-    title: str = "Leaderboard",
+    title: str | None = None,
     rank_by: str | None = None,
-    per_day: int = PER_DAY,
+    per_day: int | None = None,
     address: Address = Address(),  # noqa: B008  it is frozen
 ) -> Flask:
-    """The split is by default `test`, and entries are ranked by `hard` or else the first subset."""
-    if per_day < 1:
+    """Make the server. The split is by default `test`.
+
+    A title, protocol, `rank_by` or `per_day` that is None stays as the database has it. At first,
+    entries are ranked by `hard` or else the first subset, and each person has 3 a day.
+    """
+    if per_day is not None and per_day < 1:
         raise InputError(f"The limit is {per_day} a day; it must be 1 or more.")
     split = split or ("test" if "test" in find_splits(truth) else None)
     held_out = labelled_truth(truth, split, person_category)
+    board, sha256 = Board(database, create=True), held_out.sha256()
+    earlier = board.held_contest() or Contest("Leaderboard", "", "", 0, "hard", PER_DAY)
+    if not protocol and earlier.truth_sha256 == sha256:
+        protocol = earlier.protocol
     rules = choose_protocol(protocol, held_out)
     if not (scored := rules.subsets_with_targets(held_out)):
         raise InputError(f"{held_out.source}: has no targets for the {rules.name} protocol.")
-    ranked_by = rank_by or ("hard" if "hard" in scored else scored[0])
+    ranked_by = rank_by or next(
+        name for name in (earlier.ranked_by, "hard", *scored) if name in scored
+    )
     if ranked_by not in scored:
         raise InputError(f"Rank by a subset that has targets: {', '.join(scored)}.")
-    board = Board(database, create=True)
-    board.hold(Contest(title, held_out.sha256(), rules.name, len(held_out.images), ranked_by))
-    return _app(board, held_out, rules, per_day, address)
+    title, per_day = title or earlier.title, per_day or earlier.per_day
+    board.hold(Contest(title, sha256, rules.name, len(held_out.images), ranked_by, per_day))
+    return _app(board, held_out, rules, address)
 
 
-def _app(
-    board: Board, truth: Annotations, rules: Protocol, per_day: int, address: Address
-) -> Flask:
+def _app(board: Board, truth: Annotations, rules: Protocol, address: Address) -> Flask:
     app = guarded_app(__name__, address, MAX_UPLOAD_BYTES + _FORM_BYTES)
     scoring, drawing = threading.Lock(), threading.Lock()  # one bounds memory; matplotlib needs one
 
     @lru_cache(maxsize=1)
-    def standings(numbers: tuple[int, ...]) -> Page:
-        return standings_page(board.contest, board.ranking())
+    def standings(contest: Contest, numbers: tuple[int, ...]) -> Page:
+        return standings_page(contest, board.ranking())
 
-    def page(ranking: Sequence[Standing], message: str = "", is_error: bool = False) -> str:
+    def page(
+        ranking: Sequence[Standing], message: str = "", is_error: bool = False, own: int = 0
+    ) -> str:
         """After a refusal the form is as it was, or an anonymous entry might be sent named."""
         is_read = is_error and (request.content_length or 0) <= MAX_UPLOAD_BYTES
         form = request.form if is_read else {}
         with drawing:
-            shown = standings(tuple(entry.number for entry in ranking))
-        limits = dict(per_day=per_day, max_bytes=MAX_UPLOAD_BYTES, tokens=not address.is_private)
-        return shown.render(_TEMPLATE, message=message, is_error=is_error, form=form, **limits)
+            shown = standings(board.contest, tuple(entry.number for entry in ranking))
+        return shown.render(
+            _TEMPLATE,
+            message=message,
+            is_error=is_error,
+            own=own,
+            form=form,
+            max_bytes=MAX_UPLOAD_BYTES,
+            tokens=not address.is_private,
+        )
 
-    def submit() -> tuple[int, dict[str, Any]]:
+    def submit() -> tuple[int, bool]:
+        """The entry's number, and whether it is new. A submission sent again spends no turn."""
         bearer = request.authorization.token if request.authorization else None
         form = request.form
         secret = form.get("person") if address.is_private else bearer or form.get("token")
@@ -86,9 +112,12 @@ def _app(
         if not (upload := request.files.get("file")):
             raise InputError('Attach the submission zip as "file".')
         with scoring:
-            board.require_turn(person, per_day)
-            result = judge(upload.read(), truth, rules)
-            return board.add(person, method, is_anonymous, result, per_day), result
+            content = upload.read()
+            sent = Submission(person, method, is_anonymous, hashlib.sha256(content).hexdigest())
+            if number := board.entry_of(sent):
+                return number, False
+            board.require_turn(person)
+            return board.add(sent, judge(content, truth, rules)), True
 
     @app.errorhandler(InputError)
     @app.errorhandler(HTTPException)
@@ -106,15 +135,16 @@ def _app(
     @app.get("/")
     def front() -> str:
         wanted, ranking = request.args.get("entry", type=int), board.ranking()
-        if entry := next((each for each in ranking if each.number == wanted), None):
-            return page(
-                ranking, " ".join([f"Entry {wanted} is ranked {entry.rank}.", *entry.warnings])
-            )
-        return page(ranking)
+        if not (entry := next((each for each in ranking if each.number == wanted), None)):
+            return page(ranking)
+        again = [_SENT_AGAIN] if "again" in request.args else []
+        said = [*again, placing(board.contest, entry, len(ranking)), *entry.warnings]
+        return page(ranking, " ".join(said), own=entry.number)
 
     @app.post("/")
     def submit_form() -> Any:
-        return redirect(f"./?entry={submit()[0]}", 303)  # so that reloading spends no turn
+        number, is_new = submit()
+        return redirect(f"./?entry={number}{'' if is_new else '&again'}", 303)
 
     @app.get("/api/entries")
     def entries() -> dict[str, Any]:
@@ -123,7 +153,7 @@ def _app(
 
     @app.post("/api/entries")
     def submit_json() -> tuple[dict[str, Any], int]:
-        number, result = submit()
-        return dict(entry=number, **result), 201
+        number, is_new = submit()
+        return dict(entry=number, **board.result_of(number)), 201 if is_new else 200
 
     return app

@@ -5,10 +5,12 @@ import sqlite3
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from widerperson.curation.database import Database, now
 from widerperson.errors import InputError
+
+PER_DAY = 3
 
 
 class OverLimitError(InputError):
@@ -22,6 +24,17 @@ class Contest:
     protocol: str
     images: int
     ranked_by: str  # a subset
+    per_day: int = PER_DAY  # the submissions that each person has
+
+
+@dataclass(frozen=True)
+class Submission:
+    """Two that are equal are one that was sent twice."""
+
+    person: str
+    method: str
+    is_anonymous: bool
+    upload_sha256: str
 
 
 @dataclass(frozen=True)
@@ -38,18 +51,25 @@ class Standing:
 
 
 class Board(Database):
-    KIND, APPLICATION_ID, VERSION = "a leaderboard's database", 0x57504C31, 1
-    SCHEMA = """
+    KIND, APPLICATION_ID, VERSION = "a leaderboard's database", 0x57504C31, 2
+    SCHEMA = f"""
     CREATE TABLE contest (
         title TEXT NOT NULL, truth_sha256 TEXT NOT NULL, protocol TEXT NOT NULL,
-        images INTEGER NOT NULL, ranked_by TEXT NOT NULL
+        images INTEGER NOT NULL, ranked_by TEXT NOT NULL,
+        per_day INTEGER NOT NULL DEFAULT {PER_DAY}
     );
     CREATE TABLE entries (
         number INTEGER PRIMARY KEY, person TEXT NOT NULL, method TEXT NOT NULL,
         is_anonymous INTEGER NOT NULL, time TEXT NOT NULL, result TEXT NOT NULL,
-        is_withdrawn INTEGER NOT NULL DEFAULT 0
+        is_withdrawn INTEGER NOT NULL DEFAULT 0, upload_sha256 TEXT
     );
     """
+    UPGRADES: ClassVar = {
+        2: (
+            f"ALTER TABLE contest ADD COLUMN per_day INTEGER NOT NULL DEFAULT {PER_DAY}",
+            "ALTER TABLE entries ADD COLUMN upload_sha256 TEXT",
+        )
+    }
 
     def hold(self, contest: Contest) -> None:
         """Scores from other annotations, or by other rules, are never ranked together."""
@@ -61,27 +81,51 @@ class Board(Database):
                     "another protocol. Give another --database."
                 )
             db.execute("DELETE FROM contest")
-            db.execute("INSERT INTO contest VALUES (?, ?, ?, ?, ?)", astuple(contest))
+            db.execute("INSERT INTO contest VALUES (?, ?, ?, ?, ?, ?)", astuple(contest))
+
+    def held_contest(self) -> Contest | None:
+        """None before the first start."""
+        with self.transaction() as db:
+            row = db.execute("SELECT * FROM contest").fetchone()
+        return Contest(**row) if row else None
 
     @property
     def contest(self) -> Contest:
-        with self.transaction() as db:
-            if not (row := db.execute("SELECT * FROM contest").fetchone()):
-                raise InputError(f"{self.path}: has never been served.")
-        return Contest(**row)
+        if not (contest := self.held_contest()):
+            raise InputError(f"{self.path}: has never been served.")
+        return contest
 
-    def require_turn(self, person: str, per_day: int) -> None:
+    def entry_of(self, submission: Submission) -> int | None:
+        """The number of the entry that it has already made, unless that was withdrawn."""
+        query = """SELECT number FROM entries WHERE NOT is_withdrawn
+            AND (person, method, is_anonymous, upload_sha256) = (?, ?, ?, ?)"""
         with self.transaction() as db:
-            _require_turn(db, person, per_day)
+            row = db.execute(query, astuple(submission)).fetchone()
+        return row["number"] if row else None
 
-    def add(
-        self, person: str, method: str, is_anonymous: bool, result: Mapping[str, Any], per_day: int
-    ) -> int:
+    def result_of(self, number: int) -> dict[str, Any]:
+        with self.transaction() as db:
+            [(result,)] = db.execute("SELECT result FROM entries WHERE number = ?", [number])
+        return json.loads(result)
+
+    def require_turn(self, person: str) -> None:
+        with self.transaction() as db:
+            _require_turn(db, person)
+
+    def add(self, submission: Submission, result: Mapping[str, Any]) -> int:
         """The new entry's number."""
         with self.transaction(writes=True) as db:
-            _require_turn(db, person, per_day)
-            query = "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, 0)"
-            row = [person, method, is_anonymous, now(), json.dumps(result)]
+            _require_turn(db, submission.person)
+            query = "SELECT 1 FROM contest WHERE truth_sha256 = ? AND protocol = ?"
+            if not db.execute(query, [result["truth_sha256"], result["protocol"]]).fetchone():
+                raise InputError(
+                    "This board's database has since been started with other annotations, or "
+                    "another protocol. Ask its host to start this server again."
+                )
+            query = """INSERT INTO entries
+                (person, method, is_anonymous, upload_sha256, time, result)
+                VALUES (?, ?, ?, ?, ?, ?)"""
+            row = [*astuple(submission), now(), json.dumps(result)]
             return db.execute(query, row).lastrowid or 0
 
     def withdraw(self, number: int) -> None:
@@ -116,7 +160,10 @@ class Board(Database):
         ]
 
 
-def _require_turn(db: sqlite3.Connection, person: str, per_day: int) -> None:
+def _require_turn(db: sqlite3.Connection, person: str) -> None:
+    [(per_day,)] = db.execute("SELECT per_day FROM contest")
     query = "SELECT count(*) FROM entries WHERE person = ? AND time >= ?"
     if db.execute(query, [person, now()[:10]]).fetchone()[0] >= per_day:
-        raise OverLimitError(f"You have had today's {per_day}. A new day starts at midnight UTC.")
+        raise OverLimitError(
+            f"You have reached today's limit of {per_day}. A new day starts at midnight UTC."
+        )

@@ -1,6 +1,7 @@
 """The ranking as a page, which is served, and can be saved to publish anywhere."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,11 +13,34 @@ from widerperson.report.detector_figures import MissRateCurve, curves_figure
 CURVES_SHOWN = 7  # as many as there are colours
 
 
+@dataclass(frozen=True)
+class StandingsPage(Page):
+    """It lays out the first section, the ranking, in a way that fits long names and phones."""
+
+    contest: Contest
+    entries: Sequence[Standing]
+
+    def render(
+        self, template: str = "curation/leaderboard/standings.html", **context: object
+    ) -> str:
+        ranking, *others = self.sections
+        shown = dict(
+            page=replace(self, sections=others),
+            ranking=ranking,
+            contest=self.contest,
+            entries=self.entries,
+            subsets=_scored(self.entries[0]) if self.entries else [],
+            own=0,  # the entry to mark
+        )
+        return super().render(template, **shown | context)
+
+
 def standings_page(contest: Contest, entries: Sequence[Standing]) -> Page:
     facts = {"Test images": f"{contest.images:,}", "Protocol": contest.protocol}
     if not entries:
-        return Page(contest.title, facts, [], [Section("Ranking", "There are no entries yet.", [])])
-    subsets = [name for name, subset in entries[0].subsets.items() if subset["targets"]]
+        empty = Section("Ranking", "There are no entries yet.", [])
+        return StandingsPage(contest.title, facts, [], [empty], contest, entries)
+    subsets = _scored(entries[0])
     rows: list[list[Cell]] = [
         [
             *(entry.rank, entry.method or "Anonymous", entry.person or "", entry.date),
@@ -38,11 +62,30 @@ def standings_page(contest: Contest, entries: Sequence[Standing]) -> Page:
         for name, shared in entries[0].subsets.items()
         if name in subsets
     ]
-    sections = [
-        Section("Ranking", f"By the MR on {contest.ranked_by}. Lower is better.", [table]),
-        Section("Curves", f"Of the best {min(len(entries), CURVES_SHOWN)}.", plots),
-    ]
-    return Page(contest.title, facts, [], sections)
+    ranking = (
+        "Each score is a log-average miss rate (MR) in percent, on one subset of the people. "
+        f"Lower is better. Entries are ranked by the MR on {contest.ranked_by}."
+    )
+    shown = "each entry" if len(entries) <= CURVES_SHOWN else f"the best {CURVES_SHOWN} entries"
+    curves = f"The miss rate of {shown} as its score threshold falls. Its number is in brackets."
+    sections = [Section("Ranking", ranking, [table]), Section("Curves", curves, plots)]
+    return StandingsPage(contest.title, facts, [], sections, contest, entries)
+
+
+def placing(contest: Contest, entry: Standing, count: int) -> str:
+    """An entry's rank among `count`, and its scores, in a sentence or two."""
+    scores = {
+        name: f"{entry.subsets[name]['mr_percent']:.2f}% on {name}" for name in _scored(entry)
+    }
+    first = (
+        f"Entry {entry.number} is ranked {entry.rank} of {count:,}, "
+        f"with a miss rate of {scores.pop(contest.ranked_by)}."
+    )
+    return f"{first} It has {', '.join(scores.values())}." if scores else first
+
+
+def _scored(entry: Standing) -> list[str]:
+    return [name for name, subset in entry.subsets.items() if subset["targets"]]
 
 
 def _curve(entry: Standing, subset: str) -> MissRateCurve:

@@ -124,7 +124,7 @@ def duplicates_across_splits(
             else replace(entry, status=KEPT, group=None, distance=None)
             for entry in entries
         ]
-        return _written(Manifest(root, entries, settings), outputs)
+        return _written(Manifest(root, entries, settings, is_across_splits=True), outputs)
 
 
 def drawn_splits(count: int, rng: np.random.Generator, taken: Iterable[str] = ()) -> list[str]:

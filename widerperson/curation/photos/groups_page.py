@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from widerperson.curation.files import THUMBNAILS
+from widerperson.curation.photos import leaks
 from widerperson.curation.photos.manifest import Entry, Manifest
 from widerperson.data.images import jpeg, read_shrunk
 from widerperson.outputs import Outputs
@@ -18,7 +19,9 @@ SHOWN_OF_A_GROUP, _SIDE_PX = 12, 220
 def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
     """The least alike come first, among the groups and within each."""
     groups = [[best, *sorted(rest, key=_doubt)] for best, *rest in manifest.groups()]
-    groups.sort(key=lambda group: _doubt(group[1]))
+    groups.sort(key=lambda group: min(map(_doubt, group)))
+    if manifest.is_across_splits:
+        groups = list(map(_each_split_first, groups))
 
     def drawn(file: str) -> bytes:
         picture, _ = read_shrunk(manifest.root / file, _SIDE_PX)
@@ -34,13 +37,18 @@ def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
                 temporary.write_bytes(content)
     outputs.remove(path for path in (outputs.folder / THUMBNAILS).glob("*") if path not in shown)
     summary = manifest.summary()
+    title = f"Copies in {manifest.root.resolve().name}"
     facts = {name.capitalize(): f"{count:,}" for name, count in summary["counts"].items() if count}
-    facts["Splits"] = ", ".join(
-        f"{name} {count:,}" for name, count in sorted(summary["splits"].items())
-    )
-    html = Page(f"Copies in {manifest.root.resolve().name}", facts, [], []).render(
+    if manifest.is_across_splits:
+        title = f"Copies across the splits of {manifest.root.resolve().name}"
+        facts = {"Images": f"{len(manifest.entries):,}"}
+    sizes = summary["splits"].items()
+    facts["Splits"] = ", ".join(f"{name} {count:,}" for name, count in sizes)
+    html = Page(title, facts, [], []).render(
         "curation/photos/groups.html",
         groups=groups,
+        leaks=leaks.describe(manifest.leaks()) if manifest.is_across_splits else [],
+        max_distance=manifest.settings["max_distance"],
         shown=SHOWN_OF_A_GROUP,
         thumbnail=thumbnail,
         unreadable=[entry for entry in manifest.entries if entry.reason],
@@ -50,6 +58,12 @@ def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
 
 def thumbnail(file: str) -> str:
     return f"{THUMBNAILS}/{hashlib.sha256(os.fsencode(file)).hexdigest()[:16]}.jpg"
+
+
+def _each_split_first(group: list[Entry]) -> list[Entry]:
+    """So that the part of a large group that is shown has every split in it."""
+    firsts = {entry.split: at for at, entry in reversed(list(enumerate(group)))}.values()
+    return [group[at] for at in sorted(range(len(group)), key=lambda at: at not in firsts)]
 
 
 def _doubt(entry: Entry) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from widerperson.curation.photos.hashing import HASH_BYTES
+from widerperson.curation.photos.leaks import Leak, find_leaks, split_sizes
 from widerperson.data.parsing.records import Record, read_json, records
 from widerperson.errors import InputError
 from widerperson.files import write_json
@@ -43,26 +44,34 @@ class Manifest:
     entries: Sequence[Entry]
     settings: dict[str, Any]
     gone: Sequence[Entry] = ()  # no longer in the folder
+    is_across_splits: bool = False  # a check of a dataset, which drops nothing from its splits
 
     def groups(self) -> list[list[Entry]]:
         """Each with its best copy first."""
         groups: dict[int, list[Entry]] = {}
-        for entry in sorted(self.entries, key=lambda entry: entry.status == DUPLICATE):
+        for entry in sorted(self.entries, key=lambda e: (e.status == DUPLICATE, bool(e.edited))):
             if entry.group is not None:
                 groups.setdefault(entry.group, []).append(entry)
         return [groups[number] for number in sorted(groups)]
 
+    def leaks(self) -> list[Leak]:
+        return find_leaks([(entry.split or "", entry.group) for entry in self.entries])
+
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         counts = Counter(entry.status for entry in self.entries)
-        return {
+        counted = [e for e in self.entries if e.status == KEPT or self.is_across_splits]
+        summary = {
             "format_version": MANIFEST_FORMAT_VERSION,
             "widerperson_version": __version__,
             "settings": self.settings,
             "counts": {status: counts[status] for status in STATUSES},
-            "splits": dict(Counter(e.split for e in self.entries if e.status == KEPT)),
+            "splits": split_sizes(entry.split or "" for entry in counted),
             "groups": len(self.groups()),
         }
+        if self.is_across_splits:
+            summary["leaks"] = list(map(asdict, self.leaks()))
+        return summary
 
     def write(self, outputs: Outputs) -> None:
         """The JSON is for the user to edit, so it is not among the recorded outputs."""

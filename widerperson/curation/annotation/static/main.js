@@ -1,36 +1,29 @@
-// What is open and selected, and what each button and key does.
+// Which image is open, what each action does, and keeping the page up to date.
 
-import { area, asClass, holds, iou, moved, resized, touches } from "./boxes.js";
-import { $, filtered, notice, showBoxes, showImages, showState } from "./panels.js";
-import { Refusal, assumed, logIn, request } from "./server.js";
-import { Sheet, newId } from "./sheet.js";
+import { listenToControls } from "./controls.js";
+import { Editor } from "./editor.js";
+import { clearNotices, notice, noticeCount } from "./notices.js";
+import { $, filtered, showBoxes, showImages, showSaving, showSuggesting } from "./panels.js";
+import { project, refreshProject } from "./project.js";
+import { newsOf, reopeningWarning, showReview } from "./review.js";
+import { Refusal, logIn, request } from "./server.js";
+import { Sheet } from "./sheet.js";
 import { Stage } from "./stage.js";
 
 const REFRESH_MS = 4000;
-const GLANCE_MS = 400; // a verdict sooner than this is a double click, meant for the last image
-const SAME_PERSON_IOU = 0.5;
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const KEYS = {
-  a: "previousImage", d: "nextImage", PageUp: "previousImage", PageDown: "nextImage", q: "previousBox", e: "nextBox",
-  "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", 0: "fit", h: "toggleBoxes", c: "reclass",
-  Delete: "remove", Backspace: "remove", Escape: "deselect", f: "finish", r: "reopen", y: "voteRight", n: "voteWrong",
-};
+const GLANCE_MS = 400; // a verdict sooner than this was meant for what was shown before
 
-let project; // {id, person, tokens, images}
 let sheet; // of the open image
+let editor;
 let wantedId; // the image that was last asked for
-let detections = []; // rows of x1 y1 x2 y2 score
-let selectedId = null;
 let kind = 1;
 let areHidden = false;
 
-const selected = () => sheet.boxes.get(selectedId) ?? null;
-
 const stage = new Stage({
   kind: () => kind,
-  clicked,
-  drew: (box) => add([box]),
-  reshaped: (box) => change(() => box),
+  clicked: (point) => attempt(() => (areHidden ? editor.select(null) : editor.selectAt(point))),
+  drew: (box) => attempt(() => shown(() => editor.draw(box))),
+  reshaped: (box) => attempt(() => editor.reshape(box)),
   zoomed: () => ($("[data-do=fit]").textContent = `${Math.round(100 * stage.zoom)}%`),
   failed: () => attempt(() => request(`images/${sheet.state.id}/picture`)),
 });
@@ -38,153 +31,150 @@ const stage = new Stage({
 const listener = {
   changed: render,
   noticed: notice,
-  renamed: (ids) => (selectedId = ids[selectedId] ?? selectedId),
+  renamed: (ids) => (editor.selectedId = ids[editor.selectedId] ?? editor.selectedId),
+  isDragging: () => stage.isDragging,
+  overtaken(before) {
+    const news = before.id === sheet.state.id && newsOf(before, sheet.state);
+    if (news) notice(news);
+  },
 };
-
-/** The detections above the chosen score that no box has yet. */
-function suggestions() {
-  const [boxes, minScore] = [[...sheet.boxes.values()], $("#min-score").valueAsNumber];
-  const hasTaken = (box, found) =>
-    touches(box, found) && Math.max(iou(box, found), iou(box, asClass(box[0], found))) >= SAME_PERSON_IOU;
-  const isFree = (found) => !boxes.some((box) => hasTaken(box, found));
-  return detections.filter((row) => row[4] >= minScore).map((row) => [0, ...row.slice(0, 4)]).filter(isFree);
-}
 
 function render() {
   const { id, status, may_vote } = sheet.state;
+  const { offers, selectedBox, selectedSuggestion } = editor;
   Object.assign(project.images.find((image) => image.id === id) ?? {}, { status, may_vote });
-  stage.show([...sheet.boxes.values()], suggestions(), selected(), areHidden);
-  showImages(project.images, id);
-  showBoxes(sheet.boxes, selectedId);
-  showState(sheet.state);
-  $("#saving").textContent = sheet.failure ? `Not saved, and still trying. ${sheet.failure}` : sheet.isSaved ? "Saved" : "Saving";
-  $("#saving").classList.toggle("failing", Boolean(sheet.failure));
-  $("#suggesting output").textContent = $("#min-score").value;
+  const selection = { box: selectedBox ?? selectedSuggestion?.box, hasHandles: Boolean(selectedBox) && editor.hasHandles && !sheet.isLocked };
+  stage.show([...sheet.boxes.values()], offers.open.map(({ box }) => box), selection, areHidden);
+  showImages(project.images, sheet.state);
+  showBoxes(sheet.boxes, editor.selectedId);
+  showSuggesting(editor.isSuggesting, offers, selectedSuggestion, kind);
+  showReview(sheet.state);
+  showSaving(sheet);
+  $("[data-do=changePerson]").textContent = project.person;
+  $("[data-do=exportAll]").hidden = project.tokens;
   $("[data-do=toggleBoxes]").textContent = areHidden ? "Show" : "Hide";
-  $("[data-do=undo]").disabled = !sheet.canUndo;
-  $("[data-do=redo]").disabled = !sheet.canRedo;
-  $("[data-do=finish]").hidden = sheet.isLocked;
-  $("[data-do=reopen]").hidden = !sheet.isLocked;
   for (const button of document.querySelectorAll("[data-class]")) {
     button.setAttribute("aria-pressed", Number(button.dataset.class) === kind);
   }
 }
 
+/** The open image stays if saving it gives something to read. */
 async function open(id) {
   wantedId = id;
-  const [state, found] = await Promise.all([request(`images/${id}`), request(`images/${id}/suggestions`)]);
-  while (sheet && !sheet.isSaved) await sheet.saved(); // so that no change is left behind
-  if (id !== wantedId) return;
-  if (id === sheet?.state.id) return sheet.refresh();
-  [sheet, detections, selectedId] = [new Sheet(state, listener), found, null];
-  history.replaceState(null, "", `#${id}`);
-  $("#suggesting").hidden = !found.length;
-  $("#comment").value = "";
-  render();
-  stage.open(state);
+  const count = noticeCount;
+  try {
+    const [state, found] = await Promise.all([request(`images/${id}`), request(`images/${id}/suggestions`)]);
+    while (sheet && !sheet.isSaved) await sheet.saved(); // so that no change is left behind
+    if (id !== wantedId || noticeCount !== count) return;
+    if (id === sheet?.state.id) return await sheet.refresh();
+    sheet = new Sheet(state, listener);
+    editor = new Editor(sheet, found, () => $("#min-score").valueAsNumber);
+    $("#comment").value = "";
+    areHidden = false;
+    clearNotices();
+    render();
+    stage.open(state);
+  } finally {
+    if (id === wantedId && sheet) history.replaceState(null, "", `#${(wantedId = sheet.state.id)}`);
+  }
 }
 
-async function loadProject() {
-  project = await request("images");
-  Object.assign(assumed, { project: project.id, person: project.person });
-  $("[data-do=changePerson]").textContent = project.person;
-  $("[data-do=exportAll]").hidden = project.tokens;
-}
-
-function select(id) {
-  selectedId = id;
-  render();
-}
-
-function add(boxes) {
-  const named = boxes.map((box) => [newId(), box]);
-  selectedId = named.length === 1 ? named[0][0] : null;
-  areHidden = false;
-  sheet.edit(named);
-}
-
-function change(newBox) {
-  const box = selected() && newBox(selected());
-  if (box && area(box)) sheet.edit([[selectedId, box]]);
-}
-
-/** The smallest thing there is meant first, and each further click means the next. */
-function clicked(point) {
-  const things = areHidden ? [] : [...sheet.boxes, ...suggestions().map((box) => [null, box])];
-  const there = things.filter(([, box]) => holds(box, point)).sort((a, b) => area(a[1]) - area(b[1]));
-  const next = there.findIndex(([id]) => id !== null && id === selectedId) + 1;
-  const [id, box] = there[next % there.length] ?? [null, null];
-  if (box && id === null) add([asClass(kind, box)]);
-  else select(id);
-}
-
-function stepImage(step) {
+function neighbour(step) {
   const listed = filtered(project.images);
-  const next = step > 0 ? listed.find(({ id }) => id > wantedId) : listed.findLast(({ id }) => id < wantedId);
-  return next && open(next.id);
+  return step > 0 ? listed.find(({ id }) => id > wantedId) : listed.findLast(({ id }) => id < wantedId);
 }
 
-function stepBox(step) {
-  const ids = [...sheet.boxes.keys()];
-  select(ids.at((Math.max(ids.indexOf(selectedId), step > 0 ? -1 : 0) + step) % ids.length) ?? null);
+const stepImage = (step) => neighbour(step) && open(neighbour(step).id);
+
+/** Makes boxes, and shows them. */
+function shown(make) {
+  areHidden = false;
+  make();
+}
+
+/** Selects, and scrolls there. */
+function revealed(select) {
+  select();
+  render();
   stage.reveal();
 }
 
-/** Finishes or votes, and goes on unless there is something to read first. */
+/** Finishes or votes, and goes on unless there is something new to read first. */
 async function conclude(action, fields) {
   if (stage.shownSince === null || performance.now() - stage.shownSince < GLANCE_MS) return;
   if (action === "finish" && !sheet.boxes.size && !sheet.isLocked && !confirm("Is there nobody in this image?")) return;
-  const own = sheet;
+  const [own, count] = [sheet, noticeCount];
   try {
     await own.post(action, fields);
   } catch (error) {
     await own.refresh();
     throw error;
   }
-  if (own === sheet && !$("#notices").children.length) await stepImage(1);
+  if (own !== sheet) return;
+  $("#comment").value = "";
+  if (noticeCount !== count) return;
+  clearNotices();
+  if (neighbour(1)) await stepImage(1);
+  else notice("That was the last image in the list.");
 }
 
-const vote = (isCorrect) => sheet.state.may_vote && conclude("votes", { is_correct: isCorrect, comment: $("#comment").value });
+const vote = (isCorrect) => sheet.state.may_vote && conclude("votes", { is_correct: isCorrect, comment: $("#comment").value.trim() });
 
 const actions = {
+  openImage: (id) => open(Number(id)),
   previousImage: () => stepImage(-1),
   nextImage: () => stepImage(1),
-  previousBox: () => stepBox(-1),
-  nextBox: () => stepBox(1),
+  revealBox: (id) => revealed(() => editor.select(id)),
+  previousBox: () => revealed(() => editor.selectNext(-1)),
+  nextBox: () => revealed(() => editor.selectNext(1)),
   zoomIn: () => stage.zoomBy(1.5),
   zoomOut: () => stage.zoomBy(1 / 1.5),
   fit: () => stage.fit(),
+  pan: (isPanning) => stage.setPanning(isPanning),
+  toggleBoxes: () => (areHidden = !areHidden),
+  choose: (chosen) => (kind = chosen),
   undo: () => sheet.undo(),
   redo: () => sheet.redo(),
-  reclass: () => change((box) => asClass(kind, box)),
-  remove: () => selected() && sheet.edit([[selectedId, null]]),
-  takeSuggestions: () => add(suggestions().map((box) => asClass(kind, box)).filter(area)),
+  nudge: (dx, dy) => editor.nudge(dx, dy),
+  resize: (dx, dy) => editor.resize(dx, dy),
+  reclass: () => editor.reclass(kind),
+  remove: () => editor.remove(),
+  takeSelected: () => editor.selectedSuggestion && shown(() => editor.take([editor.selectedSuggestion], kind)),
+  takeSuggestions: () => shown(() => editor.take(editor.offers.open, kind)),
+  restoreDismissed: () => shown(() => editor.restoreDismissed()),
   finish: () => conclude("finish"),
   voteRight: () => vote(true),
   voteWrong: () => vote(false),
+  refresh: () => Promise.all([refreshProject(), sheet.refresh()]),
+  keepLate: () => actions.reopen(),
+  discardLate() {
+    clearNotices();
+    sheet.discardLate();
+  },
   reopen() {
-    sheet.isReopened = true;
-    $("#notices").replaceChildren();
-    render();
+    if (!sheet.isLocked) return;
+    clearNotices();
+    if (!sheet.isLate && sheet.state.votes_cast) notice(reopeningWarning(sheet.state));
+    sheet.reopen();
   },
   deselect() {
     stage.cancel();
-    select(null);
-  },
-  toggleBoxes() {
-    areHidden = !areHidden;
-    render();
+    editor.select(null);
   },
   async exportAll() {
-    await sheet.saved();
-    notice((await request("export", {})).message);
+    const button = $("[data-do=exportAll]");
+    Object.assign(button, { disabled: true, textContent: "Exporting…" });
+    try {
+      await sheet.saved();
+      notice((await request("export", {})).message);
+    } finally {
+      Object.assign(button, { disabled: false, textContent: "Export" });
+    }
   },
   async changePerson() {
     await sheet.saved();
     await logIn(project.tokens, true);
-    await loadProject();
-    await sheet.refresh();
-    render();
+    await actions.refresh();
   },
 };
 
@@ -194,60 +184,27 @@ async function attempt(action) {
   } catch (error) {
     notice(error instanceof Refusal ? error.message : `That failed (${error.message}). Is the server running?`);
   }
+  if (sheet) render();
 }
 
-function choose(chosen) {
-  kind = chosen;
+/** A failure is passed over: the page says so as soon as it has something to save. */
+async function keepRefreshing() {
+  await Promise.allSettled([refreshProject(), sheet.refresh()]);
   render();
-}
-
-function actionFor({ key, ctrlKey, metaKey, altKey, shiftKey, repeat }) {
-  const letter = key.length === 1 ? key.toLowerCase() : key;
-  if (ctrlKey || metaKey) return actions[{ z: shiftKey ? "redo" : "undo", y: "redo" }[letter]];
-  if (key in ARROWS && selected()) {
-    const [dx, dy] = ARROWS[key].map((step) => step * (shiftKey ? 10 : 1));
-    return () => change((box) => (altKey ? resized : moved)(box, dx, dy));
-  }
-  if (key === " ") return () => stage.setPanning(true);
-  if (/^[1-5]$/.test(key)) return () => choose(Number(key));
-  const isHeldVerdict = repeat && "fyn".includes(letter); // which would run through the images
-  return altKey || isHeldVerdict ? undefined : actions[KEYS[letter]];
-}
-
-function listen() {
-  document.onkeydown = (event) => {
-    const isTyping = event.target.closest("input:not([type=range]), select, dialog");
-    const action = !isTyping && (!stage.isDragging || event.key === "Escape") && actionFor(event);
-    if (!action) return;
-    event.preventDefault();
-    attempt(action);
-  };
-  document.onkeyup = ({ key }) => key === " " && stage.setPanning(false);
-  document.onclick = ({ target, detail }) => {
-    const { do: action, class: chosen, id } = target.closest("button, li")?.dataset ?? {};
-    if (detail && (action || chosen)) document.activeElement.blur(); // or Enter would press it again
-    if (action) attempt(actions[action]);
-    else if (chosen) choose(Number(chosen));
-    else if (id && target.closest("#images")) attempt(() => open(Number(id)));
-    else if (id) {
-      select(id);
-      stage.reveal();
-    }
-  };
-  $("#comment").onkeydown = ({ key }) => key === "Enter" && attempt(() => vote(false)).then(() => $("#comment").blur());
-  window.onhashchange = () => attempt(() => open(Number(location.hash.slice(1))));
-  $("#search").oninput = $("#min-score").oninput = render;
-  $("#filter").onchange = () => {
-    $("#filter").blur();
-    attempt(() => loadProject().then(render));
-  };
-  window.onbeforeunload = (event) => void (sheet.isSaved || event.preventDefault());
-  setInterval(() => stage.isDragging || sheet.refresh().catch(() => {}), REFRESH_MS);
+  setTimeout(keepRefreshing, REFRESH_MS);
 }
 
 attempt(async () => {
-  await loadProject();
+  await refreshProject();
   const asked = project.images.find(({ id }) => `#${id}` === location.hash);
   await open((asked ?? project.images.find(({ status }) => status === "todo") ?? project.images[0]).id);
-  listen();
+  listenToControls({
+    run: (action, ...given) => attempt(() => actions[action](...given)),
+    hasBox: () => Boolean(editor.selectedBox),
+    isDragging: () => stage.isDragging,
+  });
+  window.onhashchange = () => /^#\d+$/.test(location.hash) && attempt(() => open(Number(location.hash.slice(1))));
+  window.onbeforeunload = (event) => void (sheet.isSaved || event.preventDefault());
+  $("#search").oninput = $("#min-score").oninput = render;
+  setTimeout(keepRefreshing, REFRESH_MS);
 });

@@ -1,10 +1,9 @@
-// The lists of images and of boxes, the review bar and the notices. Users' text goes in as text.
+// The header, the lists of images and of boxes, and the bar of suggestions. Users' text goes in as text.
 
 import { CLASS_NAMES } from "./boxes.js";
 import { showEach } from "./lists.js";
 
 const LISTED_IMAGES = 300; // round the open one, of perhaps 50,000
-const VOTERS = 3;
 const STATUS_NAMES = { todo: "to do", draft: "draft", finished: "in review", accepted: "accepted", returned: "sent back" };
 
 export const $ = (selector) => document.querySelector(selector);
@@ -21,6 +20,7 @@ function fill(list, rows, currentId) {
   showEach(list, rows.map((row) => ({ ...row, isCurrent: row.id === currentId })), (row) => {
     const item = element("li", row.className, element("span", "", row.text), element("span", row.noteClass, row.note));
     item.dataset.id = row.id;
+    item.title = row.text;
     item.setAttribute("aria-current", row.isCurrent);
     return item;
   });
@@ -34,9 +34,12 @@ export function filtered(images) {
   return images.filter((image) => fits(image) && (!text || image.file.toLowerCase().includes(text)));
 }
 
-export function showImages(images, currentId) {
+/** The list, and in the header the open one. */
+export function showImages(images, { id: currentId, file, split, status }) {
+  $("#file").textContent = $("#file").title = document.title = `${file} (${split})`;
+  Object.assign($("#status"), { className: `status ${status}`, textContent: STATUS_NAMES[status] });
   const listed = filtered(images);
-  const start = Math.max(0, listed.findIndex(({ id }) => id >= currentId) - LISTED_IMAGES / 2);
+  const start = Math.max(0, listed.findLastIndex(({ id }) => id <= currentId) - LISTED_IMAGES / 2);
   const row = ({ id, file, status }) => ({ id, text: file, note: STATUS_NAMES[status], noteClass: `status ${status}` });
   fill($("#images"), listed.slice(start, start + LISTED_IMAGES).map(row), currentId);
   $("#image-count").textContent = `${listed.length.toLocaleString()} of ${images.length.toLocaleString()}`;
@@ -49,20 +52,27 @@ export function showBoxes(boxes, selectedId) {
   $("#box-count").textContent = boxes.size;
 }
 
-export function showState({ file, split, status, authors, votes, votes_cast, may_vote }) {
-  $("#file").textContent = document.title = `${file} (${split})`;
-  Object.assign($("#status"), { className: `status ${status}`, textContent: STATUS_NAMES[status] });
-  const verdicts = votes.map((vote) => `${vote.person}: ${vote.is_correct ? "right" : "wrong"}${vote.comment && ` (${vote.comment})`}`);
-  const progress = status === "finished" ? [`${votes_cast} of ${VOTERS} have voted`] : [];
-  const by = authors.length ? [`By ${authors.join(", ")}`] : [];
-  $("#votes").textContent = [...by, ...progress, ...verdicts].join(" · ");
-  $("#ballot").hidden = !may_vote;
+export function showSuggesting(isShown, { open, dismissed }, selected, kind) {
+  $("#suggesting").hidden = !isShown;
+  $("#suggesting output").textContent = $("#min-score").valueAsNumber.toFixed(2);
+  $("#advice").textContent = selected
+    ? `Score ${selected.score.toFixed(2)}. T takes it, and Delete dismisses it.`
+    : `${open.length} left. Click one to select it.`;
+  $("#taken-as").textContent = `as ${CLASS_NAMES[kind]}`;
+  $("[data-do=takeSelected]").disabled = $("#suggesting [data-do=remove]").disabled = !selected;
+  $("[data-do=takeSuggestions]").disabled = !open.length;
+  $("[data-do=restoreDismissed]").disabled = !dismissed.length;
 }
 
-/** It stays until it is clicked. */
-export function notice(text) {
-  if ([...$("#notices").children].some((shown) => shown.textContent === text)) return;
-  const button = element("button", "", text);
-  button.onclick = () => button.remove();
-  $("#notices").append(button);
+export function showSaving({ failure, isLate, isSaved, isLocked, canUndo, canRedo, state }) {
+  const progress = isSaved ? "Saved" : "Saving";
+  const problem = isLate ? "Not saved" : failure && `Not saved, and still trying. ${failure}`;
+  $("#saving").textContent = $("#saving").title = problem || progress;
+  $("#saving").classList.toggle("failing", Boolean(problem));
+  $("#late").hidden = !isLate;
+  $("#late-cost").textContent = state.votes_cast ? ` and cancels its votes (${state.votes_cast})` : "";
+  $("[data-do=undo]").disabled = !canUndo;
+  $("[data-do=redo]").disabled = !canRedo;
+  $("[data-do=finish]").hidden = isLocked;
+  $("[data-do=reopen]").hidden = !isLocked;
 }

@@ -1,7 +1,12 @@
 // Requests to the server, and asking who the person is whenever it wants to know.
 
 /** The server has answered, and will give the same answer again. */
-export class Refusal extends Error {}
+export class Refusal extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
 
 const dialog = document.querySelector("#login");
 let loggingIn = null;
@@ -23,7 +28,7 @@ export async function request(path, body) {
     await logIn(reply.tokens);
     return request(path, body);
   }
-  if (!response.ok) throw new (response.status < 500 ? Refusal : Error)(reply.error);
+  if (!response.ok) throw response.status < 500 ? new Refusal(reply.error, response.status) : new Error(reply.error);
   return reply;
 }
 
@@ -48,7 +53,6 @@ export function logIn(needsToken, isOptional = false) {
         return;
       }
       assumed.person = (await response.json()).person;
-      document.querySelector("[data-do=changePerson]").textContent = assumed.person;
       dialog.close("known");
     };
     dialog.showModal();

@@ -1,10 +1,10 @@
 // The picture with its boxes: zooming, panning, and turning drags into boxes.
 
-import { area, dragged, ends, middle, moved } from "./boxes.js";
+import { area, dragged, ends, isInPhoto, middle, moved, resized } from "./boxes.js";
 import { showEach } from "./lists.js";
 
 const CLICK_PX = 4; // on the screen; a shorter drag is a click
-const HANDLE_PX = 5;
+const HANDLE_PX = { min: 2.5, max: 5 }; // the radius, which is less on a small box
 const MARGIN_PX = 24;
 const MAX_ZOOM = 32;
 
@@ -27,12 +27,15 @@ export class Stage {
   zoom = 1;
   #size = { width: 1, height: 1 };
   #selected = null; // a box
+  #hasHandles = false;
+  #isFitted = true;
   shownSince = null; // in the page's time; null until the picture has come
   #drag = null;
 
   /** `listener` has `kind()`, `clicked(point)`, `drew(box)`, `reshaped(box)`, `zoomed()` and `failed()`. */
   constructor(listener) {
     this.listener = listener;
+    this.#setReady(false);
     picture.onload = () => this.#setReady(true);
     picture.onerror = () => listener.failed();
     viewport.onpointerdown = (event) => this.#press(event);
@@ -40,6 +43,7 @@ export class Stage {
     viewport.onpointerup = (event) => this.#release(event);
     viewport.onpointercancel = () => this.cancel();
     viewport.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    new ResizeObserver(() => this.#isFitted && !this.#drag && this.fit()).observe(viewport, { box: "border-box" });
   }
 
   get isDragging() {
@@ -55,11 +59,11 @@ export class Stage {
     this.fit();
   }
 
-  show(boxes, suggestions, selected, areHidden) {
+  show(boxes, suggestions, { box: selected, hasHandles }, areHidden) {
     showEach(drawn, boxes, rectangle);
     showEach(suggested, suggestions, rectangle);
     stage.classList.toggle("bare", areHidden);
-    this.#selected = selected;
+    [this.#selected, this.#hasHandles] = [selected, hasHandles];
     if (!this.#drag) this.#highlight(selected);
   }
 
@@ -67,11 +71,13 @@ export class Stage {
     const { width, height } = this.#size;
     const room = viewport.getBoundingClientRect();
     this.zoomBy(Math.min((room.width - MARGIN_PX) / width, (room.height - MARGIN_PX) / height) / this.zoom);
+    this.#isFitted = true;
   }
 
   /** What is at `anchor` on the screen stays there: by default the selected box, or the middle. */
   zoomBy(factor, anchor = this.#anchor()) {
     const fixed = this.#pointAt(anchor);
+    this.#isFitted = false;
     this.zoom = Math.min(MAX_ZOOM, Math.max(0.02, this.zoom * factor));
     stage.style.width = `${this.#size.width * this.zoom}px`;
     stage.style.height = `${this.#size.height * this.zoom}px`;
@@ -119,8 +125,9 @@ export class Stage {
   }
 
   #highlight(box, ...more) {
-    const grips = box && !this.#drag ? [middle(box), ...ends(box)] : [];
-    const circles = grips.map(({ x, y }) => shape("circle", { cx: x, cy: y, r: HANDLE_PX / this.zoom }));
+    const grips = box && this.#hasHandles && !this.#drag ? [middle(box), ...ends(box)] : [];
+    const radius = box && Math.max(HANDLE_PX.min, Math.min(HANDLE_PX.max, ((box[4] - box[2]) * this.zoom) / 8));
+    const circles = grips.map(({ x, y }) => shape("circle", { cx: x, cy: y, r: radius / this.zoom }));
     handles.replaceChildren(...(box ? [rectangle(box)] : []), ...circles, ...more);
   }
 
@@ -130,15 +137,16 @@ export class Stage {
     if (this.shownSince === null || isOnScrollbar || event.button > 1) return;
     const [from, box] = [this.#pointAt(event), this.#selected];
     const grip = event.target.tagName === "circle" ? [...handles.children].indexOf(event.target) - 2 : null;
+    const steps = (to) => [Math.round(to.x - from.x), Math.round(to.y - from.y)];
     this.#drag = { start: event, from, isNew: grip === null };
     if (event.button === 1 || stage.classList.contains("panning")) {
       this.#drag.scroll = { left: viewport.scrollLeft, top: viewport.scrollTop };
     } else if (grip === null) {
       this.#drag.boxTo = (to) => dragged(this.listener.kind(), from, to);
     } else if (grip < 0) {
-      this.#drag.boxTo = (to) => moved(box, Math.round(to.x - from.x), Math.round(to.y - from.y));
+      this.#drag.boxTo = (to) => moved(box, ...steps(to), this.#size);
     } else {
-      this.#drag.boxTo = (to) => dragged(box[0], ends(box)[grip ^ 1], to);
+      this.#drag.boxTo = (to) => resized(box, grip, ...steps(to), this.#size) ?? box;
     }
     viewport.setPointerCapture(event.pointerId);
     document.activeElement.blur();
@@ -164,7 +172,7 @@ export class Stage {
     this.#move(event);
     const { from, scroll, box, isNew } = this.#drag;
     this.cancel();
-    if (box && area(box)) this.listener[isNew ? "drew" : "reshaped"](box);
+    if (box && area(box) && isInPhoto(box, this.#size)) this.listener[isNew ? "drew" : "reshaped"](box);
     else if (!box && !scroll) this.listener.clicked(from);
   }
 

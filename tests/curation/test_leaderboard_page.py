@@ -1,0 +1,76 @@
+"""The leaderboard's page, in headless Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.builders import release, write
+from widerperson import Detections
+from widerperson import write as write_as
+from widerperson.curation.leaderboard.board import Board
+
+LONG = "faster_rcnn_r50_fpn_1x_widerperson_baseline_with_repulsion_loss_and_soft_nms_v2"
+CHINESE = "密集行人检测" * 13
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def page(start, visit, tmp_path):
+    truth = release(tmp_path / "data", {"1": [(1, 0, 0, 50, 120), (1, 90, 0, 140, 120)]}, "test")
+    return visit(start("leaderboard", truth, "--title", LONG)[1])
+
+
+@pytest.fixture
+def upload(tmp_path):
+    write_as(Detections.from_images({"1": [[0, 0, 50, 120, 1]]}), tmp_path / "a.zip", "widerperson")
+    return tmp_path / "a.zip"
+
+
+def fill(page, person, method, file):
+    page.fill("[name=person]", person)
+    page.fill("[name=method]", method)
+    page.set_input_files("[name=file]", file)
+
+
+def test_a_refusal_keeps_the_form_and_an_entry_is_told_its_score(page, upload, tmp_path):
+    fill(page, "first", "<script>", write(tmp_path / "b.zip", "text"))
+    page.click("text=Score it")
+    expect(page.locator(".message")).to_contain_text("cannot be read as a zip")
+    page.set_input_files("[name=file]", upload)
+    page.click("text=Score it")
+    expect(page.locator("[role=alert]")).to_contain_text("miss rate of 50.00% on hard")
+    expect(page.locator("tbody td")).to_contain_text(["1", "<script>", "first", "50.00"])
+
+
+def test_a_double_click_sends_once_and_shows_that_it_is_under_way(page, upload, tmp_path):
+    held = []
+    page.route("**/api/entries", lambda route: held.append(route))
+    fill(page, "first", "method", upload)
+    page.dblclick("text=Score it")
+    expect(page.locator("form button")).to_be_disabled()
+    expect(page.locator("form button")).to_have_text("Scoring…")
+    expect(page.locator("#progress")).to_contain_text("Uploading")
+    [request] = held
+    request.abort()
+    expect(page.locator("#progress")).to_contain_text("did not answer")
+    page.unroute("**/api/entries")
+    page.dblclick("text=Score it")
+    expect(page.locator("[role=alert]")).to_contain_text("Entry 1 is ranked 1 of 1")
+    assert len(Board(tmp_path / "leaderboard.sqlite").ranking()) == 1
+
+
+def test_long_names_leave_every_score_in_view_served_or_exported(cli, page, upload, tmp_path):
+    for number, name in enumerate((LONG, CHINESE), start=1):
+        fill(page, name, name, upload)
+        page.click("text=Score it")
+        expect(page.locator("tbody tr")).to_have_count(number)
+    exported = tmp_path / "board.html"
+    cli("leaderboard", "export", exported, "--database", tmp_path / "leaderboard.sqlite")
+    for address in (page.url, exported.as_uri()):
+        page.goto(address)
+        for width in (1280, 830, 390):
+            page.set_viewport_size(dict(width=width, height=800))
+            areas = [cell.bounding_box() for cell in page.locator("td:has-text('50.00')").all()]
+            assert len(areas) == 6
+            assert all(0 <= area["x"] <= width - area["width"] for area in areas)
+            assert page.evaluate("document.documentElement.scrollWidth") == width
