@@ -120,6 +120,14 @@ def test_a_corrected_deleted_or_dismissed_one_is_not_taken_again(visit, address)
 
 
 @pytest.mark.slow
+def test_the_keys_go_through_the_suggestions_in_turn(visit, address):
+    page = visit(address, "first")
+    press(page, "e", "t", "e", "Delete", "e", "t")
+    expect_saved(page, LEFT, APART)
+    expect_open(page, 0)
+
+
+@pytest.mark.slow
 def test_a_drawn_box_stands_for_one_suggestion_wherever_it_is_moved(visit, address):
     page = visit(address, "first")
     drag(page, 130.3, 100, 130.3, 200)

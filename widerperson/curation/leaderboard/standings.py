@@ -67,7 +67,9 @@ def standings_page(contest: Contest, entries: Sequence[Standing]) -> Page:
         f"Lower is better. Entries are ranked by the MR on {contest.ranked_by}."
     )
     shown = "each entry" if len(entries) <= CURVES_SHOWN else f"the best {CURVES_SHOWN} entries"
-    curves = f"The miss rate of {shown} as its score threshold falls. Its number is in brackets."
+    curves = (
+        f"The miss rate of {shown} as its score threshold falls. Entry numbers are in brackets."
+    )
     sections = [Section("Ranking", ranking, [table]), Section("Curves", curves, plots)]
     return StandingsPage(contest.title, facts, [], sections, contest, entries)
 

@@ -9,6 +9,7 @@ const FAR_END = 1;
 export class Editor {
   selectedId = null; // of a box, or of an open suggestion
   hasHandles = false; // not on a box that was just made, where they would catch the next drag
+  #gap = null; // the place of what was just removed, from which `selectNext` goes on
   #suggestions;
   #minScore;
 
@@ -38,7 +39,7 @@ export class Editor {
   }
 
   select(id) {
-    [this.selectedId, this.hasHandles] = [id, true];
+    [this.selectedId, this.hasHandles, this.#gap] = [id, true, null];
   }
 
   /** Boxes come before suggestions, and small before large. Each further click means the next. */
@@ -51,8 +52,10 @@ export class Editor {
 
   /** The next or the previous, of the boxes and then the open suggestions. */
   selectNext(step) {
-    const ids = [...this.sheet.boxes.keys(), ...this.offers.open.map(({ id }) => id)];
-    this.select(ids.at((Math.max(ids.indexOf(this.selectedId), step > 0 ? -1 : 0) + step) % ids.length) ?? null);
+    const ids = this.#ids();
+    const [at, gap] = [ids.indexOf(this.selectedId), this.#gap ?? 0];
+    const next = at >= 0 ? at + step : gap + Math.min(step, 0);
+    this.select(ids.at(next % ids.length) ?? null);
   }
 
   draw(box) {
@@ -81,6 +84,7 @@ export class Editor {
 
   /** Deletes the selected box, or dismisses the selected suggestion. */
   remove() {
+    if (this.selectedBox || this.selectedSuggestion) this.#gap = this.#ids().indexOf(this.selectedId);
     if (this.selectedBox) this.#set(null);
     else if (this.selectedSuggestion) this.sheet.edit([], [[this.selectedId, DISMISSED]]);
   }
@@ -96,6 +100,10 @@ export class Editor {
 
   restoreDismissed() {
     this.sheet.edit([], this.offers.dismissed.map(({ id }) => [id, null]));
+  }
+
+  #ids() {
+    return [...this.sheet.boxes.keys(), ...this.offers.open.map(({ id }) => id)];
   }
 
   #set(box) {

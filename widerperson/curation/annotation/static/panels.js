@@ -8,7 +8,7 @@ const STATUS_NAMES = { todo: "to do", draft: "draft", finished: "in review", acc
 
 export const $ = (selector) => document.querySelector(selector);
 
-function element(tag, className = "", ...children) {
+export function element(tag, className = "", ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children);
   return made;
@@ -18,7 +18,7 @@ function element(tag, className = "", ...children) {
 function fill(list, rows, currentId) {
   const before = list.querySelector("[aria-current=true]")?.dataset.id;
   showEach(list, rows.map((row) => ({ ...row, isCurrent: row.id === currentId })), (row) => {
-    const item = element("li", row.className, element("span", "", row.text), element("span", row.noteClass, row.note));
+    const item = element("li", row.className, element("span", "", element("bdi", "", row.text)), element("span", row.noteClass, row.note));
     item.dataset.id = row.id;
     item.title = row.text;
     item.setAttribute("aria-current", row.isCurrent);

@@ -15,5 +15,6 @@ export async function refreshProject() {
   }
   const isOutdated = !is_whole && rest.person !== project.person; // where one may vote depends on who one is
   Object.assign(project, rest, isOutdated ? { cursor: null } : {});
-  Object.assign(assumed, { project: project.id, person: project.person });
+  assumed.project ??= project.id;
+  assumed.person ??= project.person; // from then on, only logging in changes it
 }

@@ -1,7 +1,8 @@
 // The review bar under the photo, and what to tell a person when a review moves on without them.
 
+import { showEach } from "./lists.js";
 import { notice } from "./notices.js";
-import { $ } from "./panels.js";
+import { $, element } from "./panels.js";
 
 const VOTERS = 3;
 const [comment, ballot] = [$("#comment"), $("#ballot")];
@@ -18,8 +19,7 @@ export function showReview({ status, authors, votes, votes_cast, may_vote, cance
   const progress = status === "finished" ? [`${votes_cast} of ${VOTERS} have voted`] : [];
   const by = authors.length ? [`By ${authors.join(", ")}`] : [];
   const reopened = cancelled ? [`${cancelled.by} reopened it, which cancelled ${counted(cancelled.votes)}`] : [];
-  const text = [...by, ...progress, ...reopened, ...verdicts].join(" · ");
-  if ($("#votes").textContent !== text) $("#votes").textContent = text;
+  showEach($("#votes"), [...by, ...progress, ...reopened, ...verdicts], (text) => element("span", "", text));
   // Hiding the field from under a person who is typing would turn their next keys into shortcuts.
   ballot.hidden = !may_vote && document.activeElement !== comment && !comment.value;
   for (const button of ballot.querySelectorAll("button")) button.disabled = !may_vote;
