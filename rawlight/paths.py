@@ -25,6 +25,12 @@ def files_under(folder: Path) -> list[Path]:
     return [file for file in files if not is_clutter(file.relative_to(folder))]
 
 
+def folders_in(folder: Path) -> list[Path]:
+    """Those directly in it, sorted, less the clutter."""
+    _, names, _ = next(os.walk(folder), ("", [], []))
+    return [folder / name for name in sorted(names) if not is_clutter(PurePath(name))]
+
+
 def check_exists(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: {'is a folder' if path.is_dir() else 'no such file'}.")

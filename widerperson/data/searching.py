@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
+from rawlight.paths import folders_in
 from widerperson.data import splits
 from widerperson.data.formats.registry import Format, by_priority
 from widerperson.errors import InputError, some_of
@@ -57,7 +58,7 @@ def _search(root: Path, guess: bool) -> Splits:
         found |= {name: (each, file) for name, file in splits.by_usual_name(own).items()}
     if any(map(splits.is_usual, found)):
         return found
-    folders = [each for each in sorted(root.glob("[!.]*/")) if each.name != "__MACOSX"]
+    folders = folders_in(root)
     # Roboflow and MOTChallenge have a dataset that is not divided in each split's folder.
     inner = {each.name: _search(each, guess) for each in folders if splits.is_usual(each.name)}
     found |= splits.by_usual_name(

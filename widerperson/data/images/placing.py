@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
+from rawlight.paths import folders_in
 from widerperson.data import names, splits
 from widerperson.data.annotations import Annotations, Image
 from widerperson.data.images import image_exists
@@ -85,7 +86,7 @@ def _usual_folders(root: Path, split: str) -> list[str]:
     """From `root`. The split's own come before `images`, which may hold another's namesakes."""
 
     def inside(folder: Path, name: str) -> list[str]:
-        spelled = (each for each in folder.glob("*/") if splits.usual_name(each.name) == name)
+        spelled = (each for each in folders_in(folder) if splits.usual_name(each.name) == name)
         return [name] if (folder / name).is_dir() else [each.name for each in spelled]
 
     shared = [name for name in ("images", "Images", "JPEGImages") if (root / name).is_dir()]

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from rawlight.paths import folders_in
 from widerperson.data import classes, limits, names, splits
 from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
 from widerperson.data.boxes import Floats, Size, first_row
@@ -34,7 +35,7 @@ def find_sequences(folder: Path) -> list[Path]:
     def is_sequence(path: Path) -> bool:
         return (path / TRUTH).is_file() or (path / _INFO).is_file()
 
-    inside = (each for each in sorted(folder.glob("[!.]*/")) if not splits.is_usual(each.name))
+    inside = (each for each in folders_in(folder) if not splits.is_usual(each.name))
     return [folder] if is_sequence(folder) else list(filter(is_sequence, inside))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from rawlight.paths import folders_in
 from widerperson.data import names, splits
 from widerperson.data.formats.registry import ReadOptions
 from widerperson.data.images.placing import images_under
@@ -47,7 +48,7 @@ def find_splits(folder: Path) -> dict[str, Path]:
     if lists := list(filter(is_image_list, sorted(folder.glob("*.txt")))):
         return {file.stem: file for file in lists}
     if (folder / "labels").is_dir() and (folder / "images").is_dir():
-        inside = [each for each in sorted(folder.glob("images/*/")) if splits.is_usual(each.name)]
+        inside = [each for each in folders_in(folder / "images") if splits.is_usual(each.name)]
         return {each.name: each for each in inside} or {splits.WHOLE: folder / "images"}
     is_flat = _name_file(folder) and any(names.is_image_name(f.name) for f in folder.iterdir())
     return {splits.WHOLE: folder} if is_flat else {}
