@@ -14,7 +14,7 @@ from widerperson.cli import options
 from widerperson.cli.output import print_tables, save_report
 from widerperson.data.formats.registry import FORMATS
 from widerperson.data.names import distinct_labels, numbered
-from widerperson.data.reading import find_splits
+from widerperson.data.searching import find_splits
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.report.dataset_tables import dataset_tables

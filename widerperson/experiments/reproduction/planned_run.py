@@ -80,7 +80,8 @@ class PlannedRun:
 
     def _test(self) -> None:
         assert self.needs
-        run = test(self.config, self.needs.output, work_dir=self.folder)
+        singly = {"test_dataloader.batch_size": 1}  # as the paper's frames per second are
+        run = test(self.config, self.needs.output, work_dir=self.folder, options=singly)
         if run.result:
             speed = {"frames_per_second": run.frames_per_second, "device": _device_name()}
             write_json(self.output, run.result.to_dict() | speed, indent=2)
