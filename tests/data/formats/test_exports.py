@@ -243,6 +243,17 @@ class TestLabellingTools:
         truth = read_annotations(write(tmp_path / "export.json", tasks))
         assert (people(truth), len(truth.images)) == ([[39, 30, 60, 90]], 1)
 
+    def test_a_region_with_further_answers_is_one_person_in_any_case(self, tmp_path):
+        region = exports.rectangle("Person", (0, 0, 30, 21)) | dict(id="a")
+        answer = region | dict(
+            type="choices", value=dict(x=0, y=0, width=10, height=10, choices=["x"])
+        )
+        result = [region, answer, exports.rectangle("person", (30, 0, 30, 21))]
+        truth = read_annotations(
+            write(tmp_path / "a.json", [exports.task("a", dict(result=result))])
+        )
+        assert (people(truth), len(truth.roles)) == ([[0, 0, 30, 21], [30, 0, 60, 21]], 2)
+
 
 class TestMotChallenge:
     @pytest.fixture
@@ -281,6 +292,16 @@ class TestMotChallenge:
         truth = read_annotations(sequence)
         assert truth.boxes_xyxy.tolist() == [[-5, 0, 5, 20]]
         assert (truth.roles[0], truth.visibility[0]) == (role, visibility)
+
+    def test_a_decimal_comma_is_not_taken_for_another_column(self, sequence):
+        with pytest.raises(InputError, match="not a comma"):
+            mr(sequence, write(sequence / "out.txt", "1;-1;1;1;9;9;0,5"))
+
+    def test_an_emptied_file_among_others_does_not_mean_nobody(self, sequence):
+        exports.mot(sequence.with_name("MOT17-04-FRCNN"))
+        write(sequence / "gt/gt.txt", "")
+        with pytest.raises(InputError, match="missing or empty"):
+            read_annotations(sequence.parent)
 
     def test_cvats_classes_are_its_own(self, sequence):
         write(sequence / "gt/labels.txt", "car\nperson\n")

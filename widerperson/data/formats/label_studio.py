@@ -17,10 +17,9 @@ from widerperson.data.formats.registry import Format, ReadOptions, register_form
 from widerperson.data.images import placing
 from widerperson.data.parsing.json_files import read_records, start_of
 from widerperson.data.parsing.records import Record, records
+from widerperson.errors import InputError
 
 log = logging.getLogger(__name__)
-
-_SHAPES = ("rectanglelabels", "polygonlabels", "rectangle", "polygon", "labels")
 
 
 @register_format
@@ -65,16 +64,16 @@ def _image(task: Record, annotation: Record) -> tuple[Image, list[Box]]:
         raise task.error("data", "an object with the path of an image")
     name = unquote(name).replace("\\", "/")
     results = records(annotation.fields.get("result"), f"{annotation.place}, result")
-    shapes = [each for each in results if each.fields.get("type") in _SHAPES]
-    # Where labels are a control of their own, a shape is there twice, once with its label.
-    labelled = {each.fields.get("id") for each in shapes if each.text("type").endswith("labels")}
-    boxes = [
-        _box(each)
-        for each in shapes
-        if each.text("type").endswith("labels") or each.fields.get("id") not in labelled
-    ]
+    # A region is there again, under the same id, for its label and for each further answer on it.
+    regions: dict[object, Record] = {}
+    for each in sorted(results, key=lambda each: _label(each) is not None):
+        if each.child("value").has("height") or each.child("value").has("points"):
+            regions[str(each.fields.get("id") or each.place)] = each
+        elif any(map(each.child("value").has, ("radiusX", "rle"))) and _label(each):
+            raise InputError(f"{each.place}: is an ellipse or a brush stroke, which is not read.")
+    shapes = list(regions.values())
     width, height = _size_wh(shapes[0]).astype(int).tolist() if shapes else (0, 0)
-    return Image(name, name, (width, height) if shapes else None), boxes
+    return Image(name, name, (width, height) if shapes else None), list(map(_box, shapes))
 
 
 def _size_wh(shape: Record) -> Floats:
@@ -94,6 +93,10 @@ def _box(shape: Record) -> Box:
         angle = np.radians(value.number("rotation") if value.has("rotation") else 0)
         turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
         points = corner + (np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * size) @ turn
-    labels = value.fields.get(shape.text("type"))
-    label = str(labels[0]) if isinstance(labels, list) and labels else "unlabelled"
-    return Box(label, around_points(points.round(6)), shape.place)
+    return Box(_label(shape) or "unlabelled", around_points(points.round(6)), shape.place)
+
+
+def _label(shape: Record) -> str | None:
+    """From `rectanglelabels`, `polygonlabels` or their like."""
+    lists = (each for key, each in shape.child("value").fields.items() if key.endswith("labels"))
+    return next((str(each[0]).strip() for each in lists if isinstance(each, list) and each), None)

@@ -38,10 +38,13 @@ def split_from(
     boxes_xyxy = np.array([box.xyxy for box in boxes], dtype=np.float64).reshape(-1, 4)
     check_boxes(boxes_xyxy, lambda row: boxes[row].place)
 
-    others = sorted({box.label for box in boxes}.difference(labels))
-    class_names = dict(enumerate([*labels, *others] or [options.person_category or "person"]))
-    number_of = {name: number for number, name in class_names.items()}
-    class_ids = np.array([number_of[box.label] for box in boxes], dtype=np.int64)
+    every = [*labels, *sorted({box.label for box in boxes})] or [
+        options.person_category or "person"
+    ]
+    spellings = {name.casefold(): name for name in reversed(every)}  # `Person` is `person`
+    class_names = dict(enumerate([*labels, *sorted(set(spellings.values()).difference(labels))]))
+    number_of = {name.casefold(): number for number, name in reversed(class_names.items())}
+    class_ids = np.array([number_of[box.label.casefold()] for box in boxes], dtype=np.int64)
     is_ignored = np.array([box.is_ignored for box in boxes], dtype=bool)
     person = classes.person_class(class_names, class_ids, options.person_category, source)
     return Annotations(

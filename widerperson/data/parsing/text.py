@@ -1,6 +1,7 @@
 """Text files of numbers, as people save them."""
 
 import os
+import re
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -58,6 +59,14 @@ def split_lines(text: str, first_line: int = 1) -> list[Line]:
     """The number and the fields of each line that is not blank."""
     numbered = enumerate(map(str.split, text.translate(_SEPARATORS).splitlines()), first_line)
     return [line for line in numbered if line[1]]
+
+
+def split_rows(text: str, name: object) -> list[Line]:
+    """`split_lines`, for rows of no fixed width, in which a decimal comma would go unnoticed."""
+    if (comma := re.search(r"\d,\d", text)) and re.search(r'\d"?[; \t]+"?-?\d', text):
+        line = text.count("\n", 0, comma.start()) + 1
+        raise InputError(f"{name}, line {line}: decimals take a point, not a comma.")
+    return split_lines(text)
 
 
 def parse_rows(lines: list[Line], name: object, columns: str, has_commas: bool) -> Floats:

@@ -25,8 +25,9 @@ def is_mot_results(path: Path) -> bool:
     """By the width of the first row."""
     if is_bundle(path):
         return len(first_fields(path)) >= rows.LEAST_COLUMNS
-    lines = split_lines(start_of(path).decode(errors="replace")) if path.suffix == ".txt" else []
-    return bool(lines) and len(lines[0][1]) >= rows.LEAST_COLUMNS
+    is_table = path.suffix.lower() in (".txt", ".csv")
+    lines = split_lines(start_of(path).decode(errors="replace")) if is_table else []
+    return path.name == _PUBLIC[1] or (bool(lines) and len(lines[0][1]) >= rows.LEAST_COLUMNS)
 
 
 def read_results(path: Path, truth: Annotations | None) -> Detections:
@@ -35,7 +36,7 @@ def read_results(path: Path, truth: Annotations | None) -> Detections:
     seen: dict[str, PurePath] = {}
     for name, file, text in _texts(path):
         sequence = (
-            _sequence_named(name, known, file, is_alone=path.suffix == ".txt") if truth else name
+            _sequence_named(name, known, file, is_alone=not is_bundle(path)) if truth else name
         )
         if (twin := seen.setdefault(sequence, file)) is not file:
             raise InputError(f"{twin} and {file} are both for {sequence}. Give only one.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widerperson.data.boxes import Floats, Ints, boxes_xywh_to_xyxy, first_row
-from widerperson.data.parsing.text import parse_rows, split_lines
+from widerperson.data.parsing.text import parse_rows, split_rows
 from widerperson.errors import InputError
 
 LEAST_COLUMNS, _MOST_COLUMNS = 7, 10
@@ -29,7 +29,7 @@ def format_frame(frame: int, detections: Floats) -> str:
 
 def parse(text: str, name: object, further_columns: str) -> Rows:
     """All rows are as wide as the first. `further_columns` names four, for messages."""
-    lines = split_lines(text)
+    lines = split_rows(text, name)
     width = int(np.clip(len(lines[0][1]) if lines else 0, LEAST_COLUMNS, _MOST_COLUMNS))
     columns = f"frame id x y w h {further_columns}".split()[:width]
     table = parse_rows(lines, name, " ".join(columns), has_commas=False)

@@ -14,6 +14,7 @@ from widerperson.data.annotations import Annotations, Image, Role, check_fullest
 from widerperson.data.boxes import Floats, Size, first_row
 from widerperson.data.formats.mot import rows
 from widerperson.data.formats.registry import ReadOptions
+from widerperson.data.parsing.json_files import start_of
 from widerperson.data.parsing.text import read_names, read_text
 from widerperson.errors import InputError
 
@@ -42,9 +43,11 @@ def find_sequences(folder: Path) -> list[Path]:
 def read_split(folder: Path, options: ReadOptions) -> Annotations:
     """Images go by their paths, such as `MOT17-05/img1/000001.jpg`."""
     sequences = [each.absolute() for each in find_sequences(folder)]
-    unlabelled = [each for each in sequences if not (each / TRUTH).is_file()]
+    unlabelled = [
+        each for each in sequences if not ((each / TRUTH).is_file() and start_of(each / TRUTH))
+    ]
     if 0 < len(unlabelled) < len(sequences):
-        raise InputError(f"{unlabelled[0]}: has no {TRUTH}, and the sequences beside it have.")
+        raise InputError(f"{unlabelled[0]}: its {TRUTH} is missing or empty, unlike the others'.")
     _warn_of_copies(sequences, folder)
     images: list[Image] = []
     tables, are_tracked = [], True
@@ -130,7 +133,7 @@ def _frames(sequence: Path, last_annotated: int) -> list[Image]:
 
 
 def _read_info(file: Path) -> dict[str, str]:
-    parser = configparser.ConfigParser(interpolation=None)
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
     try:
         parser.read_string(read_text(file) if file.is_file() else "", file.name)
     except configparser.Error as error:

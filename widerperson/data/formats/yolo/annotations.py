@@ -18,7 +18,7 @@ from widerperson.data.formats.registry import ReadOptions
 from widerperson.data.formats.yolo import layout, rows
 from widerperson.data.images import image_exists, seq, stated_size_wh
 from widerperson.data.images.sizes import known_sizes_wh
-from widerperson.data.parsing.text import Line, read_text
+from widerperson.data.parsing.text import Line, read_text, split_rows
 from widerperson.errors import InputError, some_of
 from widerperson.files import write_text
 from widerperson.progress import track
@@ -33,8 +33,8 @@ def read_split(split: layout.Split, options: ReadOptions) -> Annotations:
     files = list(split.images.values())
     if not files or not image_exists(files[0]):
         raise InputError(
-            f"{split.source}: the images of its {split.name} split are missing, and YOLO's boxes "
-            "are fractions of their sizes. Give their folder with --images."
+            f"{split.source}: its {split.name} split lists no images, or they are missing. YOLO's "
+            "boxes are fractions of their sizes, so give their folder with --images."
         )
     with ThreadPoolExecutor() as pool:
         sizes_wh = list(pool.map(stated_size_wh, files))
@@ -75,7 +75,7 @@ def _label_files(split: layout.Split) -> list[Path | None]:
 
 
 def _boxes(file: Path, size_wh: Size, split: layout.Split) -> list[Box]:
-    lines = [_less_extras(line, file, split) for line in rows.lines_of(read_text(file), file)]
+    lines = [_less_extras(line, file, split) for line in split_rows(read_text(file), file)]
     places = [f"{file}, line {number}" for number, _ in lines]
     classes, boxes_xywh = rows.parse_boxes(lines, file, size_wh)
     if split.labels and classes.max(initial=0) >= len(split.labels):

@@ -18,7 +18,7 @@ from widerperson.data.parsing.bundles import (
     write_texts,
 )
 from widerperson.data.parsing.categories import Candidates
-from widerperson.data.parsing.text import Line, parse_rows
+from widerperson.data.parsing.text import Line, parse_rows, split_rows
 from widerperson.errors import InputError
 
 _SAVE_SCORES = "Without scores there is no curve. Save the detections with save_conf=True."
@@ -37,7 +37,7 @@ def read_results(path: Path, truth: Annotations | None, category_id: int | None)
     found = Candidates(path)
     ids, sizes_wh = _images([f"{names.stem(file.stem)}.jpg" for file in texts], truth, path)
     for (file, text), size_wh in zip(texts.items(), sizes_wh, strict=True):
-        lines = rows.lines_of(text, name := f"{path}/{file}")
+        lines = split_rows(text, name := f"{path}/{file}")
         check_count(len(lines), limits.MAX_DETECTIONS_PER_IMAGE, name)
         lines = [_less_track(line, name) for line in lines]
         classes, boxes_xywh = rows.parse_boxes([(n, f[:-1]) for n, f in lines], name, size_wh)

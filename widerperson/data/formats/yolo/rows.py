@@ -1,23 +1,13 @@
 """YOLO's rows: a class, and then a box's centre and size, or a polygon, as fractions."""
 
-import re
-
 import numpy as np
 
 from widerperson.data.boxes import Floats, Ints, Size, around_points, first_row
-from widerperson.data.parsing.text import Line, format_rows, parse_rows, split_lines
+from widerperson.data.parsing.text import Line, format_rows, parse_rows
 from widerperson.errors import InputError
 
 BOX = "class cx cy w h"
 _MAX_FRACTION = 10  # a whole body may reach far out of its image, but a pixel count further
-
-
-def lines_of(text: str, name: object) -> list[Line]:
-    """A decimal comma would otherwise make a box's four numbers into a polygon's eight."""
-    if comma := re.search(r"\s\d+,\d+(\s|$)|;\d+,\d", text):
-        line = text.count("\n", 0, comma.start() + 1) + 1
-        raise InputError(f"{name}, line {line}: decimals take a point, not a comma.")
-    return split_lines(text)
 
 
 def parse_boxes(lines: list[Line], name: object, size_wh: Size) -> tuple[Ints, Floats]:
