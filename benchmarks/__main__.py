@@ -24,6 +24,7 @@ BENCHMARKS = {
         scoring.scaling,
         duplicates.grouping,
         detectors.cpu_training,
+        detectors.cpu_testing,
         detectors.gpu_training,
         detectors.gpu_memory,
         detectors.gpu_testing,
@@ -37,6 +38,10 @@ def main(
         list[str] | None, typer.Argument(help=f"{', '.join(BENCHMARKS)}; or gpu. Default: all.")
     ] = None,
     data: Annotated[Path, typer.Option(help="WiderPerson's folder.")] = Path("data/WiderPerson"),
+    photos: Annotated[Path | None, typer.Option(help="For cpu-testing: a COCO folder.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="For cpu-testing: one of custom/frcnn_r18_small.")
+    ] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Runs of each; the median counts.")] = 3,
     tiny: Annotated[
         bool, typer.Option("--tiny", help="Shrink everything, even on a CPU, to see that it runs.")
@@ -53,7 +58,10 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         for name in chosen:
             print(f"Running {name}.", file=sys.stderr)
-            rows += BENCHMARKS[name](Settings(data.resolve(), Path(scratch), repeats, tiny))
+            tested = (each and each.resolve() for each in (photos, checkpoint))
+            rows += BENCHMARKS[name](
+                Settings(data.resolve(), Path(scratch), repeats, tiny, *tested)
+            )
             if out:  # after each, as a GPU's time can run out
                 listed = [asdict(row) | dict(ratio=row.ratio, verdict=row.verdict) for row in rows]
                 write_json(out, dict(machine=machine, tiny=tiny, rows=listed), indent=2)

@@ -10,6 +10,7 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -23,6 +24,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import init_default_scope
 from mmengine.runner import Runner
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from benchmarks.peers.stock_mmdet import stock_config
 from widerperson.experiments import light, load_config
@@ -34,6 +36,7 @@ from widerperson.plugin.runner.config import resize_to_input_size
 from widerperson.plugin.runner.runner import PedestrianRunner
 
 Figures = dict[str, float]
+_PROPOSALS_PER_PERSON = 8  # with WiderPerson's people, this gives a trained model's 850 RoIs
 
 
 def now() -> float:
@@ -54,13 +57,15 @@ class Stopwatch(Hook):
     """The device is waited for only twice, so that the timing changes no overlap."""
 
     def __init__(self, steps: int) -> None:
-        self._steps, self._started, self.seconds = steps, now(), 0.0
+        self._warm_up, self.steps = steps // 5, steps - steps // 5
+        self._started, self.seconds, self.images = now(), 0.0, 0
 
-    def _after_iter(self, runner: Runner, batch_idx: int, **step: Any) -> None:
-        if batch_idx + 1 == self._steps // 5:
-            self._started = now()
-        if batch_idx + 1 == self._steps:
-            self.seconds = (now() - self._started) / (self._steps - self._steps // 5)
+    def _after_iter(self, runner: Runner, batch_idx: int, data_batch: Any, **step: Any) -> None:
+        self.images += len(data_batch["inputs"])
+        if batch_idx + 1 == self._warm_up:
+            self._started, self.images = now(), 0
+        if batch_idx + 1 == self._warm_up + self.steps:
+            self.seconds = (now() - self._started) / self.steps
 
 
 @METRICS.register_module()
@@ -80,16 +85,19 @@ def train(who: str, cfg: Config, steps: int) -> Figures:
     cfg.merge_from_dict({"train_cfg.max_iters": steps, "optim_wrapper.optimizer.lr": 1e-7})
     runner = _runner(who, cfg)
     runner.register_hook(watch := Stopwatch(steps))
-    passes: list[list[Any]] = []  # the shape of each pass' images, and its RoIs
+    passes: list[list[Any]] = []  # the shape of each pass' images, and any RoIs
+    if roi_head := getattr(runner.model, "roi_head", None):
+        roi_head.loss = partial(_as_if_trained, roi_head.loss)
     if who == "ours":
         runner.model.backbone.register_forward_pre_hook(lambda _, x: passes.append([x[0].shape]))
-        forward = runner.model.roi_head._bbox_forward
+    if who == "ours" and roi_head:
+        forward = roi_head._bbox_forward
 
         def noted_forward(features: tuple[Tensor], rois: Tensor) -> Any:
             passes[-1].append(rois)
             return forward(features, rois)
 
-        runner.model.roi_head._bbox_forward = noted_forward
+        roi_head._bbox_forward = noted_forward
     # Random weights stand in for pretrained ones here, so the same layers must stay frozen.
     as_pretrained = mock.patch(
         "widerperson.plugin.runner.first_weights.random_parts", return_value=[]
@@ -99,26 +107,42 @@ def train(who: str, cfg: Config, steps: int) -> Figures:
     figures = dict(seconds=watch.seconds)
     if torch.cuda.is_available():
         figures["gigabytes"] = torch.cuda.max_memory_reserved() / 1e9
-    if passes:
-        del runner.model.roi_head._bbox_forward
-        figures["floor"] = _floor(runner, passes.copy(), steps)
+    if passes := passes[len(passes) - steps * _passes_in_a_step(cfg) :]:  # less the checks
+        if roi_head:
+            del roi_head._bbox_forward
+            figures["rois"] = sum(len(rois) for _, rois in passes) / sum(s[0] for s, _ in passes)
+        figures["floor"] = _floor(runner, passes, steps)
     return figures
+
+
+def _passes_in_a_step(cfg: Config) -> int:
+    batch = cfg.train_dataloader.batch_size
+    return -(-batch // (cfg.train_cfg.get("images_per_pass") or batch))
+
+
+def _as_if_trained(loss: Callable[..., Any], features: Any, proposals: Any, samples: Any) -> Any:
+    """A trained RPN puts several proposals on each person, and dynamic sampling keeps them all."""
+    for found, sample in zip(proposals, samples, strict=True):
+        people = sample.gt_instances.bboxes.repeat(_PROPOSALS_PER_PERSON, 1)[: len(found)]
+        sizes = (people[:, 2:] - people[:, :2]).repeat(1, 2)
+        found.bboxes[: len(people)] = people + sizes * (torch.rand_like(people) - 0.5) / 4
+    return loss(features, proposals, samples)
 
 
 def _floor(runner: Any, passes: list[list[Any]], steps: int) -> float:
     """The same layers on the same shapes and RoIs, with no data, targets, proposals or losses."""
     model, optimiser, each = runner.model, runner.optim_wrapper, len(passes) // steps
-    device = passes[0][1].device
-    inputs = {shape: torch.randn(shape, device=device) for shape in {shape for shape, _ in passes}}
+    device = next(model.parameters()).device
+    inputs = {shape: torch.randn(shape, device=device) for shape in {shape for shape, *_ in passes}}
 
     def step(at: int) -> None:
-        for shape, rois in passes[at * each : (at + 1) * each]:
+        for shape, *rois in passes[at * each : (at + 1) * each]:
             with torch.autocast(device.type, runner.dtype, enabled=bool(runner.dtype)):
                 features = model.extract_feat(inputs[shape])
-                [scores], [offsets] = model.rpn_head(features)
-                boxes = model.roi_head._bbox_forward(features, rois)
-            outputs: list[Tensor] = [scores, offsets, boxes["cls_score"], boxes["bbox_pred"]]
-            optimiser.backward(torch.stack([output.mean() for output in outputs]).sum())
+                outputs = [(model.rpn_head if rois else model.bbox_head)(features)]
+                outputs += [model.roi_head._bbox_forward(features, *rois)] if rois else []
+            learnt = (leaf for leaf in tree_leaves(outputs) if getattr(leaf, "grad_fn", None))
+            optimiser.backward(torch.stack([leaf.mean() for leaf in learnt]).sum())
         optimiser.step()
         optimiser.zero_grad()
 
@@ -126,12 +150,15 @@ def _floor(runner: Any, passes: list[list[Any]], steps: int) -> float:
 
 
 def test(who: str, cfg: Config, steps: int) -> Figures:
+    """From the files to the boxes, with the weights of `load_from` if there are any."""
     cfg.test_evaluator = dict(type="NoMetric")
+    if who != "ours":
+        cfg.test_dataloader.batch_size = 1  # as in mmdet's configs: more would change the boxes
     runner = _runner(who, cfg)
     runner.register_hook(watch := Stopwatch(len(runner.test_dataloader)))
     runner.model.init_weights()
     runner.test()
-    return dict(seconds=watch.seconds / cfg.test_dataloader.batch_size)
+    return dict(seconds=watch.seconds * watch.steps / watch.images)
 
 
 def sweep(who: str, cfg: Config, steps: int) -> Figures:

@@ -1,7 +1,7 @@
 """Training, testing and sweeping, beside stock mmdet and beside their own floors."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -18,8 +18,14 @@ from widerperson.files import write_json
 
 FASTER_RCNN = {"VGG-16": "widerperson/frcnn_vgg16", "ResNet-50": "widerperson/frcnn_r50"}
 BASELINES = FASTER_RCNN | {"RetinaNet": "widerperson/retinanet_r50"}
+SMALL = "custom/frcnn_r18_small"
 PAPER_ITERATIONS, MEMORY_GB = 180_000, 11
-_TINY = ("input_size=64", "train_dataloader.num_workers=0", "test_dataloader.num_workers=0")
+_TINY = (
+    "input_size=64",
+    "train_dataloader.batch_size=2",
+    "train_dataloader.num_workers=0",
+    "test_dataloader.num_workers=0",
+)
 _FEW_ROIS = ("model.train_cfg.rpn_proposal.max_per_img=2", "model.test_cfg.rpn.max_per_img=2")
 _MACHINE = """
 import json, torch
@@ -35,14 +41,25 @@ def machine() -> dict[str, Any]:
 
 
 def cpu_training(settings: Settings) -> list[Row]:
-    load, config = partial(_load, settings, "train", 60), "custom/frcnn_r18_small"
-    with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
-        ours, stock = _run(settings, "train", ["ours", "stock"], config, load, 30, on_gpu=False)
-    work, target = "CPU training, small config", 1.5 if machine()["cpu_has_bfloat16"] else 1
+    load = partial(_load, settings, "train", 60)
+    ours, stock = _run(settings, "train", ["ours", "stock"], SMALL, load, 30, on_gpu=False)
+    [crowd] = _run(settings, "train", ["ours"], "custom/crowd_small", load, 15, on_gpu=False)
+    work = f"CPU training, small Faster R-CNN, {ours['rois']:.0f} RoIs an image"
+    target = 1.6 if machine()["cpu_has_bfloat16"] else 1
     return [
         Row(work, "stock mmdet", "s", target, ours["seconds"], stock["seconds"]),
-        Row(work, "our layers alone", "s", 1.25, ours["seconds"], ours["floor"], is_ceiling=True),
+        _beside_layers(work, ours, 1.1),
+        _beside_layers("CPU training, small crowd detector", crowd, 1.1),
     ]
+
+
+def cpu_testing(settings: Settings) -> list[Row]:
+    """On real photos if there are any. NMS and pooling cost otherwise with trained weights."""
+    weights = [f"load_from={settings.checkpoint}"] if settings.checkpoint else []
+    load = partial(Path, settings.photos) if settings.photos else partial(_load, settings, "val", 100)
+    ours, stock = _run(settings, "test", ["ours", "stock"], SMALL, load, 0, False, weights)
+    work = f"CPU testing, small Faster R-CNN, {'trained' if weights else 'random'} weights"
+    return [Row(work, "stock mmdet", "s", 2, ours["seconds"], stock["seconds"])]
 
 
 def gpu_training(settings: Settings) -> list[Row]:
@@ -54,9 +71,10 @@ def gpu_training(settings: Settings) -> list[Row]:
         rows += [
             Row(f"{work}: one paper run", "stock mmdet", "h", 2, hours[0], hours[1]),
             Row(work, "stock mmdet, mixed", "s", 1.5, ours, mixed),
-            Row(work, "our layers alone", "s", 1.25, ours, runs[0]["floor"], is_ceiling=True),
+            _beside_layers(work, runs[0], 1.25),
         ]
-    return rows
+    [crowd] = _run(settings, "train", ["ours"], "widerperson/crowd_r50", load, 50)
+    return [*rows, _beside_layers("GPU training, crowd detector", crowd, 1.25)]
 
 
 def gpu_memory(settings: Settings) -> list[Row]:
@@ -86,6 +104,11 @@ def gpu_sweep(settings: Settings) -> list[Row]:
     return [Row("GPU sweep", "the detector alone", "s", 1.15, seconds, floor, is_ceiling=True)]
 
 
+def _beside_layers(work: str, figures: dict[str, float | None], target: float) -> Row:
+    seconds, floor = figures["seconds"], figures["floor"]
+    return Row(work, "our layers alone", "s", target, seconds, floor, is_ceiling=True)
+
+
 def _run(
     settings: Settings,
     work: str,
@@ -94,18 +117,21 @@ def _run(
     load: Callable[[], Path],
     steps: int,
     on_gpu: bool = True,
+    options: Sequence[str] = (),
 ) -> list[dict[str, float | None]]:
     """Each contender's median figures. Those that cannot be measured here are None."""
     unknown: dict[str, float | None] = dict.fromkeys(("seconds", "floor", "gigabytes"))
     if on_gpu and not (machine()["gpu"] or settings.tiny):
         return [unknown] * len(contenders)
-    task = [config, load(), steps]
+    task = [config, load(), steps, *options]
     if settings.tiny:
-        task[-1:] = [1, *_TINY, *(() if "retina" in config else _FEW_ROIS)]
+        task[2:] = [1, *_TINY, *(() if "retina" in config or "crowd" in config else _FEW_ROIS)]
     commands = [["-m", "benchmarks.contenders", work, who, *task] for who in contenders]
+    with mock.patch.dict(os.environ, {} if on_gpu else dict(CUDA_VISIBLE_DEVICES="")):
+        turns = in_turns(commands, settings.repeats)
     return [
         unknown | {key: median(cost.reported[key] for cost in runs) for key in runs[0].reported}
-        for runs in in_turns(commands, settings.repeats)
+        for runs in turns
     ]
 
 

@@ -29,6 +29,8 @@ class Settings:
     scratch: Path
     repeats: int
     tiny: bool  # everything shrunk, only to show that it runs
+    photos: Path | None = None  # a COCO folder with a val.json, to test on
+    checkpoint: Path | None = None  # of the small Faster R-CNN, to test with
 
 
 @dataclass(frozen=True)

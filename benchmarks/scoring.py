@@ -1,6 +1,7 @@
-"""`eval` beside pycocotools, and `eval` and `stats` on ten times the data. As whole commands."""
+"""`eval` beside COCO's tools, and `eval` and `stats` on ten times the data. As whole commands."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -23,15 +24,24 @@ def scoring(settings: Settings) -> list[Row]:
     write(people, settings.scratch / "truth.json", "coco")
     numbered = replace(found, image_ids=tuple(as_numbers(found.image_ids)))
     write(numbered, settings.scratch / "found.json", "coco")
-    peer = [
-        "-m",
-        "benchmarks.peers.coco_eval",
-        *(settings.scratch / f"{n}.json" for n in ("truth", "found")),
+    files = [settings.scratch / f"{name}.json" for name in ("truth", "found")]
+    peers = [name for name in ("pycocotools", "hotcoco") if find_spec(name)]
+    commands = [_command("eval", *files), _command("eval", settings.data, submission)]
+    commands += [["-m", "benchmarks.peers.coco_eval", name, *files] for name in peers]
+    ours, released, *theirs = map(middle, in_turns(commands, 3 * settings.repeats))
+    seconds = dict(zip(peers, theirs, strict=True))
+    return [
+        Row("eval of COCO files, three subsets", "pycocotools, one", "s", 2, ours, theirs[0]),
+        Row(
+            "eval of COCO files, three subsets",
+            "hotcoco, one",
+            "s",
+            1,
+            ours,
+            seconds.get("hotcoco"),
+        ),
+        Row("eval of the release", "pycocotools, one", "s", 1, released, theirs[0]),
     ]
-    ours, theirs = in_turns(
-        [_command("eval", settings.data, submission), peer], 2 * settings.repeats - 1
-    )
-    return [Row("eval, three subsets", "pycocotools, one", "s", 1, middle(ours), middle(theirs))]
 
 
 def scaling(settings: Settings) -> list[Row]:

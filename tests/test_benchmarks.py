@@ -66,10 +66,12 @@ def test_each_contender_times_the_same_work(scenes, tmp_path, monkeypatch, work,
     load = write_load(records(scenes, "val"), tmp_path / "load")
     assert np.array_equal(*(read_annotations(root).roles for root in (scenes, load)))
     options = {"input_size": 96, "model.test_cfg.rpn.max_per_img": 4}
+    options["test_dataloader.batch_size"] = 1
     cfg = load_config(TINY, options, data_root=load, work_dir=tmp_path / "run")
     init_default_scope("mmdet")
     figures = work(who, cfg, 5 if passes else 1)
     figures.pop("gigabytes", None)
+    assert figures.pop("rois", 128) >= 100
     assert figures == (passes or dict.fromkeys(("seconds", "floor"), max(2, figures["floor"])))
 
 

@@ -1,19 +1,18 @@
-"""pycocotools, cut down to an IoU of 0.5, one range of area and 1,000 detections.
+"""pycocotools or hotcoco, cut down to an IoU of 0.5, one range of area and 1,000 detections.
 
-python -m benchmarks.peers.coco_eval TRUTH.json DETECTIONS.json
+python -m benchmarks.peers.coco_eval pycocotools|hotcoco TRUTH.json DETECTIONS.json
 """
 
 import sys
-
-import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from importlib import import_module
 
 if __name__ == "__main__":
-    truth = COCO(sys.argv[1])
-    truth.dataset.setdefault("info", {})
-    scoring = COCOeval(truth, truth.loadRes(sys.argv[2]), "bbox")
-    scoring.params.iouThrs, scoring.params.maxDets = np.array([0.5]), [1000]
+    library, truth_file, detections_file = sys.argv[1:]
+    modules = ["pycocotools.coco", "pycocotools.cocoeval"] if "py" in library else [library] * 2
+    reading, evaluating = map(import_module, modules)
+    truth = reading.COCO(truth_file)
+    scoring = evaluating.COCOeval(truth, truth.loadRes(detections_file), "bbox")
+    scoring.params.iouThrs, scoring.params.maxDets = [0.5], [1000]
     scoring.params.areaRng, scoring.params.areaRngLbl = [[0, 1e10]], ["all"]
     scoring.evaluate()
     scoring.accumulate()

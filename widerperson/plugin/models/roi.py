@@ -5,6 +5,8 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torchvision.ops import SqueezeExcitation, roi_pool
 
+from widerperson.plugin.models import cpu_pooling, selection
+
 
 @MODELS.register_module()
 class EnhancedRoIPool(nn.Module):
@@ -27,8 +29,15 @@ class EnhancedRoIPool(nn.Module):
     def forward(self, features: tuple[Tensor], rois: Tensor) -> Tensor:
         """`rois` are rows of `image x1 y1 x2 y2`. Returns (rois, channels, size, size)."""
         [feature_map] = features
+        is_on_cpu = rois.device.type == "cpu" and not selection.is_exporting()
         with torch.autocast(rois.device.type, enabled=False):
-            pooled = roi_pool(feature_map.float(), rois, self.size, 1 / self.stride)
+            pooled = (
+                cpu_pooling.roi_pool(feature_map, rois, self.size, self.stride)
+                if is_on_cpu
+                else None
+            )
+            if pooled is None:
+                pooled = roi_pool(feature_map.float(), rois, self.size, 1 / self.stride)
         pooled = pooled.to(feature_map.dtype)
         return self.se(pooled) if self.se else pooled
 
