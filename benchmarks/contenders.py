@@ -36,7 +36,7 @@ from widerperson.plugin.runner.config import resize_to_input_size
 from widerperson.plugin.runner.runner import PedestrianRunner
 
 Figures = dict[str, float]
-_PROPOSALS_PER_PERSON = 8  # with WiderPerson's people, this gives a trained model's 850 RoIs
+_PROPOSALS_PER_PERSON = 9  # at the paper's input size, this gives about a trained model's 850 RoIs
 
 
 def now() -> float:

@@ -56,7 +56,9 @@ def cpu_training(settings: Settings) -> list[Row]:
 def cpu_testing(settings: Settings) -> list[Row]:
     """On real photos if there are any. NMS and pooling cost otherwise with trained weights."""
     weights = [f"load_from={settings.checkpoint}"] if settings.checkpoint else []
-    load = partial(Path, settings.photos) if settings.photos else partial(_load, settings, "val", 100)
+    load = (
+        partial(Path, settings.photos) if settings.photos else partial(_load, settings, "val", 100)
+    )
     ours, stock = _run(settings, "test", ["ours", "stock"], SMALL, load, 0, False, weights)
     work = f"CPU testing, small Faster R-CNN, {'trained' if weights else 'random'} weights"
     return [Row(work, "stock mmdet", "s", 2, ours["seconds"], stock["seconds"])]

@@ -16,7 +16,7 @@ def test_doctor_runs_every_op(cli):
 def test_doctor_names_the_fix_for_a_wrong_op(cli, monkeypatch):
     import torchvision
 
-    monkeypatch.setattr("widerperson.plugin.models.roi.roi_pool", torchvision.ops.roi_align)
+    monkeypatch.setattr("torchvision.ops.roi_pool", torchvision.ops.roi_align)
     done = cli("doctor")
     assert done.code == 1
     assert "To mend RoIPool" in done.out

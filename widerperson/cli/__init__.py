@@ -1,33 +1,66 @@
-"""The command line: parse, call the library, print. Only a command that needs torch loads it."""
+"""The command line: parse, call the library, print. Only the command that is run is loaded."""
 
 import atexit
 import gc
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from rawlight import terminal
-from widerperson.cli import curation, datasets, detectors, light, reproduction, scoring, system
-from widerperson.cli.commands import Command, ModelCommand
+from widerperson.cli.commands import Command, ModelCommand, TrainCommand
 from widerperson.version import __version__
 
-app = terminal.new_app(
-    "Dense pedestrian detection: train, test, and score with the official miss rate (MR)."
-)
-app.command()(detectors.demo)
-app.command()(system.doctor)
-app.command(cls=detectors.TrainCommand)(detectors.train)
-for command in (detectors.test, detectors.detect, detectors.export, detectors.propose):
-    app.command(cls=ModelCommand)(command)
-app.command(cls=ModelCommand)(reproduction.reproduce)
-app.command("eval", cls=Command)(scoring.evaluate)
-for reader in (scoring.compare, scoring.recall, datasets.stats, datasets.convert):
-    app.command(cls=Command)(reader)
-app.add_typer(light.app, name="light")
-app.command()(curation.curate)
-app.add_typer(curation.annotate, name="annotate")
-app.add_typer(curation.leaderboard, name="leaderboard")
+# Each command's module, its function or its group of commands there, and its class.
+_COMMANDS = {
+    "demo": ("detectors", "demo", None),
+    "doctor": ("system", "doctor", None),
+    "train": ("detectors", "train", TrainCommand),
+    "test": ("detectors", "test", ModelCommand),
+    "detect": ("detectors", "detect", ModelCommand),
+    "export": ("detectors", "export", ModelCommand),
+    "propose": ("detectors", "propose", ModelCommand),
+    "reproduce": ("reproduction", "reproduce", ModelCommand),
+    "eval": ("scoring", "evaluate", Command),
+    "compare": ("scoring", "compare", Command),
+    "recall": ("scoring", "recall", Command),
+    "stats": ("datasets", "stats", Command),
+    "convert": ("datasets", "convert", Command),
+    "light": ("light", "app", None),
+    "curate": ("curation", "curate", None),
+    "annotate": ("curation", "annotate", None),
+    "leaderboard": ("curation", "leaderboard", None),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    first = next(iter(sys.argv[1:] if arguments is None else arguments), "")
+    # Looking for garbage would take a quarter of the time of a command that only reads boxes.
+    atexit.register(gc.freeze)
+    thresholds = gc.get_threshold()
+    if first in _COMMANDS and _COMMANDS[first][2] is Command:
+        gc.set_threshold(1_000_000)
+    try:
+        terminal.run(_app([first] if first in _COMMANDS else _COMMANDS), "widerperson", arguments)
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _app(commands: Iterable[str]) -> typer.Typer:
+    app = terminal.new_app(
+        "Dense pedestrian detection: train, test, and score with the official miss rate (MR)."
+    )
+    app.callback()(_options)
+    for name in commands:
+        module, attribute, kind = _COMMANDS[name]
+        command = getattr(import_module(f"{__name__}.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, cls=kind)(command)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -36,15 +69,9 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
     pass
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # or Python looks for garbage first, a tenth of `eval`'s time
-    terminal.run(app, "widerperson", arguments)

@@ -1,4 +1,4 @@
-"""The three things that our command line needs and Typer's commands lack."""
+"""What our command line needs and Typer's commands lack."""
 
 from importlib import import_module
 from typing import Any
@@ -34,6 +34,16 @@ class ModelCommand(Command):
     def invoke(self, ctx: Any) -> Any:
         import_module("widerperson.plugin")
         return super().invoke(ctx)
+
+
+class TrainCommand(ModelCommand):
+    """As in mmdet, `--resume` stands alone, or has `auto` or a checkpoint after it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        at = args.index("--resume") + 1 if "--resume" in args[:-1] else 0
+        if at and (args[at] == "auto" or args[at].endswith(".pth")):
+            args = [*args[:at], "--resume-from", *args[at:]]
+        return super().parse_args(ctx, args)
 
 
 class ServerGroup(TyperGroup):

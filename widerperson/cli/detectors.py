@@ -12,7 +12,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from rawlight.terminal import print_json
-from widerperson.cli.commands import ModelCommand
 from widerperson.cli.options import AsJson, Images, Imports, PersonCategory, Split, Truth
 from widerperson.cli.output import print_result
 from widerperson.data import read_annotations
@@ -49,16 +48,6 @@ PrecisionOption = Annotated[
 _MMDET = "As in mmdet's scripts"
 LauncherOption = Annotated[Launcher | None, Option(help="Job launcher.", rich_help_panel=_MMDET)]
 LocalRank = Annotated[int, Option("--local-rank", "--local_rank", hidden=True)]
-
-
-class TrainCommand(ModelCommand):
-    """As in mmdet, `--resume` stands alone, or has `auto` or a checkpoint after it."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        at = args.index("--resume") + 1 if "--resume" in args[:-1] else 0
-        if at and (args[at] == "auto" or args[at].endswith(".pth")):
-            args = [*args[:at], "--resume-from", *args[at:]]
-        return super().parse_args(ctx, args)
 
 
 def demo(work_dir: WorkDir = None, overwrite: Overwrite = False) -> None:

@@ -15,7 +15,7 @@ from widerperson.evaluation.matching import FALSE_POSITIVE
 _BLOCK = 50  # resamples worked on at once, which bounds memory
 
 
-def draw_images(images: int, resamples: int, rng: np.random.Generator) -> Iterator[Ints]:
+def draw_images(images: int, resamples: int, rng: "np.random.Generator") -> Iterator[Ints]:
     """Blocks of shape (resamples, images): how often each is drawn, with replacement."""
     for done in range(0, resamples, _BLOCK):
         yield rng.multinomial(images, np.full(images, 1 / images), min(_BLOCK, resamples - done))

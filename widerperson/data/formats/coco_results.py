@@ -26,8 +26,8 @@ def read_coco_results(path: Path, truth: Annotations | None, category_id: int | 
     for boxes in read_blocks(path):
         if boxes[0].has("annotations"):
             boxes = records(boxes[0].fields["annotations"], str(path))
-        categories, images = boxes.integers("category_id"), map(found.image, _spellings(boxes))
-        found.add(list(images), categories, boxes.boxes_xywh("bbox"), boxes.numbers("score"))
+        categories, images = boxes.integers("category_id"), found.positions(_spellings(boxes))
+        found.add(images, categories, boxes.boxes_xywh("bbox"), boxes.numbers("score"))
     return found.people(_image_ids(list(found.images), truth), truth, category_id)
 
 
@@ -58,17 +58,17 @@ def coco_ids(truth: Annotations) -> list[ImageId]:
     return ids if truth.format == "coco" else names.as_numbers(ids)
 
 
-def _spellings(boxes: Records) -> Iterable[Spellings]:
+def _spellings(boxes: Records) -> list[Spellings]:
     if not boxes.any_has("file_name", "source_id"):
-        return ((image_id, None, None) for image_id in boxes.image_ids("image_id"))
-    return (
+        return [(image_id, None, None) for image_id in boxes.image_ids("image_id")]
+    return [
         (
             box.image_id("image_id"),
             box.text("file_name") if box.has("file_name") else None,
             box.image_id("source_id") if box.has("source_id") else None,
         )
         for box in boxes
-    )
+    ]
 
 
 def _is_renumbered(truth: Annotations) -> bool:

@@ -1,12 +1,11 @@
 """Images' sizes where the annotations may not state them."""
 
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
+from widerperson.data import images
 from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import Size
 from widerperson.data.detections import Detections
-from widerperson.data.images import image_exists, stated_size_wh
 from widerperson.data.names import locate
 from widerperson.errors import InputError
 
@@ -18,12 +17,10 @@ def known_sizes_wh(truth: Annotations, positions: Iterable[int]) -> dict[int, Si
         image = truth.images[at]
         if image.size_wh and min(image.size_wh) > 0:
             return image.size_wh
-        return stated_size_wh(path) if image_exists(path := truth.image_path(image)) else None
+        path = truth.image_path(image)
+        return images.stated_size_wh(path) if images.image_exists(path) else None
 
-    wanted = list(positions)
-    with ThreadPoolExecutor() as pool:
-        sizes = zip(wanted, pool.map(size, wanted), strict=True)
-    return {at: found for at, found in sizes if found}
+    return {at: found for at in positions if (found := size(at))}
 
 
 def detected_sizes_wh(truth: Annotations, detections: Detections) -> Mapping[int, Size]:

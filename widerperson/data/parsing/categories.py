@@ -32,6 +32,12 @@ class Candidates:
     def image(self, name: Hashable) -> int:
         return self.images.setdefault(name, len(self.images))
 
+    def positions(self, image_names: Sequence[Hashable]) -> list[int]:
+        """`image` of each."""
+        for name in dict.fromkeys(image_names):
+            self.image(name)
+        return list(map(self.images.__getitem__, image_names))
+
     def add(self, images: ArrayLike, categories: Ints, boxes_xywh: Floats, scores: Floats) -> None:
         """`images` are positions from `image`: one for each box, or one for them all."""
         corners = boxes_xywh[:, :2]
@@ -68,7 +74,7 @@ class Candidates:
 def _person_category(
     found: Detections, categories: Ints, truth: Annotations | None, wanted: int | None
 ) -> int:
-    present: list[int] = np.unique(categories).tolist()
+    present: list[int] = sorted(set(categories.tolist()))
     listed = some_of(present, shown=10)
     if wanted is not None:
         if wanted not in present:

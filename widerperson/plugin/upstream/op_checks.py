@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import mmcv.ops
 import torch
+import torchvision
 from mmdet.models import FocalLoss
 from torch import Tensor
 
-from widerperson.plugin.models.roi import EnhancedRoIPool
 from widerperson.plugin.upstream import ops
 
 Check = Callable[[str], bool]  # from a device to whether the answer is right
@@ -53,8 +53,9 @@ def _roi_align(device: str) -> bool:
 
 
 def _roi_pool(device: str) -> bool:
-    layer = EnhancedRoIPool(channels=1, size=1, stride=1, se_reduction=None)
-    return _pools(lambda features, rois: layer((features,), rois), device, expected=15)
+    return _pools(
+        lambda features, rois: torchvision.ops.roi_pool(features, rois, 1), device, expected=15
+    )
 
 
 def _focal_loss(device: str) -> bool:

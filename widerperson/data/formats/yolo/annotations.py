@@ -3,20 +3,19 @@
 import logging
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from rawlight.writing import atomic
-from widerperson.data import names, splits
+from widerperson.data import images, names, splits
 from widerperson.data.annotations import Annotations, Image, Role
 from widerperson.data.boxes import Size, areas_px2, boxes_xywh_to_xyxy
 from widerperson.data.formats.labelled import Box, split_from
 from widerperson.data.formats.registry import ReadOptions
 from widerperson.data.formats.yolo import layout, rows
-from widerperson.data.images import image_exists, seq, stated_size_wh
+from widerperson.data.images import image_exists, seq
 from widerperson.data.images.sizes import known_sizes_wh
 from widerperson.data.parsing.text import Line, read_text, split_rows
 from widerperson.errors import InputError, some_of
@@ -36,18 +35,17 @@ def read_split(split: layout.Split, options: ReadOptions) -> Annotations:
             f"{split.source}: its {split.name} split lists no images, or they are missing. YOLO's "
             "boxes are fractions of their sizes, so give their folder with --images."
         )
-    with ThreadPoolExecutor() as pool:
-        sizes_wh = list(pool.map(stated_size_wh, files))
+    sizes_wh = list(map(images.stated_size_wh, files))
     root = Path(os.path.commonpath(list(map(os.path.abspath, [split.root, *files]))))
-    images = []
+    listed = []
     for (place, file), size_wh, labels in zip(
         split.images.items(), sizes_wh, _label_files(split), strict=True
     ):
         image_id, name = (os.path.relpath(*each) for each in ((place, split.root), (file, root)))
         image = Image(Path(image_id).as_posix(), Path(name).as_posix(), size_wh)
-        images.append((image, _boxes(labels, size_wh, split) if labels else []))
+        listed.append((image, _boxes(labels, size_wh, split) if labels else []))
     options = replace(options, split=split.name)
-    return replace(split_from("yolo", split.source, options, images, split.labels), root=root)
+    return replace(split_from("yolo", split.source, options, listed, split.labels), root=root)
 
 
 def _label_files(split: layout.Split) -> list[Path | None]:
@@ -106,16 +104,16 @@ def write_split(truth: Annotations, root: Path) -> None:
     if split not in splits.USUAL:
         log.warning(f"YOLO's splits are train, val and test, so {truth.split!r} is written as val.")
         split = "val"
-    settings, images, labels = root / layout.YAML, root / "images" / split, root / "labels" / split
+    settings, photos, labels = root / layout.YAML, root / "images" / split, root / "labels" / split
     is_foreign = settings.exists() and read_text(settings) != _SETTINGS
-    if taken := next(filter(Path.exists, [images, labels, *[settings] * is_foreign]), None):
+    if taken := next(filter(Path.exists, [photos, labels, *[settings] * is_foreign]), None):
         raise InputError(f"{root}: already has {taken.relative_to(root)}. Choose another folder.")
     file_names, texts = _file_names(truth), _label_texts(truth)
     with atomic(labels) as new_labels:
         new_labels.mkdir()
         for name, text in zip(file_names, texts, strict=True) if truth.labelled else ():
             (new_labels / f"{names.stem(name)}.txt").write_text(text, encoding="utf-8")
-        _copy_images(truth, file_names, images)
+        _copy_images(truth, file_names, photos)
     write_text(settings, _SETTINGS)
 
 

@@ -1,0 +1,14 @@
+from .decoding import Pixels as Pixels
+from .decoding import check_images as check_images
+from .decoding import check_size as check_size
+from .decoding import checked_size_wh as checked_size_wh
+from .decoding import exif_of as exif_of
+from .decoding import is_deep_grey as is_deep_grey
+from .decoding import is_photo as is_photo
+from .decoding import plain_jpeg as plain_jpeg
+from .decoding import read_rgb as read_rgb
+from .decoding import read_shrunk as read_shrunk
+from .decoding import stated_size_wh as stated_size_wh
+from .decoding import upright as upright
+from .files import image_exists as image_exists
+from .files import stored_bytes as stored_bytes
