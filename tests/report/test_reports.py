@@ -1,16 +1,32 @@
 import base64
 import io
 import json
+import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import PIL.Image
 import pytest
+from matplotlib.text import Text
+from playwright.sync_api import sync_playwright
 
 from tests.builders import box, coco, photo, seq_video, vbb, write
-from widerperson import Comparison, Detections, compare, evaluate
+from widerperson import (
+    Comparison,
+    Detections,
+    compare,
+    diagnose,
+    evaluate,
+    read_annotations,
+    statistics,
+)
+from widerperson.report import plotting
+from widerperson.report.crops import Cropper
+from widerperson.report.dataset_tables import dataset_tables
 from widerperson.report.reports import detector_report
 
+QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
 NAMES = ["<script>alert(1)</script>", "=1+1", '_$\\frac{$" onload="x']
 
 
@@ -127,3 +143,67 @@ def test_a_wrong_option_is_refused_before_any_output(cli, files, extra, message)
     done = cli("compare", files[0], files[1], files[1], *extra)
     assert (done.code, done.out) == (1, "")
     assert message in done.err
+
+
+def test_with_few_images_an_interval_that_excludes_0_is_not_said_to_include_it(cli, tmp_path):
+    people = [box(10, 10, 24, 60, image_id=number) for number in range(1, 11)]
+    truth = coco(tmp_path / "val.json", people, images=10)
+    some, every = (
+        write(tmp_path / f"{count}.json", [each | dict(score=1) for each in people[:count]])
+        for count in (2, 10)
+    )
+    words = " ".join(cli("compare", truth, some, every).out.split())
+    assert "B - A 95% interval p better" in words
+    assert "all 2 10 -80.00 -100.00 to -50.00 - not tested" in words
+    assert "A test needs 20 images, and this split has 10." in words
+    assert "includes 0" not in words
+
+
+@pytest.mark.parametrize(("is_video", "shown"), [(True, 2), (False, 8)])
+def test_an_error_that_repeats_in_a_video_is_shown_once(tmp_path, is_video, shown):
+    """Two people walk by and are missed, and two false boxes drift along under them."""
+    steps = [(frame, x + 10 * frame) for frame in range(1, 9) for x in (0, 150)]
+    people = [box(x, 10, 24, 60, image_id=frame) for frame, x in steps]
+    truth = read_annotations(coco(tmp_path / "val.json", people, images=8, size_wh=(300, 200)))
+    images = [
+        replace(image, video=1) if is_video else replace(image, origin=image.id)
+        for image in truth.images
+    ]
+    found = [box(x, 120, 24, 60, image_id=frame, score=1 / frame) for frame, x in steps]
+    result = evaluate(replace(truth, images=tuple(images)), write(tmp_path / "found.json", found))
+    cropper = Cropper(diagnose(result))
+    assert len(cropper.misses("a").crops["other"]) == shown
+    assert len(cropper.false_positives("a").crops["background"]) == shown
+
+
+def test_saved_crops_have_their_image_score_and_key(files, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        plotting, "letter", lambda canvas: drawn.extend(t.get_text() for t in canvas.findobj(Text))
+    )
+    Cropper(diagnose(evaluate(*files))).false_positives("ours")
+    assert "score 0.8\nphoto1.jpg" in drawn
+    assert "ours: the highest-scoring false positives, in red. Green: t" in drawn[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
+def test_long_names_push_no_score_out_of_view(files):
+    names = [f"faster_rcnn_r50_fpn_{n}x_widerperson_baseline_with_more_epochs" for n in range(3)]
+    page = detector_report(compare(files[0], dict.fromkeys(names, files[1])))
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        tab = browser.new_page(viewport=dict(width=1280, height=800))
+        tab.set_content(page.render())
+        hidden = tab.locator("html, .scroll").evaluate_all(
+            "parts => parts.map(part => part.scrollWidth - part.clientWidth)"
+        )
+    assert hidden == [0] * 7
+
+
+def test_the_note_on_the_papers_table_is_for_widerpersons_training_set_alone(scenes):
+    mine = statistics(scenes, split="train")
+    theirs = replace(mine, persons_by_image=np.ones(8000), heights_px=np.ones(236_073))
+    assert mine.format == "widerperson"
+    assert dataset_tables({"mine": mine})[-1].note == ""
+    assert "shifted by a row" in dataset_tables({"mine": mine, "theirs": theirs})[-1].note

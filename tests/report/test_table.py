@@ -43,3 +43,23 @@ def test_markup_and_escapes_stay_text_in_a_terminal():
     console = Console(file=io.StringIO())
     console.print(table("[red]\x1b[2J:smile:").to_terminal())
     assert console.file.getvalue().count("[red] [2J:smile:") == 4
+
+
+def test_an_interval_is_one_column_for_a_reader_and_two_numbers_for_a_spreadsheet():
+    rows = [[-1.5, (-2.25, -0.5)], [3.0, (2.0, None)], [None, (None, None)]]
+    gaps = Table("t", "t", ["gap", "95% interval"], rows, decimals={"gap": 1})
+    assert [cells[1] for cells in gaps.spelled()] == ["-2.2 to -0.5", "2.0 or more", "-"]
+    assert r"$-$1.5 & $-$2.2 to $-$0.5 \\" in gaps.to_latex()
+    assert list(csv.reader(io.StringIO(gaps.to_csv()[1:]))) == [
+        ["gap", "gap, 95% interval from", "gap, 95% interval to"],
+        ["-1.5", "-2.25", "-0.5"],
+        ["3.0", "2.0", ""],
+        ["", "", ""],
+    ]
+
+
+def test_long_names_leave_the_numbers_whole_in_a_narrow_terminal():
+    row = ["a" * 90, "b" * 90, -12.345, (-14.5, -10.25)]
+    console = Console(file=io.StringIO(), width=60)
+    console.print(Table("t", "t", ["A", "B", "B - A", "95% interval"], [row]).to_terminal())
+    assert "-12.35   -14.50 to -10.25" in console.file.getvalue()

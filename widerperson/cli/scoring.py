@@ -67,6 +67,16 @@ def compare(
     subsets: options.Subsets = None,
     resamples: Annotated[int, Option(help="Of the images, or of the videos.")] = DEFAULT_RESAMPLES,
     seed: Annotated[int, Option(help="Of the resamples.")] = 0,
+    published: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME:SUBSET=MR,...",
+            help="Add a paper's figures as a marked row, as in CSP:reasonable=11.0. Repeatable.",
+        ),
+    ] = None,
+    paper: Annotated[
+        bool, Option("--paper", help="Add the WiderPerson paper's figures for this split.")
+    ] = False,
     errors: Errors = False,
     errors_in: ErrorsIn = None,
     report: options.Report = None,
@@ -87,6 +97,8 @@ def compare(
         protocol=protocol,
         subsets=subsets or (),
         category_id=category_id,
+        published=published or (),
+        paper=paper,
     )
     diagnoses = _diagnoses(comparison.results, errors, errors_in)
     if as_json:
@@ -96,7 +108,9 @@ def compare(
         print_json(content)
     else:
         differences = [tables.difference_table(comparison)] if comparison.differences else []
-        print_tables(tables.interval_table(comparison), *differences, *_error_tables(diagnoses))
+        beside = [tables.miss_rate_table(comparison)] if comparison.published else []
+        scores = tables.interval_table(comparison)
+        print_tables(scores, *differences, *beside, *_error_tables(diagnoses))
     if report:
         _save_detector_report(comparison, errors_in, report)
 

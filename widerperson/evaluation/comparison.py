@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from widerperson.data.names import distinct_labels
 from widerperson.errors import InputError
 from widerperson.evaluation.bootstrap import ResampledMissRate, draw_images, percentile_interval
 from widerperson.evaluation.protocols import Protocol, choose_protocol
+from widerperson.evaluation.published import Published, checked_rows, paper_rows
 from widerperson.evaluation.result import VERSIONS, Result
 from widerperson.evaluation.scoring import evaluate, labelled_truth
 from widerperson.evaluation.subsets import Subset
@@ -31,7 +32,7 @@ Named = Mapping[str, Detections | StrPath] | Sequence[StrPath]
 
 @dataclass(frozen=True)
 class Difference:
-    """The second detector's MR less the first's, in points: negative where the second is better."""
+    """The second detector's MR minus the first's, in points: negative if the second is better."""
 
     first: str
     second: str
@@ -50,6 +51,7 @@ class Comparison:
     resamples: int
     seed: int
     units: Units
+    published: Sequence[Published] = ()  # shown beside the results, and not measured
 
     @classmethod
     def of(
@@ -118,6 +120,7 @@ class Comparison:
                 | {"interval_points": each.interval_points and list(each.interval_points)}
                 for each in self.differences
             ],
+            "published": list(map(asdict, self.published)),
         }
 
 
@@ -132,21 +135,26 @@ def compare(
     subsets: Iterable[Subset | str] = (),
     person_category: str | None = None,
     category_id: int | None = None,
+    published: Iterable[Published | str] = (),
+    paper: bool = False,
 ) -> Comparison:
     """Test whether detectors differ, as in `compare("WiderPerson", ["a.zip", "b.zip"])`.
 
     Args:
         detections: by name; or a list of paths, which are then named by their files.
+        published: figures from papers to show beside these, as in `"CSP:reasonable=11.0"`.
+        paper: show the WiderPerson paper's too. It is an error unless they are for this split.
         resamples, seed: of the bootstrap, over images or videos. The others are `evaluate`'s.
     """
     check_resampling(resamples, seed)
     truth = labelled_truth(truth, split, person_category)
     rules = choose_protocol(protocol, truth, subsets)
+    rows = [*(paper_rows(truth, rules) if paper else ()), *checked_rows(published, rules)]
     results = {
         name: evaluate(truth, found, protocol=rules, category_id=category_id)
         for name, found in by_name(detections).items()
     }
-    comparison = Comparison.of(results, resamples, seed)
+    comparison = replace(Comparison.of(results, resamples, seed), published=rows)
     for warning in comparison.warnings():
         log.warning("%s", warning)
     return comparison

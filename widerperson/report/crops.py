@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import PIL.Image
@@ -11,30 +12,55 @@ from PIL import ImageDraw
 
 from widerperson.analysis import Diagnosis
 from widerperson.analysis.diagnosis import key
-from widerperson.analysis.error_kinds import FalsePositive, Miss
+from widerperson.analysis.error_kinds import FalsePositive, Miss, nearest_boxes
+from widerperson.analysis.tracks import follow
 from widerperson.data import Floats, Ints, Role
 from widerperson.data.images import check_size, image_exists, jpeg, read_rgb
+from widerperson.data.sequences import find_sequences
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import heights_px, iou
 from widerperson.report.detector_tables import KIND_NAMES
+from widerperson.report.lettering import wrapped
 from widerperson.report.page import Crop, Figure
-from widerperson.report.plotting import PAGE_IN, finished, styled
+from widerperson.report.plotting import PAGE_IN, finished, note_above, styled, text_height_in
 
 PER_KIND, PER_IMAGE = 8, 2
 SIZE_WH = (200, 280)
+_LABEL_PT, _MIN_COLUMNS = 5, 4  # a narrower sheet would have no room for its key
 RED, GREEN, WHITE, BLUE = (255, 45, 45), (0, 230, 90), (235, 235, 235), (50, 170, 255)
+_SAME_PLACE = 0.3  # the IoU from which two errors in one video are taken to be the same
 _MAX_FAULTS = 20  # by then the fault is the dataset's, and opening more images is no use
 Layer = tuple[Floats, tuple[int, int, int], int]  # boxes, their colour and their line width
 
 
 class Cropper:
-    """Finds a diagnosis' worst errors among the images that exist."""
+    """Finds a diagnosis' worst errors among the images that exist.
+
+    A video repeats an error in frame after frame, so each person or place in it is shown once.
+    """
 
     def __init__(self, diagnosis: Diagnosis) -> None:
         self._diagnosis, self._matches = diagnosis, diagnosis.matches
         self._truth = truth = diagnosis.matches.truth
         self.has_image = np.array([image_exists(truth.image_path(i)) for i in truth.images])
         self.faults: list[str] = []  # of the images that could not be used
+        self.videos = find_sequences(truth)
+        self._video_of = {image: at for at, frames in enumerate(self.videos) for image in frames}
+
+    @cached_property
+    def _people(self) -> Ints:
+        """For each row of the truth, a number that one person keeps throughout a video."""
+        truth = self._truth
+        if truth.track_ids is not None:
+            return truth.track_ids
+        return follow(self.videos, truth.image_index, truth.boxes_xyxy)
+
+    def _subjects(self, kind: FalsePositive, ranks: Ints) -> Ints:
+        """A number for what each false positive is on: an annotated person, or something else."""
+        matches = self._matches
+        if kind == FalsePositive.BACKGROUND or not self.videos:
+            return follow(self.videos, matches.image_index[ranks], matches.boxes_xyxy[ranks])
+        return self._people[nearest_boxes(matches, self._diagnosis.subset)[0][ranks]]
 
     def false_positives(self, name: str) -> Figure | None:
         """The highest-scoring of each kind, among those that 1 FPPI accepts."""
@@ -45,6 +71,7 @@ class Cropper:
             rows[key(kind)] = self._crops(
                 matches.image_index[ranks],
                 matches.boxes_xyxy[ranks],
+                self._subjects(kind, ranks),
                 [f"score {score:.3g}" for score in matches.scores[ranks]],
             )
         caption = (
@@ -62,25 +89,40 @@ class Cropper:
             rows[KIND_NAMES.get(key(kind), key(kind))] = self._crops(
                 truth.image_index[missed],
                 truth.boxes_xyxy[missed],
-                [f"{height:.0f} px" for height in heights[missed]],
+                self._people[missed],
+                [f"{int(height)} px" for height in heights[missed]],
                 with_detections=True,
             )
         caption = f"{name}: the tallest missed targets, in red. Blue: the nearest detections."
         return sheet(f"worst_misses_{name}", caption, rows)
 
     def _crops(
-        self, images: Ints, boxes: Floats, labels: list[str], with_detections: bool = False
+        self,
+        images: Ints,
+        boxes: Floats,
+        subjects: Ints,
+        labels: list[str],
+        with_detections: bool = False,
     ) -> list[Crop]:
         crops: list[Crop] = []
         taken: Counter[int] = Counter()
-        for at, box, label in zip(images.tolist(), boxes, labels, strict=True):
+        shown: list[tuple[int | None, int, int, Floats]] = []
+        for at, box, subject, label in zip(images.tolist(), boxes, subjects, labels, strict=True):
             if len(crops) == PER_KIND:
                 break
+            video = self._video_of.get(at)
+            if video is not None and any(
+                subject == other or iou(box[None], place[None]).item() >= _SAME_PLACE
+                for its_video, frame, other, place in shown
+                if its_video == video and frame != at
+            ):
+                continue
             taken[at] += 1
             if taken[at] <= PER_IMAGE and (picture := self._picture(at)):
                 context = self._detections(at, box) if with_detections else self._annotations(at)
                 content = cut(picture, box, [*context, (box[None], RED, 3)])
                 crops.append(Crop(content, label, self._truth.images[at].file_name))
+                shown.append((video, at, subject, box))
         return crops
 
     def _picture(self, at: int) -> PIL.Image.Image | None:
@@ -132,15 +174,20 @@ def cut(picture: PIL.Image.Image, box: Floats, layers: list[Layer]) -> bytes:
 
 
 @styled()
-def sheet(
-    name: str, caption: str, by_kind: dict[str, list[Crop]], with_labels: bool = False
-) -> Figure | None:
+def sheet(name: str, caption: str, by_kind: dict[str, list[Crop]]) -> Figure | None:
+    """A row of crops for each kind. The saved picture has their labels, and the caption."""
     if not (rows := {kind: crops for kind, crops in by_kind.items() if crops}):
         return None
-    columns = max(map(len, rows.values()))
     cell_in = (PAGE_IN - 0.3) / PER_KIND
-    row_in = cell_in * SIZE_WH[1] / SIZE_WH[0] + 0.16 * with_labels
-    canvas = Canvas((0.3 + cell_in * columns, row_in * len(rows)))
+    columns = max(_MIN_COLUMNS, *map(len, rows.values()))
+
+    def label(crop: Crop) -> str:
+        parts = (crop.label, crop.image_name)
+        return "\n".join(wrapped(part, cell_in - 0.05, _LABEL_PT) for part in parts)
+
+    labels_in = [max(text_height_in(label(c), _LABEL_PT) for c in row) for row in rows.values()]
+    height_in = sum(labels_in) + len(rows) * (cell_in * SIZE_WH[1] / SIZE_WH[0] + 0.05)
+    canvas = Canvas((0.3 + cell_in * columns, height_in))
     canvas.set_layout_engine("constrained", w_pad=0.015, h_pad=0.015, wspace=0, hspace=0)
     grid = canvas.add_gridspec(len(rows), columns)
     for row, (kind, crops) in enumerate(rows.items()):
@@ -148,6 +195,7 @@ def sheet(
             axes = canvas.add_subplot(grid[row, column], frame_on=False)
             axes.imshow(PIL.Image.open(io.BytesIO(crop.jpeg)), interpolation="none")
             axes.set(xticks=[], yticks=[], ylabel=kind if column == 0 else "")
-            if with_labels:
-                axes.set_xlabel(f"{crop.label}, {crop.image_name}", fontsize=6, labelpad=2)
-    return replace(finished(canvas, name, caption, dpi=240), crops=rows)
+            axes.set_xlabel(label(crop), fontsize=_LABEL_PT, labelpad=2)
+    note_above(canvas, caption)
+    # The page shows the crops with labels of its own, so its caption needs no key to stand-ins.
+    return replace(finished(canvas, name, caption, dpi=240), caption=caption, crops=rows)

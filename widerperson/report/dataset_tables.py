@@ -7,8 +7,8 @@ from widerperson.analysis.datasets import CROWD_SIZES, PAIR_IOUS
 from widerperson.report.table import Cell, Table
 
 _SHIFTED = (
-    "The paper's WiderPerson column is shifted by a row: its 9.21 pairs for IoU > 0.3 are those "
-    "of IoU > 0.2 in the training set."
+    "In the WiderPerson paper's Table IV, this training set's column is shifted by a row: its 9.21 "
+    "pairs for IoU > 0.3 are those of IoU > 0.2."
 )
 
 
@@ -78,7 +78,12 @@ def _overlap(datasets: Mapping[str, Statistics]) -> Table:
         [f"> {iou}", *(int(each.pairs[row]) / each.images for each in datasets.values())]
         for row, iou in enumerate(PAIR_IOUS)
     ]
-    note = _SHIFTED if any(each.format == "widerperson" for each in datasets.values()) else ""
+    note = _SHIFTED if any(map(_is_widerperson_training_set, datasets.values())) else ""
     return Table(
         "overlap", "Overlapping pairs of persons per image", ["IoU", *datasets], rows, note
     )
+
+
+def _is_widerperson_training_set(dataset: Statistics) -> bool:
+    """By the paper's counts, since anyone's dataset can have WiderPerson's format."""
+    return (dataset.images, dataset.persons) == (8000, 236_073)

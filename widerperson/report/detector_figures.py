@@ -15,7 +15,7 @@ from widerperson.evaluation.curves import Curve
 from widerperson.report import plotting
 from widerperson.report.detector_tables import KIND_NAMES, Binning
 from widerperson.report.page import Figure
-from widerperson.report.plotting import finished, line_style, new_plot, short, styled
+from widerperson.report.plotting import finished, line_style, new_plot, styled
 
 _FPPI_SHOWN = (1e-3, 10.0)
 _MISS_RATE_TICKS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.64, 0.8, 1)
@@ -52,7 +52,7 @@ def curves_figure(
     for at, curve in enumerate(curves):
         rates = curve.miss_rates
         [line] = axes.plot(curve.fppi, rates.clip(1e-6), drawstyle="steps-post", **line_style(at))
-        entries.append((curve.mr_percent, line, f"{curve.mr_percent:.2f}%  {short(curve.name)}"))
+        entries.append((curve.mr_percent, line, f"{curve.mr_percent:.2f}%  {curve.name}"))
         lowest = min(lowest, rates[rates > 0].min(initial=1))
     bottom = max(_MISS_RATE_TICKS[0], min(0.8 * lowest, 0.4))
     ticks = [
@@ -63,8 +63,8 @@ def curves_figure(
     plotting.plain_numbers(axes.xaxis)
     plotting.plain_numbers(axes.yaxis)
     entries.sort(key=lambda entry: -entry[0])
-    plotting.clear_legend(canvas, [entry[1:] for entry in entries], loc="lower left")
-    axes.set_title(short(subset))
+    plotting.legend_below(canvas, [entry[1:] for entry in entries])
+    plotting.set_title(canvas, subset)
     caption = f"{subset}: {definition}; {targets:,} targets."
     return finished(canvas, f"miss_rate_{subset}", caption)
 
@@ -86,7 +86,8 @@ def false_positive_figure(name: str, diagnosis: Diagnosis) -> Figure | None:
     shares = [100 * np.cumsum(kinds == kind)[totals - 1] / totals for kind in FalsePositive]
     canvas, axes = new_plot("false positives, from the highest score down", "share so far (%)")
     areas = axes.stackplot(totals, shares, colors=("#0072b2", "#f0b44c", "#8fd3bd"), linewidth=0)
-    axes.set(xscale="log", xlim=(1, len(kinds)), ylim=(0, 100), title=short(name))
+    axes.set(xscale="log", xlim=(1, len(kinds)), ylim=(0, 100))
+    plotting.set_title(canvas, name)
     axes.grid(False)
     plotting.plain_numbers(axes.xaxis)
     entries = list(zip(areas, map(key, FalsePositive), strict=True))
@@ -120,7 +121,7 @@ def gain_figure(diagnoses: Mapping[str, Diagnosis]) -> Figure:
             places, gains, thickness, color=colour, hatch=hatch, edgecolor="white", linewidth=0
         )
         axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=6)
-        entries.append((bars[0], short(name)))
+        entries.append((bars[0], name))
     axes.set_yticks(range(len(labels)), labels)
     axes.margins(x=0.12, y=0.02)
     axes.set_xlim(left=0)
@@ -143,7 +144,7 @@ def bin_figure(diagnoses: Mapping[str, Diagnosis], by: Binning) -> Figure | None
     first = next(iter(shown.values()))
     canvas, axes = new_plot(by.heading, "MR (%)")
     entries = [
-        (axes.plot([b.mr_percent for b in own], clip_on=False, **line_style(at, True))[0], short(n))
+        (axes.plot([b.mr_percent for b in own], clip_on=False, **line_style(at, True))[0], n)
         for at, (n, own) in enumerate(shown.items())
     ]
     ticks = [by.label(each).replace(" to ", "\N{EN DASH}") for each in first]
@@ -151,8 +152,10 @@ def bin_figure(diagnoses: Mapping[str, Diagnosis], by: Binning) -> Figure | None
     if len("".join(ticks)) > 36:  # more would touch
         axes.set_xticklabels(ticks, rotation=35, ha="right", rotation_mode="anchor")
     axes.set_ylim(0, min(100, max(1, 1.15 * max(b.mr_percent for o in shown.values() for b in o))))
-    plotting.clear_legend(canvas, entries)
-    caption = f"MR by {by.heading}, less any bins at the ends with under {MIN_BIN_TARGETS} targets."
+    plotting.legend_below(canvas, entries)
+    caption = (
+        f"MR by {by.heading}. Bins at either end with under {MIN_BIN_TARGETS} targets are left out."
+    )
     return finished(canvas, by.name, caption)
 
 
@@ -170,8 +173,9 @@ def recall_figure(
         budgets = np.unique(np.geomspace(1, most, 300).round().astype(int))
         percent = 100 * recall.recall(method, subset, budgets)
         [line] = axes.plot(budgets, percent, clip_on=False, **line_style(at))
-        entries.append((line, f"{percent[-1]:.1f}%  {short(label)}"))
-    axes.set(xscale="log", xlim=(1, max(10, recall.budgets[-1])), ylim=(0, 100), title=short(title))
+        entries.append((line, f"{percent[-1]:.1f}%  {label}"))
+    axes.set(xscale="log", xlim=(1, max(10, recall.budgets[-1])), ylim=(0, 100))
+    plotting.set_title(canvas, title)
     plotting.plain_numbers(axes.xaxis)
-    plotting.clear_legend(canvas, entries)
+    plotting.legend_below(canvas, entries)
     return finished(canvas, f"recall_{title}", f"{title}. The legend gives the recall of all.")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from widerperson.analysis import Diagnosis, ProposalRecall
 from widerperson.analysis.diagnosis import Bin
 from widerperson.evaluation import Comparison, Result
-from widerperson.report.table import Cell, Table
+from widerperson.evaluation.comparison import MIN_IMAGES
+from widerperson.report.table import INTERVAL, Cell, Table
 
 KIND_NAMES = {"lost_to_nms": "lost to NMS"}
 
@@ -42,7 +43,10 @@ def _other_rates(result: Result) -> dict[str, str]:
 
 
 def miss_rate_table(comparison: Comparison) -> Table:
-    """The table of a paper: a row for each detector, and the best of each subset in bold."""
+    """The table of a paper: a row for each detector, and the best of each subset in bold.
+
+    Published figures follow under a rule. They are marked, and are never the best.
+    """
     subsets = list(comparison.any_result.subsets)
     rates = [[r.subsets[s].mr_percent for s in subsets] for r in comparison.results.values()]
     bold = frozenset(
@@ -55,7 +59,24 @@ def miss_rate_table(comparison: Comparison) -> Table:
         [name, *own] for name, own in zip(comparison.results, rates, strict=True)
     ]
     title = "Log-average miss rate (MR, %); lower is better"
-    return Table("miss_rates", title, ["detector", *subsets], rows, bold=bold)
+    if not (published := comparison.published):
+        return Table("miss_rates", title, ["detector", *subsets], rows, bold=bold)
+    return Table(
+        "miss_rates",
+        title,
+        ["detector", *subsets, "source"],
+        [
+            *([*row, "measured here"] for row in rows),
+            *(
+                [p.name, *map(p.mr_percent.get, subsets), f"published, {p.source}"]
+                for p in published
+            ),
+        ],
+        "Published figures were not measured here. They have no interval, and no difference from "
+        "them is tested.",
+        bold,
+        rule_above=len(rows),
+    )
 
 
 def interval_table(comparison: Comparison) -> Table:
@@ -66,17 +87,15 @@ def interval_table(comparison: Comparison) -> Table:
         for name, result in comparison.results.items():
             own = result.subsets[subset]
             interval = comparison.intervals_percent[name].get(subset, (None, None))
-            rates = [own.mr_percent, *interval, *(getattr(own, key) for key in others)]
-            rows.append([subset, name, own.targets, *rates])
+            rates = (getattr(own, key) for key in others)
+            rows.append([subset, name, own.targets, own.mr_percent, interval, *rates])
     drawn = f"{comparison.resamples:,} resamples of {comparison.units.describe()}"
-    notes = (
-        [] if comparison.units.is_one_video else [f"Low to high is MR's 95% interval over {drawn}."]
-    )
+    notes = [] if comparison.units.is_one_video else [f"The interval is MR's, over {drawn}."]
     notes += [f"{n}: {r.note_on_scores}" for n, r in comparison.results.items() if r.note_on_scores]
     return Table(
         "scores",
         f"{shared.protocol} protocol, {shared.images:,} images, truth {shared.truth_sha256[:8]}",
-        ["subset", "detector", "targets", "MR %", "low", "high", *others.values()],
+        ["subset", "detector", "targets", "MR %", INTERVAL, *others.values()],
         rows,
         " ".join(notes),
         frozenset((row, 3) for row in range(len(rows))),
@@ -84,24 +103,31 @@ def interval_table(comparison: Comparison) -> Table:
 
 
 def difference_table(comparison: Comparison) -> Table:
+    if comparison.units.is_one_video:
+        verdict, note = "not tested", "One short video gives no interval, so nothing is tested."
+    elif (images := comparison.any_result.images) < MIN_IMAGES:
+        verdict = "not tested"
+        note = (
+            f"A test needs {MIN_IMAGES} images, and this split has {images}. With so few the "
+            "interval is too narrow, so it proves nothing even if it excludes 0."
+        )
+    else:
+        verdict = "unclear"
+        note = "A detector is better if the interval excludes 0. Otherwise it is unclear."
     rows: list[list[Cell]] = [
         [
-            d.subset,
-            d.first,
-            d.second,
-            d.points,
-            *(d.interval_points or (None, None)),
-            d.p_value,
-            d.better or "unclear",
+            *(each.subset, each.first, each.second),
+            *(each.points, each.interval_points or (None, None), each.p_value),
+            each.better or verdict,
         ]
-        for d in comparison.differences
+        for each in comparison.differences
     ]
     return Table(
         "differences",
         "Differences in MR, in points, by a paired bootstrap",
-        ["subset", "A", "B", "B - A", "low", "high", "p", "better"],
+        ["subset", "A", "B", "B - A", INTERVAL, "p", "better"],
         rows,
-        "Unclear means that the 95% interval, low to high, includes 0, or the data is too little.",
+        note,
         decimals={"p": 3},
     )
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rich.cells import cell_len
+
 from rawlight.progress import printable
 from widerperson.errors import InputError
 from widerperson.files import StrPath, write_text
@@ -17,6 +19,7 @@ from widerperson.version import __version__
 # This marks a page as ours, and says which files are its own if their folder has no record.
 _MANIFEST = re.compile(rb'<meta name="widerperson-files" content="([\w. ]*)">')
 _MANIFEST_WITHIN_BYTES = 2**16
+_LONG_TEXT = 20  # characters; a cell with more may break inside a word
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Section:
     heading: str
     text: str
     items: Sequence[Table | Figure | None]  # None is skipped
+    terms: Mapping[str, str] = field(default_factory=dict)  # a line on each, before the items
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Page:
     facts: Mapping[str, str]
     notes: Sequence[str]  # what is left out, or may mislead
     sections: Sequence[Section]
+    answer: Sequence[str] = ()  # paragraphs that open the page, the first in larger type
 
     def save(self, path: StrPath) -> Path:
         """Write `NAME.html`, and the files in `NAME_files/`, which is returned.
@@ -98,6 +103,7 @@ class Page:
             lstrip_blocks=True,
         )
         environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
+        environment.tests["long"] = lambda text: cell_len(text) > _LONG_TEXT
         environment.tests["table"] = lambda item: isinstance(item, Table)
         return environment.get_template(template).render(
             {"page": self, "files": [], "path_of": None, "version": __version__} | context

@@ -1,13 +1,9 @@
 """One look for all figures: a journal column wide, legible in grey, with fonts that embed."""
 
 import io
-import logging
 import math
-import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import matplotlib.style
@@ -15,24 +11,23 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure as Canvas
-from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from rawlight.progress import printable
+from widerperson.report.lettering import letter, width_in, wrapped
 from widerperson.report.page import Figure
-
-log = logging.getLogger(__name__)
 
 COLUMN_IN, PAGE_IN = 3.5, 7.16  # the widths of an IEEE page
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^v"
-_MAX_NAME = 32
+_TITLE_PT, _LEGEND_PT, _NOTE_PT = 8, 7, 6
+_HANDLE_IN = 0.48  # a legend's sample of a line, with the gaps on both sides
+_LINE_SPACING = 1.3  # in font sizes
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
-    "axes.titlesize": 8,
-    "legend.fontsize": 7,
+    "axes.titlesize": _TITLE_PT,
+    "legend.fontsize": _LEGEND_PT,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
     "axes.linewidth": 0.6,
@@ -42,9 +37,6 @@ _STYLE: dict[Any, Any] = {
     "grid.linewidth": 0.5,
     "lines.linewidth": 1.4,
     "lines.markersize": 3.5,
-    "legend.framealpha": 0.92,
-    "legend.edgecolor": "0.8",
-    "legend.fancybox": False,
     "figure.constrained_layout.use": True,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "text.parse_math": False,  # a $ in a detector's name is not a formula
@@ -71,36 +63,43 @@ def line_style(at: int, markers: bool = False) -> dict[str, Any]:
     return style | ({"marker": _MARKERS[at % len(_MARKERS)]} if markers else {})
 
 
-@cache
-def short(name: str) -> str:
-    """A user's name, as a figure shows it."""
-    text = printable(name)
-    if not set(map(ord, text)) <= get_font(findfont("DejaVu Sans")).get_charmap().keys():
-        log.warning("The figures' font cannot draw all of the name %r.", text)
-    half = _MAX_NAME // 2
-    return text if len(text) <= _MAX_NAME else f"{text[: half - 1]}…{text[-half:]}"
+def text_height_in(text: str, size_pt: float) -> float:
+    return len(text.splitlines()) * size_pt * _LINE_SPACING / 72
 
 
-def legend(owner: Axes | Canvas, entries: Sequence[tuple[Artist, str]], **settings: Any) -> None:
-    """Texts are set afterwards, because matplotlib drops a label that starts with `_`."""
-    made = owner.legend([artist for artist, _ in entries], ["x"] * len(entries), **settings)
-    for text, (_, label) in zip(made.get_texts(), entries, strict=True):
-        text.set_text(label)
+def _grow(canvas: Canvas, by_in: float) -> None:
+    """So that the plot keeps its size, however much text is put around it."""
+    canvas.set_figheight(canvas.get_figheight() + by_in)
 
 
-def clear_legend(canvas: Canvas, entries: Sequence[tuple[Artist, str]], **inside: Any) -> None:
-    """Inside the plot if it is small enough to hide nothing, and otherwise below it."""
-    if len(entries) <= 3 and max(len(label) for _, label in entries) <= 24:
-        legend(canvas.axes[0], entries, **inside)
-    else:
-        legend_below(canvas, entries)
+def set_title(canvas: Canvas, name: str) -> None:
+    title = wrapped(name, canvas.get_figwidth() - 0.9, _TITLE_PT)
+    canvas.axes[0].set_title(title)
+    _grow(canvas, text_height_in(title.partition("\n")[2], _TITLE_PT))
 
 
 def legend_below(canvas: Canvas, entries: Sequence[tuple[Artist, str]]) -> None:
-    """In as many columns as fit. The figure grows, so that the plot keeps its size."""
-    columns = max(1, min(len(entries), 60 // (8 + max(len(label) for _, label in entries))))
-    canvas.set_figheight(canvas.get_figheight() + 0.15 * math.ceil(len(entries) / columns))
-    legend(canvas, entries, loc="outside lower center", ncols=columns, frameon=False)
+    """Under the plot, where it hides nothing, in as many columns as fit. Long labels wrap."""
+    room_in = canvas.get_figwidth()
+    labels = [wrapped(label, room_in - _HANDLE_IN - 0.1, _LEGEND_PT) for _, label in entries]
+    column_in = _HANDLE_IN + max(width_in(label, _LEGEND_PT) for label in labels)
+    columns = max(1, min(len(entries), int(room_in / column_in)))
+    first_column = labels[: math.ceil(len(labels) / columns)]
+    _grow(canvas, sum(text_height_in(label, _LEGEND_PT) + 0.03 for label in first_column))
+    handles = [artist for artist, _ in entries]
+    legend = canvas.legend(
+        handles, ["x"] * len(labels), loc="outside lower center", ncols=columns, frameon=False
+    )
+    # Set afterwards, because matplotlib drops a label that starts with `_`.
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
+def note_above(canvas: Canvas, text: str, colour: str = "black") -> None:
+    """Small print in the picture itself, as a saved picture travels without its caption."""
+    note = wrapped(text, canvas.get_figwidth() - 0.2, _NOTE_PT)
+    _grow(canvas, text_height_in(note, _NOTE_PT))
+    canvas.suptitle(note, fontsize=_NOTE_PT, color=colour)
 
 
 def plain_numbers(axis: Axis) -> None:
@@ -110,13 +109,11 @@ def plain_numbers(axis: Axis) -> None:
 
 
 def finished(canvas: Canvas, name: str, caption: str, dpi: int = 300, caveat: str = "") -> Figure:
-    """The `caveat` goes into the picture itself, as that travels alone."""
-    if lines := textwrap.wrap(caveat, 74, max_lines=6, placeholder=" …"):
-        canvas.set_figheight(canvas.get_figheight() + 0.11 * len(lines))
-        canvas.suptitle("\n".join(lines), fontsize=6, color="#a04000")
+    """Draw the figure as PNG and PDF, with the `caveat` in the picture."""
+    if caveat:
+        note_above(canvas, caveat, "#a04000")
+    key = letter(canvas)
     png, pdf = io.BytesIO(), io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # `short` has said so
-        canvas.savefig(png, format="png", dpi=dpi)
-        canvas.savefig(pdf, format="pdf", dpi=dpi, metadata={"CreationDate": None})
-    return Figure(name, caption, png.getvalue(), pdf.getvalue())
+    canvas.savefig(png, format="png", dpi=dpi)
+    canvas.savefig(pdf, format="pdf", dpi=dpi, metadata={"CreationDate": None})
+    return Figure(name, f"{caption} {key}".strip(), png.getvalue(), pdf.getvalue())

@@ -90,6 +90,8 @@ def _worst_errors(diagnoses: Mapping[str, Diagnosis]) -> Section:
         text = f"From the {present:,} of {len(truth.images):,} images that were found."
     else:
         text = "A background error that shows a real person is a gap in the annotations."
+    if present and cropper.videos:
+        text += " An error that repeats in the frames of a video is shown once."
     if cropper.faults:
         text += f" Some images could not be used. {cropper.faults[0]}"
     if cropper.faults or not present:

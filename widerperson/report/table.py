@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import rich.table
@@ -14,7 +14,9 @@ from rich.text import Text
 
 from rawlight.progress import printable
 
-Cell = str | int | float | None
+Bounds = tuple[float | None, float | None]  # of an interval; None for an end that is unknown
+Cell = str | int | float | Bounds | None
+INTERVAL = "95% interval"  # heads a column of Bounds, which belong to the column before it
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -34,6 +36,8 @@ class Table:
     bold: frozenset[tuple[int, int]] = field(default_factory=frozenset)  # (row, column)
     decimals: dict[str, int] = field(default_factory=dict)  # by column, where they are not 2
     caveat: str = ""  # what must stay with the figures, in every form of the table
+    digits: Mapping[str, int] = field(default_factory=dict)  # significant ones, in their place
+    rule_above: int | None = None  # the row from which the figures are of another kind
 
     def is_text(self, column: int) -> bool:
         return any(isinstance(row[column], str) for row in self.rows)
@@ -43,15 +47,33 @@ class Table:
 
     def spelled(self) -> list[list[str]]:
         """The cells as a reader sees them."""
-        decimals = [self.decimals.get(heading, 2) for heading in self.columns]
-        return [list(map(_spell, row, decimals)) for row in self.rows]
+        return [[self._spell(cell, at) for at, cell in enumerate(row)] for row in self.rows]
+
+    def _spell(self, cell: Cell, column: int) -> str:
+        if cell is None or cell == (None, None):
+            return "-"
+        if isinstance(cell, str):
+            return printable(cell)
+        if isinstance(cell, tuple):
+            low, high = (self._spell(end, column - 1) for end in cell)
+            if None in cell:
+                return f"up to {high}" if cell[0] is None else f"{low} or more"
+            return f"{low} to {high}"
+        if (heading := self.columns[column]) in self.digits:
+            return significant(cell, self.digits[heading])
+        return f"{cell:,}" if isinstance(cell, int) else f"{cell:.{self.decimals.get(heading, 2)}f}"
 
     def to_terminal(self) -> Group:
-        table = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False)
+        table, spelled = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False), self.spelled()
         for at, heading in enumerate(self.headings()):
             side: rich.console.JustifyMethod = "left" if self.is_text(at) else "right"
-            table.add_column(Text(heading), justify=side, overflow="fold")
-        for row, cells in enumerate(self.spelled()):
+            # In a narrow terminal names fold, and numbers stay whole.
+            widths = [] if self.is_text(at) else [len(cells[at]) for cells in spelled]
+            is_whole = len(heading) <= max(widths, default=-1)
+            table.add_column(Text(heading), justify=side, overflow="fold", no_wrap=is_whole)
+        for row, cells in enumerate(spelled):
+            if row == self.rule_above:
+                table.add_row()
             styles = ("bold" if (row, at) in self.bold else "" for at in range(len(cells)))
             table.add_row(*map(Text, cells, styles))
         note = [Text(printable(self.note), "dim")] if self.note else []
@@ -59,13 +81,23 @@ class Table:
         return Group(Text(printable(self.title)), *caveat, table, *note)
 
     def to_csv(self) -> str:
-        """Numbers are not rounded. Excel needs the byte-order mark to take the text for UTF-8."""
+        """Numbers are not rounded, and each end of an interval has a column.
+
+        Excel needs the byte-order mark to take the text for UTF-8.
+        """
         text = io.StringIO()
         columns, caveat = (["caveat"], [self.caveat]) if self.caveat else ([], [])
-        rows = [[_inert(cell) for cell in [*self.columns, *columns]]]
-        rows += [[_inert(cell) for cell in [*row, *caveat]] for row in self.rows]
+        rows = [[_inert(cell) for cell in [*self._csv_headings(), *columns]]]
+        rows += [[_inert(cell) for cell in [*_flat(row), *caveat]] for row in self.rows]
         csv.writer(text, lineterminator="\n").writerows(rows)
         return f"\ufeff{text.getvalue()}"
+
+    def _csv_headings(self) -> Iterator[str]:
+        for at, heading in enumerate(self.columns):
+            if any(isinstance(row[at], tuple) for row in self.rows):
+                yield from (f"{self.columns[at - 1]}, {heading} {end}" for end in ("from", "to"))
+            else:
+                yield heading
 
     def to_markdown(self) -> str:
         def line(cells: Iterable[str]) -> str:
@@ -82,7 +114,9 @@ class Table:
         """A `tabular` for `\\input`, which needs the booktabs package."""
 
         def line(cells: Sequence[str], row: int = -1) -> str:
-            escaped = (re.sub(r"^-(?=\d)", "$-$", cell.translate(_LATEX)) for cell in cells)
+            escaped = (
+                re.sub(r"(?:^|(?<= to ))-(?=\d)", "$-$", cell.translate(_LATEX)) for cell in cells
+            )
             marked = (
                 rf"\textbf{{{cell}}}" if (row, column) in self.bold else cell
                 for column, cell in enumerate(escaped)
@@ -92,13 +126,16 @@ class Table:
         alignment = "".join("l" if self.is_text(at) else "r" for at in range(len(self.columns)))
         across = rf"\multicolumn{{{len(self.columns)}}}{{l}}"
         caveat = textwrap.wrap(printable(self.caveat), 70)
+        body = [line(cells, row) for row, cells in enumerate(self.spelled())]
+        if self.rule_above is not None:
+            body.insert(self.rule_above, r"\midrule")
         lines = [
             f"% {printable(self.title)}",
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
             line(self.headings()),
             r"\midrule",
-            *(line(cells, row) for row, cells in enumerate(self.spelled())),
+            *body,
             r"\bottomrule",
             *(rf"{across}{{\footnotesize {part.translate(_LATEX)}}} \\" for part in caveat),
             r"\end{tabular}",
@@ -106,16 +143,21 @@ class Table:
         return "".join(f"{each}\n" for each in lines)
 
 
+def significant(value: float, digits: int = 3) -> str:
+    """Spell a number to so many significant digits, or as a whole number if it has more.
+
+    >>> [significant(each) for each in (0.01234, 1.93, 10, 24.56, 6969.2)]
+    ['0.0123', '1.93', '10', '24.6', '6,969']
+    """
+    return f"{value:,.0f}" if value >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", printable(text))
 
 
-def _spell(cell: Cell, decimals: int) -> str:
-    if cell is None:
-        return "-"
-    if isinstance(cell, str):
-        return printable(cell)
-    return f"{cell:,}" if isinstance(cell, int) else f"{cell:.{decimals}f}"
+def _flat(row: Sequence[Cell]) -> list[Cell]:
+    return [part for cell in row for part in (cell if isinstance(cell, tuple) else [cell])]
 
 
 def _inert(cell: Cell) -> Cell:

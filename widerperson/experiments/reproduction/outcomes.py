@@ -13,7 +13,7 @@ from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.reproduction.plans import FPS, PLANS
 from widerperson.outputs import Outputs, is_our_json
 from widerperson.report import Cell, Figure, Page, Section, Table
-from widerperson.report.plotting import finished, legend, line_style, new_plot, styled
+from widerperson.report.plotting import finished, legend_below, line_style, new_plot, styled
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Point:
 def paper_figure(name: str, points: Sequence[Point], caveat: str) -> Figure:
     """A line for each row of the table, and on it a colour for each subset."""
     rows = list(dict.fromkeys(point.row for point in points))
-    canvas, axes = new_plot("MR (%)", "", 1 + 0.36 * len(rows))
+    canvas, axes = new_plot("MR (%)", "", 0.85 + 0.36 * len(rows))
     entries = []
     for at, measure in enumerate(dict.fromkeys(point.measure for point in points)):
         style = line_style(at, markers=True)
@@ -47,17 +47,17 @@ def paper_figure(name: str, points: Sequence[Point], caveat: str) -> Figure:
             axes.errorbar([ours], [place], xerr=point.spread, elinewidth=1, **style)
         entries.append((Line2D([], [], **style), measure))
     hollow = Line2D([], [], linestyle="none", marker="o", color="0.3", markerfacecolor="white")
-    settings = dict(ncols=4, frameon=False, handletextpad=0.1, columnspacing=0.8)
-    legend(
-        canvas, [*entries, (hollow, "hollow: the paper")], loc="outside lower center", **settings
-    )
+    legend_below(canvas, [*entries, (hollow, "paper")])
     axes.set_yticks(range(len(rows)), rows)
     axes.set_yticks(np.arange(len(rows)) + 0.5, minor=True)
     axes.tick_params(axis="y", which="both", length=0)
     axes.grid(False, axis="y")
     axes.grid(True, axis="y", which="minor")
     axes.set_ylim(len(rows) - 0.5, -0.5)
-    caption = "Filled: ours, with a standard deviation either side if there are several seeds."
+    caption = (
+        "Filled: ours, with a standard deviation either side if there are several seeds. "
+        "Hollow: the paper's."
+    )
     return finished(canvas, name, caption, caveat=caveat)
 
 

@@ -1,0 +1,151 @@
+"""Figures from papers, to show beside measured ones. They have no interval, and join no test."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from widerperson.data import Annotations
+from widerperson.data.formats.caltech.layout import parse_frame
+from widerperson.data.formats.citypersons import is_cityscapes
+from widerperson.errors import InputError
+from widerperson.evaluation import paper
+from widerperson.evaluation.protocols import PROTOCOLS, Protocol
+
+_RATE = re.compile(r"([^=]+)=\s*(\d+\.?\d*|\.\d+)\s*%?\s*")
+_PAPER = "the WiderPerson paper"
+# Without WiderPerson's .mat, its subsets have 0.05% fewer targets, which moves MR by 0.05 points.
+_TARGET_TOLERANCE = 0.002
+
+
+@dataclass(frozen=True)
+class Published:
+    """One method's MR as a paper reports it, such as `Published("CSP", {"reasonable": 11.0})`."""
+
+    name: str
+    mr_percent: Mapping[str, float]  # by subset
+    source: str = "given by the user"
+
+    @classmethod
+    def parse(cls, text: str) -> "Published":
+        """From a name and one or more subsets' MRs.
+
+        >>> Published.parse("CSP (2019):reasonable=11.0, heavy=49.3%").mr_percent
+        {'reasonable': 11.0, 'heavy': 49.3}
+        """
+        name, _, listed = text.rpartition(":")
+        matches = [_RATE.fullmatch(part) for part in listed.split(",")]
+        rates = {match[1].strip(): float(match[2]) for match in matches if match}
+        if not name.strip() or len(rates) != len(matches):
+            raise InputError(
+                f"The published figure {text!r} must be a name and each subset's MR in percent, "
+                "once, as in CSP:reasonable=11.0,heavy=49.3."
+            )
+        return cls(name.strip(), rates)
+
+
+def checked_rows(rows: Iterable[Published | str], rules: Protocol) -> list[Published]:
+    """Parse the rows, and refuse figures that cannot be MRs under these rules."""
+    listed = [rows] if isinstance(rows, str) else rows
+    parsed = [Published.parse(row) if isinstance(row, str) else row for row in listed]
+    subsets = [subset.name for subset in rules.subsets]
+    for row in parsed:
+        for subset, percent in row.mr_percent.items():
+            if subset not in subsets:
+                raise InputError(
+                    f"{row.name}: the {rules.name} protocol has no subset named {subset!r}. It has "
+                    f"{', '.join(subsets)}. Figures from another protocol cannot be compared."
+                )
+            if not 0 <= percent <= 100:
+                raise InputError(f"{row.name}: an MR is a percentage, and {percent:g} is not.")
+    return parsed
+
+
+@dataclass(frozen=True)
+class _Benchmark:
+    """A split on which the paper reports figures, and how to tell it from any other."""
+
+    dataset: str
+    is_of: Callable[[Annotations], bool]
+    split: str
+    images: int
+    subset: str
+    targets: Mapping[str, int]  # in that subset, by each protocol that the paper may have used
+    rows: Sequence[Published]
+
+
+def _transfer_rows(table: paper.Transfer) -> list[Published]:
+    own = {
+        table.dataset: table.trained_there,
+        "WiderPerson": table.trained_on_widerperson,
+        f"WiderPerson, then {table.dataset}": table.trained_on_both,
+    }
+    source = f"{table.table} of {_PAPER}"
+    return [
+        Published(f"Faster R-CNN, VGG-16, trained on {data}", dict(reasonable=mr), source)
+        for data, mr in own.items()
+    ] + [
+        Published(name, dict(reasonable=mr), f"cited in {source}")
+        for name, mr in table.cited.items()
+    ]
+
+
+_BENCHMARKS = (
+    _Benchmark(
+        "WiderPerson",
+        lambda truth: truth.original_format == "widerperson",
+        "validation split",
+        images=1000,
+        subset="hard",
+        targets={"widerperson": 17_481},
+        rows=[Published(name, mr, f"Table VI of {_PAPER}") for name, mr in paper.TABLE_VI.items()],
+    ),
+    _Benchmark(
+        "CityPersons",
+        lambda truth: is_cityscapes(truth.images),
+        "validation split",
+        images=500,
+        subset="reasonable",
+        targets={"citypersons": 1579},
+        rows=_transfer_rows(paper.TABLE_VIII),
+    ),
+    _Benchmark(
+        "Caltech",
+        lambda truth: all(parse_frame(image.file_name) for image in truth.images),
+        "test split with the new annotations",
+        images=4024,
+        subset="reasonable",
+        targets={"caltech": 847, "caltech-no-border": 912},  # the paper does not say which
+        rows=_transfer_rows(paper.TABLE_VII),
+    ),
+)
+
+
+def paper_rows(truth: Annotations, rules: Protocol) -> Sequence[Published]:
+    """The paper's figures for this split. Unless they are comparable, it says why and stops.
+
+    A split is known by its images and targets, since any dataset can use a benchmark's layout.
+    """
+    advice = "So they cannot be compared. To show other figures, give them with --published."
+    if not (known := next((each for each in _BENCHMARKS if each.is_of(truth)), None)):
+        raise InputError(
+            f"{truth.source}: the paper's figures are for WiderPerson, CityPersons and Caltech, "
+            f"and this is none of those. {advice}"
+        )
+    theirs = f"{truth.source}: the paper's figures are for {known.dataset}'s {known.split}"
+    if len(truth.images) != known.images:
+        raise InputError(
+            f"{theirs}, of {known.images:,} images. This is another split, of "
+            f"{len(truth.images):,}. {advice}"
+        )
+    if rules.name not in known.targets:
+        protocols = " or ".join(known.targets)
+        raise InputError(f"{theirs}, under the protocol {protocols}, not {rules.name}. {advice}")
+    official = PROTOCOLS[rules.name]
+    [subset] = (each for each in official.subsets if each.name == known.subset)
+    found, expected = official.targets(truth, subset).count, known.targets[rules.name]
+    if abs(found - expected) > _TARGET_TOLERANCE * expected:
+        raise InputError(
+            f"{theirs}, where {known.subset} has {expected:,} targets. These annotations have "
+            f"{found:,}. {advice}"
+        )
+    return known.rows
