@@ -10,6 +10,7 @@ import numpy as np
 from typer import Argument, Context, Option, Typer
 
 from rawlight.options import Black, Cfa, Gain, Iso, MaxGain, ReadNoise, SensorFile, White, camera
+from rawlight.progress import printable
 from rawlight.terminal import print_json
 from widerperson.cli.commands import ModelCommand
 from widerperson.cli.detectors import CfgOptions, Checkpoint, Overwrite, Precision
@@ -24,10 +25,13 @@ app = Typer(no_args_is_help=True, help="Find the light level at which a detector
 GainMode = Enum("GainMode", {"fixed": "fixed", "adjusted": "adjusted", "paper": "paper"})
 _STUDIES = dict(
     profile="Score the images as they are, by the light and the size of each person.",
-    sweep="Darken people to each of many levels, and find the one at which accuracy halves.",
+    sweep="Darken people to each of many levels, and find how much light the detector needs.",
     validate="Test whether darkened people pass for real dark ones, in AP and in pixel noise.",
 )
-_ONLY = dict.fromkeys(("whole_image", "gain_mode", "levels", "protocol"), "sweep")
+_CAMERA = ("f_number", "exposure_ms", "pixel_um")
+_FACTORS = ("reflectance", "transmission", "efficiency")
+_SWEEP = ("whole_image", "gain_mode", "levels", "protocol", "max_missed", *_CAMERA, *_FACTORS)
+_ONLY = dict.fromkeys(_SWEEP, "sweep")
 _ONLY["intervals"] = "profile"
 _SENSOR, _DATA = "The sensor", "Reading the files"
 IsoTable = Annotated[
@@ -35,6 +39,10 @@ IsoTable = Annotated[
     Option(metavar="FILE.csv", help="A name and an ISO on each line.", rich_help_panel=_SENSOR),
 ]
 Tags = Annotated[list[str] | None, Option(metavar="TAG", help="Repeatable.", rich_help_panel=_DATA)]
+
+
+def _for_lux(meaning: str) -> Any:
+    return Option(help=meaning, rich_help_panel="Lux, which needs the first three")
 
 
 class _StudyCommand(ModelCommand):
@@ -58,6 +66,10 @@ def study(
     levels: Annotated[
         str, Option(metavar="E,E,...|LOW:HIGH:COUNT", help="Mean electrons of a pixel.")
     ] = "1.93:6969:30",
+    max_missed: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="Find the lowest light at which no more people are missed."),
+    ] = None,
     protocol: ProtocolName = None,
     intervals: Annotated[int, Option(help="How many to cut.")] = 10,
     limit: Annotated[
@@ -70,7 +82,9 @@ def study(
     split: Annotated[
         str | None, Option(metavar="NAME", help="Default: val; for AODRaw, test_slices.")
     ] = None,
-    min_score: Annotated[float, Option(help="Detections under it do not count for AP.")] = 0.5,
+    min_score: Annotated[
+        float, Option(help="The score threshold for misses, false alarms and AP.")
+    ] = 0.5,
     seed: Annotated[int, Option(help="Of the noise, the choices and the resamples.")] = 0,
     resamples: Annotated[int, Option(help="For the intervals.")] = DEFAULT_RESAMPLES,
     batch_size: Annotated[int | None, Option(help="Default: 8 on a GPU, 1 on a CPU.")] = None,
@@ -83,6 +97,16 @@ def study(
         Path | None, Option(metavar="DIR", help="Default: a folder in work_dirs/light/.")
     ] = None,
     overwrite: Overwrite = False,
+    f_number: Annotated[float | None, _for_lux("The lens's aperture: 2 for f/2.")] = None,
+    exposure_ms: Annotated[float | None, _for_lux("The exposure time in the dark.")] = None,
+    pixel_um: Annotated[float | None, _for_lux("The pixel pitch, in micrometres.")] = None,
+    reflectance: Annotated[
+        float | None, _for_lux("Of a person, or with --whole-image of the scene. Default: 0.18.")
+    ] = None,
+    transmission: Annotated[float | None, _for_lux("Of the lens. Default: 0.9.")] = None,
+    efficiency: Annotated[
+        float | None, _for_lux("Electrons per visible photon, after the filter. Default: 0.2.")
+    ] = None,
     sensor: SensorFile = None,
     iso_table: IsoTable = None,
     iso: Iso = None,
@@ -122,12 +146,17 @@ def study(
         settings |= dict(
             levels_e=_parsed_levels(levels), whole_image=whole_image, protocol=protocol
         )
+        factors = _lux_factors(context.params)
+        optics = light.Optics(**factors) if factors else None
+        settings |= dict(max_missed_percent=max_missed, optics=optics)
     with redirect_stdout(sys.stderr):
         result = getattr(light, str(context.info_name))(checkpoint, truth, **settings)
     if as_json:
         print_json(result.to_dict())
-    else:
-        print_tables(*light.tables(result))
+        return
+    print_tables(*light.tables(result))
+    if context.info_name == "sweep":
+        print("", *map(printable, light.answer(result)), sep="\n")
 
 
 for name, purpose in _STUDIES.items():
@@ -149,6 +178,15 @@ def slice_frames(
 
     made = slice_split(root, split, size_px=size, overlap_px=overlap, skip_empty=skip_empty)
     print(f"Wrote {made.written:,} of the {made.slices:,} slices that {made.annotations} lists.")
+
+
+def _lux_factors(options: dict[str, Any]) -> dict[str, float]:
+    """Those that are given. The camera's three come together, since none has a usual value."""
+    given = {name: options[name] for name in (*_CAMERA, *_FACTORS) if options[name] is not None}
+    if given and (lacking := [name for name in _CAMERA if name not in given]):
+        spelled = " and ".join(f"--{name.replace('_', '-')}" for name in lacking)
+        raise InputError(f"To estimate lux, give {spelled} too.")
+    return given
 
 
 def _parsed_levels(text: str) -> list[float]:

@@ -31,6 +31,8 @@ SCENES = {"train": 300, "val": 100, "test": 10}
 PICTURES_SAVED = 8
 _SCENES = "generated_scenes"
 SWEPT_SCENES, LEVELS_E = 20, (1, 3, 10, 30, 100, 300, 1000)
+# An example of a requirement and of a camera, so that the page shows how they are answered.
+MAX_MISSED_PERCENT, OPTICS = 25, light.Optics(f_number=2, exposure_ms=10, pixel_um=3)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ def demo(
         limit=SWEPT_SCENES,
         levels_e=LEVELS_E,
         gain_modes=("fixed", "adjusted"),
+        max_missed_percent=MAX_MISSED_PERCENT,
+        optics=OPTICS,
         work_dir=folder / "light",
         overwrite=overwrite,
     )

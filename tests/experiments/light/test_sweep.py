@@ -56,7 +56,9 @@ def test_adjusted_gain_holds_the_brightness_up_to_the_sensors_highest(sweep):
         "within",
         "under",
     ]
-    assert half_sentence(result, "fixed") == "With fixed gain, mAP has halved above 19.3 e."
+    assert half_sentence(result, "fixed") == (
+        "With fixed gain, mAP has already halved at 19.3 electrons per pixel."
+    )
     assert result.curves["paper"].levels[0].clipped_share > 0.1
     assert result.curves["fixed"].levels[0].clipped_share == 0
 

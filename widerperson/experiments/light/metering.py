@@ -22,12 +22,22 @@ R = TypeVar("R")
 _READ_AHEAD = 4  # a full frame is 100 MB in floats
 
 
-def open_images(
+def read_split(
     truth: Annotations | StrPath,
     *,
     split: str | None = None,
     images: StrPath | None = None,
     person_category: str | None = None,
+) -> Annotations:
+    """Read a labelled split. The settings are those of `read_annotations`."""
+    if not isinstance(truth, Annotations):
+        truth = read_annotations(truth, split, person_category, images, True)
+    return labelled_truth(truth, None, None)
+
+
+def open_images(
+    truth: Annotations,
+    *,
     tags: Sequence[str] = (),
     without_tags: Sequence[str] = (),
     sensor: AnySensor = None,
@@ -36,7 +46,7 @@ def open_images(
     cfa: str | None = None,
     photos: bool = False,
 ) -> SensorImages:
-    """Open a dataset, with `split`, `images` and `person_category` as for `read_annotations`.
+    """Open a split's images as light on a sensor.
 
     Args:
         tags, without_tags: keep the images that have all of the first and none of the second.
@@ -45,9 +55,7 @@ def open_images(
         cfa: the colour pattern of a PNG, a TIFF or an array, such as `RGGB`; or `mono`.
         photos: use the photos even where RAW files lie beside them.
     """
-    if not isinstance(truth, Annotations):
-        truth = read_annotations(truth, split, person_category, images, True)
-    truth = _tagged(labelled_truth(truth, None, None), tags, without_tags)
+    truth = _tagged(truth, tags, without_tags)
     return SensorImages(truth, as_camera(sensor, iso, cfa), iso_table, photos)
 
 

@@ -15,29 +15,16 @@ from widerperson.report import Cell, Figure
 from widerperson.report.plotting import finished, new_plot, plain_numbers
 
 PAPER_MEASURES = ("mAP", "AP50", "AP60", "AP70", "AP75", "AP80", "AP90")
-ABOUT_BOUNDS = "Low and high bound the 95% interval of the column before them."
 ABOUT_INTERVALS = (
     " The intervals say how much a figure would vary on other frames of the same kind. They do not "
     "cover an error in the sensor's gain, which moves every level alike."
 )
 
 
-def spell_electrons(electrons: float) -> str:
-    """To three digits, or in whole electrons.
-
-    >>> [spell_electrons(e) for e in (1.93, 10, 24.55, 6969.2)]
-    ['1.93', '10', '24.6', '6,969']
-    """
-    return f"{electrons:,.0f}" if electrons >= 100 else f"{electrons:.3g}"
-
-
-def with_interval(scores: Scores, measures: Sequence[str]) -> list[Cell]:
+def with_interval(scores: Scores, measures: Sequence[str], has_interval: bool = True) -> list[Cell]:
     """The first measure with its interval, and the others' values."""
     first, *rest = (scores.get(measure, Estimate(None, None, None)) for measure in measures)
-    return [first.value, first.low, first.high, *(each.value for each in rest)]
-
-
-BAND, FIRST_BAND = "Bands are 95% intervals.", "The band is the first line's 95% interval."
+    return [first.value, *([first.bounds] if has_interval else []), *(each.value for each in rest)]
 
 
 def log_plot(x_label: str, y_label: str) -> tuple[Canvas, Axes]:
@@ -66,11 +53,25 @@ def finished_log(canvas: Canvas, caveat: str, name: str, caption: str) -> Figure
     return finished(canvas, name, caption, caveat=caveat)
 
 
-def facts(study: Study, scoring: str | None = None) -> dict[str, str]:
+def images_used(study: Study, used: int) -> str:
+    """Say which of the split's images a study rests on, such as `all 100 in the split`."""
+    whole, tagged = study.images_in_split, study.images_with_tags
+    if used == whole:
+        return f"all {whole:,} in the split"
+    if used == tagged:
+        return f"the {used:,} with the chosen tags, of {whole:,} in the split"
+    part = f"a random sample of {used:,}" if len(study.truth.images) < tagged else f"{used:,}"
+    if tagged == whole:
+        return f"{part} of the {whole:,} in the split"
+    return f"{part} of the {tagged:,} with the chosen tags, out of {whole:,} in the split"
+
+
+def facts(study: Study, images: int) -> dict[str, str]:
+    """The circumstances of a study that is scored by AP on that many images."""
     return {
         "Truth": f"{study.truth.source.name}, hash {study.truth.sha256()[:8]}",
-        "Images in the split": f"{len(study.truth.images):,}",
+        "Images used": images_used(study, images),
         "Sensor": study.sensor,
         **({"Precision": study.precision} if study.precision else {}),
-        "Scoring": scoring or f"COCO's AP, on detections from a score of {study.min_score:g}",
+        "Scoring": f"COCO's AP, on detections from a score of {study.min_score:g}",
     }

@@ -16,9 +16,7 @@ from widerperson.evaluation.matching import DROPPED
 from widerperson.experiments.journal import Shot
 from widerperson.experiments.light.adapters import Function
 from widerperson.experiments.light.presentation import (
-    ABOUT_BOUNDS,
     ABOUT_INTERVALS,
-    FIRST_BAND,
     PAPER_MEASURES,
     band,
     facts,
@@ -29,7 +27,7 @@ from widerperson.experiments.light.presentation import (
 from widerperson.experiments.light.runner import Exposure, Job, StudyRunner
 from widerperson.experiments.light.study import Resampler, Scores, Study, as_dicts, estimates
 from widerperson.files import StrPath
-from widerperson.report import Cell, Figure, Page, Section, Table
+from widerperson.report import INTERVAL, Cell, Figure, Page, Section, Table
 from widerperson.report.plotting import COLOURS, legend_below, line_style, styled
 
 MAX_INTERVALS = 100
@@ -179,9 +177,8 @@ def profile_page(profile: LightProfile) -> Page:
         Section("Accuracy", text, [*plots, *(profile_table(profile, a) for a in AXES)]),
     ]
     notes = [*profile.study.caveats, *profile.notes]
-    return Page(
-        f"{profile.study.detector} by light and size", facts(profile.study), notes, sections
-    )
+    about = facts(profile.study, len(profile.study.truth.images))
+    return Page(f"{profile.study.detector} by light and size", about, notes, sections)
 
 
 def profile_table(profile: LightProfile, axis: str) -> Table:
@@ -189,9 +186,9 @@ def profile_table(profile: LightProfile, axis: str) -> Table:
         [i.low, i.high, i.targets, i.true_positives, *with_interval(i.scores, PAPER_MEASURES)]
         for i in profile.intervals[axis]
     ]
-    columns = ["from", "to", "people", "found", "mAP", "low", "high", *PAPER_MEASURES[1:]]
+    columns = ["from", "to", "people", "found", "mAP", INTERVAL, *PAPER_MEASURES[1:]]
     decimals = dict.fromkeys(columns, 1) | dict.fromkeys(columns[:2], int(axis == "electrons"))
-    note = f"Found is at an IoU of 0.75. {ABOUT_BOUNDS}"
+    note = "Found is the number of people who are detected with an IoU of 0.75 or more."
     bold = frozenset((at, 4) for at in range(len(rows)))
     title = f"AP in percent, by {AXES[axis]}"
     return Table(f"by_{axis}", title, columns, rows, note, bold, decimals, profile.study.caveat)
@@ -218,8 +215,8 @@ def balance_figure(profile: LightProfile) -> Figure:
     top = levels.real + levels.lacking
     added = axes.stairs(top, levels.edges_e, fill=True, color=COLOURS[4], alpha=0.6)
     real = axes.stairs(levels.real, levels.edges_e, fill=True, color=COLOURS[0])
-    legend_below(canvas, [(real, "real"), (added, "lacking")])
-    caption = "The LowLight transform draws its levels from what is lacking."
+    legend_below(canvas, [(real, "real"), (added, "to add by darkening")])
+    caption = "The LowLight transform draws rare levels more often, which evens out the histogram."
     return finished_log(canvas, profile.study.caveat, "balance", caption)
 
 
@@ -235,7 +232,7 @@ def profile_figure(profile: LightProfile, axis: str) -> Figure:
         entries.append((band(axes, ends, at_ends, at == 0, **line_style(at)), measure))
     axes.set_ylim(0)
     legend_below(canvas, entries)
-    caption = f"Each step has as many true positives. {FIRST_BAND}"
+    caption = "Each step has the same number of true positives. Shading is mAP's 95% interval."
     return finished_log(canvas, profile.study.caveat, f"by_{axis}", caption)
 
 

@@ -21,9 +21,10 @@ from widerperson.data import Annotations, Floats
 from widerperson.data.raw.sensor_images import SensorImage, SensorImages
 from widerperson.errors import InputError
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resampling
+from widerperson.evaluation.units import Units
 from widerperson.experiments.journal import Shot, open_journal
 from widerperson.experiments.light.adapters import Function, FunctionAdapter, ModelAdapter, adapt
-from widerperson.experiments.light.metering import LightReadings, ahead, open_images
+from widerperson.experiments.light.metering import LightReadings, ahead, open_images, read_split
 from widerperson.experiments.light.study import Study
 from widerperson.files import StrPath, unused_name
 from widerperson.outputs import Outputs, is_our_json
@@ -64,7 +65,8 @@ class StudyRunner:
     """Records a dataset's images again in other light, and keeps what the detector finds in them.
 
     Args:
-        min_score: detections under it do not count towards AP.
+        images_in_split: how many the split has, counting those that tags have left out.
+        min_score: the threshold for misses, false alarms and AP. MR uses every detection.
         batch_size: by default 8 on a GPU and 1 on a CPU.
         work_dir: by default a folder in `work_dirs` that is named for all that decides the shots.
             A function resumes only in one that is given.
@@ -74,6 +76,7 @@ class StudyRunner:
         self,
         originals: SensorImages,
         adapter: FunctionAdapter | ModelAdapter,
+        images_in_split: int,
         *,
         min_score: float = 0.5,
         resamples: int = DEFAULT_RESAMPLES,
@@ -90,7 +93,8 @@ class StudyRunner:
             raise InputError(f"The lowest score is {min_score}; expected a number, such as 0.5.")
         self.originals, self.adapter = originals, adapter
         scoring = (min_score, resamples, seed, adapter.precision)
-        self.study = Study(originals.truth, adapter.name, "", (), *scoring)
+        counts = (images_in_split, len(originals.truth.images))
+        self.study = Study(originals.truth, adapter.name, "", (), *scoring, *counts)
         self._batch_size = batch_size or (1 if adapter.device.type == "cpu" else 8)
         self._work_dir, self._work_dirs, self._overwrite = work_dir, work_dirs, overwrite
         self._stem = Path()  # of the study's files, once `shoot` has named them
@@ -99,12 +103,14 @@ class StudyRunner:
     def set_up(
         cls, detector: StrPath | Function, truth: Annotations | StrPath, settings: dict[str, Any]
     ) -> "StudyRunner":
-        """`settings` are the keywords of `open_images`, of `adapt` and of this class."""
-        of_images, of_detector = (
+        """`settings` are the keywords of `read_split`, `open_images`, `adapt` and this class."""
+        of_split, of_images, of_detector = (
             {name: settings.pop(name, default) for name, default in each.__kwdefaults__.items()}
-            for each in cast(Any, (open_images, adapt))
+            for each in cast(Any, (read_split, open_images, adapt))
         )
-        return cls(open_images(truth, **of_images), adapt(detector, **of_detector), **settings)
+        split = read_split(truth, **of_split)
+        originals = open_images(split, **of_images)
+        return cls(originals, adapt(detector, **of_detector), len(split.images), **settings)
 
     @property
     def truth(self) -> Annotations:
@@ -115,8 +121,9 @@ class StudyRunner:
         check_limit(limit)
         if limit and limit < len(self.truth.images):
             turns = np.random.default_rng(self.study.seed).permutation(len(self.truth.images))
+            units = Units.of(self.truth).among(np.flatnonzero(turns < limit))
             self.originals = self.originals.of_images(turns < limit)
-            self.study = replace(self.study, truth=self.originals.truth)
+            self.study = replace(self.study, truth=self.originals.truth, sample_units=units)
 
     def measure_light(self, images: Iterable[int]) -> LightReadings:
         """It also tells the study which sensor was used, and what is doubtful about it."""

@@ -24,7 +24,10 @@ class Study:
     min_score: float
     resamples: int
     seed: int
-    precision: str | None = None  # that the detector ran in; None for a function
+    precision: str | None  # that the detector ran in; None for a function
+    images_in_split: int  # of which `truth` may hold only some
+    images_with_tags: int  # those of the split that were asked for, before any sample was drawn
+    sample_units: Units | None = None  # found before sampling, whose gaps would hide a video
 
     @property
     def caveat(self) -> str:
@@ -32,11 +35,16 @@ class Study:
 
     def resampler(self, images: Ints) -> "Resampler":
         """Over the frames that these images are, or are slices of; for video, over sequences."""
-        return Resampler(Units.of(self.truth).among(images), self.resamples, self.seed)
+        units = self.sample_units or Units.of(self.truth)
+        return Resampler(units.among(images), self.resamples, self.seed)
 
     def to_dict(self) -> dict[str, Any]:
-        own = {key: value for key, value in vars(self).items() if key != "truth"}
-        return VERSIONS | own | dict(truth_sha256=self.truth.sha256())
+        own = {
+            key: value for key, value in vars(self).items() if key not in ("truth", "sample_units")
+        }
+        return (
+            VERSIONS | own | dict(images=len(self.truth.images), truth_sha256=self.truth.sha256())
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +81,7 @@ class Resampler:
         if self.units.kind != "images":
             return self.units.warnings()
         if self.units.count < MIN_FRAMES:
-            return [f"The intervals are too narrow, with under {MIN_FRAMES} frames."]
+            return [f"With fewer than {MIN_FRAMES} images, the intervals may be too narrow."]
         return []
 
 
@@ -84,6 +92,10 @@ class Estimate:
     value: float | None
     low: float | None
     high: float | None
+
+    @property
+    def bounds(self) -> tuple[float | None, float | None]:
+        return self.low, self.high
 
     @classmethod
     def of(cls, values: Floats) -> "Estimate":

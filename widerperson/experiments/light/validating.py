@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,13 +16,13 @@ from widerperson.errors import InputError
 from widerperson.evaluation.coco_ap import MEASURES
 from widerperson.experiments.journal import Shot
 from widerperson.experiments.light.adapters import Function
-from widerperson.experiments.light.presentation import ABOUT_BOUNDS, facts, finished_log, log_plot
+from widerperson.experiments.light.presentation import facts, finished_log, log_plot
 from widerperson.experiments.light.runner import Exposure, Job, StudyRunner, check_limit
 from widerperson.experiments.light.selection import candidates, disjoint_parts, pair
 from widerperson.experiments.light.single_person import SinglePeople
 from widerperson.experiments.light.study import Estimate, Scores, Study, as_dicts, estimates
 from widerperson.files import StrPath
-from widerperson.report import Cell, Figure, Page, Section, Table
+from widerperson.report import INTERVAL, Cell, Figure, Page, Section, Table
 from widerperson.report.plotting import COLOURS, legend_below, line_style, new_plot, styled
 
 RUNS = 3
@@ -228,24 +228,26 @@ def validation_page(validation: Validation) -> Page:
     ]
     study = validation.study
     title = f"Darkened and real people, as {study.detector} sees them"
-    return Page(title, facts(study), [*study.caveats, *validation.notes], sections)
+    people = np.concatenate([validation.pairs.sources, validation.pairs.partners])
+    about = facts(study, len(np.unique(study.truth.image_index[people])))
+    return Page(title, about, [*study.caveats, *validation.notes], sections)
 
 
 def distance_table(validation: Validation) -> Table:
     rows: list[list[Cell]] = []
     for name, each in validation.variants.items():
-        distances = [*astuple(each.gaps["mAP"]), *astuple(each.noise_ratio)]
-        rows.append([name, each.mean("mAP"), each.spread("mAP")])
-        rows[-1] += [None] * len(distances) if name == REAL else distances
-    noise = ["noise ratio", "its low", "its high"]
+        row: list[Cell] = [name, each.mean("mAP"), each.spread("mAP")]
+        for distance in (each.gaps["mAP"], each.noise_ratio):
+            row += [None, (None, None)] if name == REAL else [distance.value, distance.bounds]
+        rows.append(row)
     return Table(
         "distances",
         f"Distance from the real dark people, over {len(validation.pairs.runs):,} pairs",
-        ["variant", "mAP %", "SD", "gap", "low", "high", *noise],
+        ["variant", "mAP %", "SD", "gap", INTERVAL, "noise ratio", INTERVAL],
         rows,
-        "SD is over the three runs. The gap is in points of mAP, and right is 0. The noise ratio "
-        f"is of the pixels' standard deviations, and right is 1. {ABOUT_BOUNDS}",
-        decimals=dict.fromkeys(noise, 3),
+        "SD is the standard deviation over the three runs. The gap is in points of mAP, and is "
+        "ideally 0. The noise ratio is of the pixels' standard deviations, and is ideally 1.",
+        decimals={"noise ratio": 3},
         caveat=validation.study.caveat,
     )
 

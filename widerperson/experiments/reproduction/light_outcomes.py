@@ -12,7 +12,6 @@ from widerperson.experiments.light.presentation import (
     PAPER_MEASURES,
     finished_log,
     log_plot,
-    spell_electrons,
 )
 from widerperson.experiments.light.profiling import LightProfile
 from widerperson.experiments.light.study import Scores
@@ -22,6 +21,7 @@ from widerperson.experiments.reproduction.light_paper import Row
 from widerperson.experiments.reproduction.outcomes import PaperTable
 from widerperson.report import Cell, Figure, Table
 from widerperson.report.plotting import legend_below, line_style, new_plot, styled
+from widerperson.report.table import significant
 
 _PLOTTED = ("mAP", "AP50", "AP75")
 
@@ -124,13 +124,13 @@ def sweep_lines(sweep: Sweep, paper: Sequence[Row]) -> Lines:
     logs = np.log([level.electrons for level in curve.levels])
     theirs = {
         int(np.abs(logs - np.log(level)).argmin()): Line(
-            spell_electrons(level), level, dict(zip(PAPER_MEASURES, figures, strict=True))
+            significant(level), level, dict(zip(PAPER_MEASURES, figures, strict=True))
         )
         for level, *figures in paper
     }
     return [
         (
-            Line(spell_electrons(each.electrons), each.electrons, _values(each.scores)),
+            Line(significant(each.electrons), each.electrons, _values(each.scores)),
             theirs.get(at),
         )
         for at, each in enumerate(curve.levels)

@@ -1,1 +1,1 @@
-"""The sweep: how it runs, its scores, and its page."""
+"""The sweep: how it runs, its scores, what they mean, and its page."""

@@ -10,6 +10,7 @@ from widerperson.data import Annotations
 from widerperson.errors import InputError
 from widerperson.evaluation.protocols import Protocol, choose_protocol
 from widerperson.experiments.light.adapters import Function
+from widerperson.experiments.light.lux import Optics
 from widerperson.experiments.light.metering import LightReadings
 from widerperson.experiments.light.runner import Exposure, Job, StudyRunner, check_limit
 from widerperson.experiments.light.selection import brightest, candidates
@@ -31,20 +32,29 @@ def sweep(
     whole_image: bool = False,
     protocol: Protocol | str | None = None,
     limit: int | None = None,
+    max_missed_percent: float | None = None,
+    optics: Optics | None = None,
     **settings: Any,
 ) -> Sweep:
-    """Find the light at which accuracy halves, as in `sweep("final.pth", "day", sensor="generic")`.
+    """Score a detector as the light falls, as in `sweep("final.pth", "day", sensor="generic")`.
 
     Args:
         levels_e: each is a mean of electrons per pixel.
         whole_image: darken each image to the level, and score by the dataset's MR `protocol`.
             Otherwise people are darkened one by one, and scored by COCO's AP.
         limit: by default the 500 brightest people, or all the images.
+        max_missed_percent: find the lowest level down to which no more people than this are missed
+            at `min_score`.
+        optics: the camera, with which each level is also estimated in lux.
         settings: see `StudyRunner.set_up`.
     """
     levels = sorted(set(map(float, levels_e)))
     modes = [gain_modes] if isinstance(gain_modes, str) else list(dict.fromkeys(gain_modes))
     _check(levels, modes, limit)
+    if max_missed_percent is not None and not 0 <= max_missed_percent < 100:
+        raise InputError(
+            f"--max-missed is {max_missed_percent:g}; expected a percentage under 100, such as 10."
+        )
     if protocol and not whole_image:
         raise InputError("A protocol scores whole images. Give --whole-image too.")
     runner = StudyRunner.set_up(detector, truth, settings)
@@ -65,7 +75,10 @@ def sweep(
         dict(zip(own, made[1:], strict=True)) for own, made in zip(steps, shots, strict=True)
     ]
     darkened = {m: {e: [each.get((m, e)) for each in by_step] for e in levels} for m in modes}
-    result = Sweep.of(runner.study, rules, subjects, [made[0] for made in shots], darkened)
+    originals = [made[0] for made in shots]
+    result = Sweep.of(
+        runner.study, rules, subjects, originals, darkened, max_missed_percent, optics
+    )
     runner.save(result.to_dict(), sweep_page(result, person_strip(runner, result, jobs, by_step)))
     return result
 

@@ -1,0 +1,274 @@
+"""What a sweep found, what that assumes and what its terms mean, for a reader who is new to it."""
+
+from widerperson.evaluation.subsets import Subset
+from widerperson.experiments.light.lux import like_familiar_light
+from widerperson.experiments.light.presentation import images_used
+from widerperson.experiments.light.sweeping.scores import Level, Sweep
+from widerperson.report.table import significant
+
+# From the mode that is most like a real camera to the least.
+GAINS = {
+    "adjusted": (
+        "The camera raises its gain (ISO) as the light falls, up to its highest, so the picture "
+        "stays bright and gets grainy. Read this one if your camera has automatic exposure, as "
+        "most do."
+    ),
+    "fixed": (
+        "The gain stays as it was in full light, so the picture gets darker. Read this one if "
+        "your camera's gain is locked, or for a shadow in a bright scene."
+    ),
+    "paper": (
+        "The gain rises without limit and the read noise shrinks, as in the low-light paper. No "
+        "real camera does that."
+    ),
+}
+_CAMERAS = dict(
+    adjusted="With adjusted gain (automatic ISO, as in most cameras)",
+    fixed="With fixed gain (locked ISO)",
+    paper="With the paper's gain (like no real camera's)",
+)
+
+
+def gain_modes(sweep: Sweep) -> list[str]:
+    """The sweep's modes, with the one that most readers want first."""
+    return [mode for mode in GAINS if mode in sweep.curves]
+
+
+def spell_light(sweep: Sweep, electrons: float) -> str:
+    """Such as `about 10 lux (20 electrons per pixel)`."""
+    spelled = f"{significant(electrons)} electrons per pixel"
+    if not sweep.optics:
+        return spelled
+    return f"about {significant(sweep.optics.lux(electrons), 2)} lux ({spelled})"
+
+
+def answer(sweep: Sweep) -> list[str]:
+    """Paragraphs, of which the first is one sentence that gives the answer."""
+    first, *others = gain_modes(sweep)
+    if sweep.max_missed_percent is None:
+        advice = "Give --max-missed PERCENT for the lowest light at which a limit on misses holds."
+        paragraphs = [*(_decline(sweep, mode) for mode in (first, *others)), _who_counts(sweep)]
+        return [*paragraphs, advice]
+    paragraphs = [_verdict(sweep, first), _evidence(sweep, first)]
+    if sweep.curves[first].lowest_levels_e[sweep.subsets[0]].lies != "nowhere":
+        paragraphs += [f"{_verdict(sweep, mode)} {_evidence(sweep, mode)}" for mode in others]
+    return [*filter(None, paragraphs), _who_counts(sweep)]
+
+
+def _decline(sweep: Sweep, mode: str) -> str:
+    """The answer when no limit is given: where most people are missed, or else the darkest."""
+    levels = sweep.curves[mode].falling
+    shown = next((each for each in levels if _missed(sweep, each) > 50), levels[-1])
+    return (
+        f"{_CAMERAS[mode]}, the detector misses {_missed(sweep, sweep.own_light):.1f}% of people "
+        f"in full light and {_missed(sweep, shown):.1f}% at {spell_light(sweep, shown.electrons)}, "
+        f"at a score threshold of {sweep.study.min_score:g}."
+    )
+
+
+def _verdict(sweep: Sweep, mode: str) -> str:
+    curve, limit = sweep.curves[mode], f"{sweep.max_missed_percent:g}%"
+    lowest = curve.lowest_levels_e[sweep.subsets[0]]
+    threshold = f"a score threshold of {sweep.study.min_score:g}"
+    if lowest.lies == "nowhere":
+        return (
+            f"At {threshold}, the detector misses {_missed(sweep, sweep.own_light):.1f}% of people "
+            f"even in full light, so it does not meet the limit of {limit}."
+        )
+    claim = f"{_CAMERAS[mode]} and {threshold}, the detector misses at most {limit} of people"
+    if (electrons := lowest.cautious) is None:
+        brightest = spell_light(sweep, curve.falling[0].electrons)
+        return f"{claim} in full light, but not at the brightest level tested, {brightest}."
+    like = f", which is {like_familiar_light(sweep.optics.lux(electrons))}" if sweep.optics else ""
+    if lowest.high:
+        proviso = ""
+    elif sweep.has_intervals:
+        proviso = ", but only on these images: they do not establish it for others"
+    else:
+        proviso = ", on this one video"
+    return f"{claim} down to {spell_light(sweep, electrons)}{like}{proviso}."
+
+
+def _evidence(sweep: Sweep, mode: str) -> str:
+    """How sure the verdict is, what it costs in false alarms, and where the limit is broken."""
+    assert sweep.max_missed_percent is not None
+    curve, subset, limit = sweep.curves[mode], sweep.subsets[0], sweep.max_missed_percent
+    lowest, levels, sentences = curve.lowest_levels_e[subset], curve.falling, []
+    if reach := lowest.cautious:
+        held = [sweep.own_light, *(each for each in levels if each.electrons >= reach)]
+        alarms = max(each.false_alarms_per_image[subset].value or 0 for each in held)
+        sentences.append(
+            f"There it misses {_missed(sweep, held[-1]):.1f}%, against "
+            f"{_missed(sweep, sweep.own_light):.1f}% in full light. Down to there it raises "
+            f"{f'up to {significant(alarms, 2)}' if alarms else 'no'} false alarms per image."
+        )
+        sentences.append(_certainty(sweep, mode))
+    failed = next((each for each in levels if _missed(sweep, each) > limit), None)
+    if lowest.lies == "under":
+        sentences.append("No darker level was tested, so it may hold in less light too.")
+    elif failed and lowest.lies != "nowhere":
+        sentences.append(
+            f"The first level that breaks the limit is {spell_light(sweep, failed.electrons)}, "
+            f"with {_missed(sweep, failed):.1f}% missed."
+        )
+    darker = [each for each in levels if each.electrons < (lowest.value or float("inf"))]
+    if again := [each for each in darker if _missed(sweep, each) <= limit]:
+        sentences.append(
+            f"It is within the limit at {spell_light(sweep, again[0].electrons)}, but that does "
+            "not count, because it fails in brighter light."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def _certainty(sweep: Sweep, mode: str) -> str:
+    curve, subset = sweep.curves[mode], sweep.subsets[0]
+    lowest = curve.lowest_levels_e[subset]
+    if not sweep.has_intervals:
+        return ""  # the verdict and the notes say why
+    if lowest.high is None:
+        top = (sweep.own_light, curve.falling[0])
+        return (
+            "Even in the brightest light the 95% interval reaches "
+            f"{max(each.missed_percent[subset].high or 0 for each in top):.1f}%, so more images "
+            "are needed to show that the limit holds."
+        )
+    cautious = "The whole 95% interval stays within the limit that far"
+    if lowest.value is None or lowest.value == lowest.high:
+        return f"{cautious}."
+    return f"{cautious}; the measured share alone does down to {spell_light(sweep, lowest.value)}."
+
+
+def _missed(sweep: Sweep, level: Level, subset: str | None = None) -> float:
+    return level.missed_percent[subset or sweep.subsets[0]].value or 0
+
+
+def _who_counts(sweep: Sweep) -> str:
+    if not sweep.rules:
+        return (
+            f"The people are the {len(sweep.subjects):,} best lit among those of usual shape, out "
+            f"of {sweep.annotated_people:,}. Others may be harder to find."
+        )
+    first, widest = sweep.subsets[0], max(sweep.subsets, key=lambda name: sweep.targets[name])
+    text = f"This counts the people of subset {first} ({describe(sweep, first)})."
+    if sweep.targets[widest] > sweep.targets[first]:
+        text += (
+            f" Of the wider subset {widest} ({describe(sweep, widest)}), it misses "
+            f"{_missed(sweep, sweep.own_light, widest):.1f}% in full light."
+        )
+    return text
+
+
+def describe(sweep: Sweep, subset: str) -> str:
+    """Who is in a subset. Visibility is left out where the data does not state any."""
+    if not sweep.rules:
+        return "the people who were darkened"
+    ranges = _subset(sweep, subset)
+    if not sweep.study.truth.states_visibility:
+        ranges = Subset(subset, ranges.min_height_px, ranges.max_height_px)
+    return ranges.describe()
+
+
+def _subset(sweep: Sweep, name: str) -> Subset:
+    assert sweep.rules
+    return next(each for each in sweep.rules.subsets if each.name == name)
+
+
+def assumptions(sweep: Sweep) -> dict[str, str]:
+    """What must be true of the reader's case for the answer to carry over, by topic."""
+    study = sweep.study
+    used = len({subject.image for subject in sweep.subjects})
+    precision = f" It ran in {study.precision}." if study.precision else ""
+    return {
+        "Scenes": (
+            f"Yours are like those of {study.truth.source.name} (hash {study.truth.sha256()[:8]}). "
+            f"Images used: {images_used(study, used)}."
+        ),
+        "Darkness": (
+            "It is simulated: the whole image is dimmed evenly, and gets the shot noise and read "
+            "noise of that light. There is no glare, no added motion blur and no denoising."
+        ),
+        "Sensor": f"Its noise and highest gain are like yours. Sensor: {study.sensor}. "
+        + study.caveat,
+        "Lux": _about_lux(sweep),
+        "Detector": (
+            f"{study.detector} is used with a score threshold of {study.min_score:g}, and each "
+            f"image is judged alone, with no tracking.{precision}"
+        ),
+    }
+
+
+def _about_lux(sweep: Sweep) -> str:
+    if not (optics := sweep.optics):
+        return (
+            "Not estimated. To get it, give your camera's --f-number, --exposure-ms and --pixel-um."
+        )
+    return (
+        f"The camera has an f/{optics.f_number:g} lens, an exposure of {optics.exposure_ms:g} ms "
+        f"and pixels of {optics.pixel_um:g} µm. {'The scene' if sweep.rules else 'A person'} "
+        f"reflects {100 * optics.reflectance:g}% of the light on average, the lens passes "
+        f"{100 * optics.transmission:g}%, and the sensor detects {100 * optics.efficiency:g}% of "
+        f"the photons. Then 1 lux gives {significant(optics.electrons(1))} electrons per pixel. "
+        "Lamp colour and clothing change that by a factor of two or more, so leave a margin."
+    )
+
+
+def terms(sweep: Sweep) -> dict[str, str]:
+    """A line on each term that the page uses."""
+    original = spell_light(sweep, sweep.own_light.electrons)
+    meanings = {
+        "Electrons": (
+            "The light that one pixel collects in one exposure, whatever the gain, averaged over "
+            f"{'the image' if sweep.rules else 'the person'}. Half the light gives half as many."
+        ),
+        "Lux": "The light that falls on the scene, as a light meter reads it.",
+        "Full light": f"The images in their original exposure. The median is {original}.",
+    }
+    for mode, meaning in GAINS.items():
+        if mode in sweep.curves:
+            meanings[f"{mode.capitalize()} gain"] = meaning
+        elif mode != "paper":
+            meanings[f"{mode.capitalize()} gain"] = (
+                f"{meaning} It was not run here: add --gain-mode {mode}."
+            )
+    meanings |= _scoring_terms(sweep)
+    if sweep.has_intervals:
+        meanings["95% interval"] = (
+            "How much a figure would vary on other images of the same kind. It does not cover an "
+            "error in the sensor's gain or in lux."
+        )
+    return meanings
+
+
+def _scoring_terms(sweep: Sweep) -> dict[str, str]:
+    rules, score = sweep.rules, f"{sweep.study.min_score:g}"
+    overlap = rules.min_overlap if rules else 0.5
+    meanings = {
+        "Missed": (
+            f"No box with a score of {score} or more fits the person. To fit, the two boxes must "
+            f"share {overlap:.0%} of the area that they cover together (their IoU)."
+        ),
+        "False alarm": (
+            f"A box with a score of {score} or more that fits nobody, or a second box on one "
+            "person. Boxes on people who do not count are ignored."
+        ),
+    }
+    if not rules:
+        return meanings | {
+            "AP, mAP": (
+                "Average precision, which falls with both misses and false alarms. AP50 asks for "
+                "an IoU of 0.5, and mAP averages IoUs from 0.5 to 0.95. Higher is better."
+            )
+        }
+    subset = _subset(sweep, sweep.subsets[0])
+    if rules.height_slack and (least_px := subset.min_height_px / rules.height_slack):
+        meanings["False alarm"] += f" In {subset.name}, so are boxes under {least_px:g} px tall."
+    return meanings | {
+        "Subset": (
+            f"The people who count, by the {rules.name} protocol: by their height in the image, "
+            "and by their visibility, which is the share of them that is not hidden."
+        ),
+        "MR": (
+            "The log-average miss rate, which benchmarks report: the share missed, averaged over "
+            "the score thresholds that give 0.01 to 1 false alarms per image. Lower is better."
+        ),
+    }
