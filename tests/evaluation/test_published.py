@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -27,7 +28,7 @@ def test_a_published_row_is_marked_in_every_form_and_joins_no_test(cli, files, t
     ]
     assert (list(content["detectors"]), content["differences"]) == (["ours"], [])
     assert "CSP: v2 11.00 - - 36.50 published, given" in " ".join(cli(*command).out.split())
-    assert '<tr class="rule"><td class="text">&lt;b&gt;CSP' in (tmp_path / "r.html").read_text()
+    assert re.search('<tr class="rule"><td[^>]*>&lt;b&gt;CSP', (tmp_path / "r.html").read_text())
     for suffix in ("csv", "md", "tex"):
         text = (tmp_path / "r_files" / f"miss_rates.{suffix}").read_text()
         assert text.index("measured here") < text.index("CSP") < text.index("published, given")

@@ -178,4 +178,5 @@ def recall_figure(
     plotting.set_title(canvas, title)
     plotting.plain_numbers(axes.xaxis)
     plotting.legend_below(canvas, entries)
-    return finished(canvas, f"recall_{title}", f"{title}. The legend gives the recall of all.")
+    caption = f"{title}. The legend gives the recall when every proposal is used."
+    return finished(canvas, f"recall_{title}", caption)

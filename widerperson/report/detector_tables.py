@@ -90,7 +90,7 @@ def interval_table(comparison: Comparison) -> Table:
             rates = (getattr(own, key) for key in others)
             rows.append([subset, name, own.targets, own.mr_percent, interval, *rates])
     drawn = f"{comparison.resamples:,} resamples of {comparison.units.describe()}"
-    notes = [] if comparison.units.is_one_video else [f"The interval is MR's, over {drawn}."]
+    notes = [] if comparison.units.is_one_video else [f"MR's interval comes from {drawn}."]
     notes += [f"{n}: {r.note_on_scores}" for n, r in comparison.results.items() if r.note_on_scores]
     return Table(
         "scores",

@@ -19,7 +19,7 @@ from widerperson.version import __version__
 # This marks a page as ours, and says which files are its own if their folder has no record.
 _MANIFEST = re.compile(rb'<meta name="widerperson-files" content="([\w. ]*)">')
 _MANIFEST_WITHIN_BYTES = 2**16
-_LONG_TEXT = 20  # characters; a cell with more may break inside a word
+_LONG_WORD, _SHORT_TEXT = 16, 10  # in characters, of which a Chinese one counts as two
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,25 @@ class Page:
             lstrip_blocks=True,
         )
         environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
-        environment.tests["long"] = lambda text: cell_len(text) > _LONG_TEXT
+        environment.filters["breaking"] = _breaking
+        environment.tests["wide"] = _is_wide
         environment.tests["table"] = lambda item: isinstance(item, Table)
         return environment.get_template(template).render(
             {"page": self, "files": [], "path_of": None, "version": __version__} | context
         )
+
+
+def _breaking(text: str) -> str:
+    """A cell's CSS class. A `long` one may break within a word, and a `short` one never breaks."""
+    if any(cell_len(word) > _LONG_WORD for word in text.split()):
+        return "long"
+    return "short" if cell_len(text) <= _SHORT_TEXT else ""
+
+
+def _is_wide(table: Table) -> bool:
+    """Whether it needs the page's whole width."""
+    texts = (text for cells in [table.headings(), *table.spelled()] for text in cells)
+    return len(table.columns) > 4 or "long" in map(_breaking, texts)
 
 
 def check_destination(page: Path) -> None:
