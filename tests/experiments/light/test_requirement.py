@@ -123,11 +123,12 @@ def test_the_answer_is_a_level_that_was_tested_with_its_lux(sweep):
     assert curve["lowest_level_e"] == {"all": dict(value=1200, low=1200, high=1200, lies="within")}
     assert curve["lowest_level_e"]["all"]["value"] > BLIND_E
     assert curve["lowest_level_lux"]["all"]["high"] == curve["levels"][1]["lux"]
-    first, second, _ = light.answer(result)
+    assert all("Lux is estimated for an f/2 lens" in t.to_csv() for t in light.tables(result))
+    first, second, *_ = light.answer(result)
     assert first == (
         "With fixed gain (locked ISO) and a score threshold of 0.5, the detector misses at most "
-        "10% of people down to about 599 lux (1,200 electrons per pixel), which is like an "
-        "overcast day."
+        "10% of people down to about 600 lux (1,200 electrons per pixel), which is between dusk "
+        "and an overcast day."
     )
     assert "breaks the limit is about 50 lux (100 electrons per pixel), with 100.0%" in second
 
@@ -135,7 +136,7 @@ def test_the_answer_is_a_level_that_was_tested_with_its_lux(sweep):
 def test_too_few_people_to_establish_the_limit_are_said_in_the_first_sentence(sweep):
     result = sweep(max_missed_percent=10, limit=5)
     assert result.curves["fixed"].lowest_levels_e["all"].high is None
-    first, second, who = light.answer(result)
+    first, second, who, _ = light.answer(result)
     assert first.endswith("they do not establish it for others.")
     assert "reaches 52.2%" in second
     assert "the 5 best lit" in who
@@ -159,8 +160,7 @@ def test_a_detector_that_is_poor_in_full_light_is_not_blamed_on_the_dark(sweep, 
 
 def test_a_sample_is_called_one_and_so_is_a_choice_by_tags(sweep, tmp_path):
     result = sweep(whole_image=True, limit=20, levels_e=[50])
-    scenes = answer.assumptions(result)["Scenes"]
-    assert scenes.endswith("Images used: a random sample of 20 of the 40 in the split.")
+    assert "The images are a random sample of 20 of the 40 in the split." in light.answer(result)[2]
     assert (result.to_dict()["images"], result.to_dict()["images_in_split"]) == (20, 40)
 
     content = json.loads((file := tmp_path / "posts" / "val.json").read_text())

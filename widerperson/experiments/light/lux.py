@@ -1,6 +1,5 @@
 """From a pixel's electrons to the illuminance of the scene, which is what a light meter reads."""
 
-import math
 from dataclasses import dataclass
 
 from widerperson.errors import InputError
@@ -9,7 +8,7 @@ PHOTONS_PER_LUX_S_UM2 = 11_000  # in the visible band, for daylight
 # Typical values. Each varies by several times with the place and the weather.
 FAMILIAR_LIGHTS_LUX = {
     "starlight": 0.002,
-    "full moon": 0.2,
+    "a full moon": 0.2,
     "street lighting": 10,
     "dusk": 100,
     "an overcast day": 1000,
@@ -50,18 +49,24 @@ class Optics:
         photons = on_sensor_lux * self.exposure_ms / 1000 * self.pixel_um**2 * PHOTONS_PER_LUX_S_UM2
         return photons * self.efficiency
 
+    def describe(self) -> str:
+        return (
+            f"an f/{self.f_number:g} lens, an exposure of {self.exposure_ms:g} ms and "
+            f"{self.pixel_um:g} µm pixels"
+        )
+
     def lux(self, electrons: float) -> float:
         return electrons / self.electrons(1)
 
 
 def like_familiar_light(lux: float) -> str:
-    """Compare an illuminance with the familiar lights. Within a factor of 2 counts as alike.
+    """Compare an illuminance with the familiar lights. A factor of 1.5 counts as alike.
 
     >>> [like_familiar_light(lux) for lux in (7, 2, 1e6)]
-    ['like street lighting', 'between full moon and street lighting', 'brighter than daylight']
+    ['like street lighting', 'between a full moon and street lighting', 'brighter than daylight']
     """
     for name, typical in FAMILIAR_LIGHTS_LUX.items():
-        if abs(math.log2(lux / typical)) <= 1:
+        if 1 / 1.5 <= lux / typical <= 1.5:
             return f"like {name}"
     darker = [name for name, typical in FAMILIAR_LIGHTS_LUX.items() if typical < lux]
     brighter = [name for name in FAMILIAR_LIGHTS_LUX if name not in darker]

@@ -76,7 +76,7 @@ class LightProfile:
         }
         notes = resample.warnings()
         if (cut := min(map(len, intervals.values()))) < count:
-            notes.append(f"There are true positives for only {cut} intervals, not {count}.")
+            notes.append(f"The true positives fill only {cut} of the {count} bins.")
         return cls(
             study,
             {name: by_row[truth.roles == Role.PERSON] for name, (by_row, _) in values.items()},
@@ -170,7 +170,7 @@ def profile_page(profile: LightProfile) -> Page:
     plots = [profile_figure(profile, axis) for axis in AXES]
     text = (
         f"On all the people, mAP is {profile.overall['mAP'].value:.1f}%. A true positive counts in "
-        f"its target's interval, and a false positive in that of its own box.{ABOUT_INTERVALS}"
+        f"its target's bin, and a false positive in the bin of its own box.{ABOUT_INTERVALS}"
     )
     sections = [
         Section("The data", "A person's light is the mean over all the pixels of their box.", data),

@@ -15,7 +15,7 @@ GAINS = {
     ),
     "fixed": (
         "The gain stays as it was in full light, so the picture gets darker. Read this one if "
-        "your camera's gain is locked, or for a shadow in a bright scene."
+        "your camera's gain is locked."
     ),
     "paper": (
         "The gain rises without limit and the read noise shrinks, as in the low-light paper. No "
@@ -39,7 +39,8 @@ def spell_light(sweep: Sweep, electrons: float) -> str:
     spelled = f"{significant(electrons)} electrons per pixel"
     if not sweep.optics:
         return spelled
-    return f"about {significant(sweep.optics.lux(electrons), 2)} lux ({spelled})"
+    lux = float(f"{sweep.optics.lux(electrons):.2g}")
+    return f"about {significant(lux)} lux ({spelled})"
 
 
 def answer(sweep: Sweep) -> list[str]:
@@ -48,11 +49,11 @@ def answer(sweep: Sweep) -> list[str]:
     if sweep.max_missed_percent is None:
         advice = "Give --max-missed PERCENT for the lowest light at which a limit on misses holds."
         paragraphs = [*(_decline(sweep, mode) for mode in (first, *others)), _who_counts(sweep)]
-        return [*paragraphs, advice]
+        return [*paragraphs, _basis(sweep), advice]
     paragraphs = [_verdict(sweep, first), _evidence(sweep, first)]
     if sweep.curves[first].lowest_levels_e[sweep.subsets[0]].lies != "nowhere":
         paragraphs += [f"{_verdict(sweep, mode)} {_evidence(sweep, mode)}" for mode in others]
-    return [*filter(None, paragraphs), _who_counts(sweep)]
+    return [*filter(None, paragraphs), _who_counts(sweep), _basis(sweep)]
 
 
 def _decline(sweep: Sweep, mode: str) -> str:
@@ -158,6 +159,15 @@ def _who_counts(sweep: Sweep) -> str:
     return text
 
 
+def _basis(sweep: Sweep) -> str:
+    """The assumptions that a reader must not miss."""
+    study, used = sweep.study, len({subject.image for subject in sweep.subjects})
+    text = f"The darkness is simulated. The images are {images_used(study, used)}."
+    if optics := sweep.optics:
+        text += f" Lux is estimated for {optics.describe()}, and may be off twofold or more."
+    return text
+
+
 def describe(sweep: Sweep, subset: str) -> str:
     """Who is in a subset. Visibility is left out where the data does not state any."""
     if not sweep.rules:
@@ -177,18 +187,18 @@ def assumptions(sweep: Sweep) -> dict[str, str]:
     """What must be true of the reader's case for the answer to carry over, by topic."""
     study = sweep.study
     used = len({subject.image for subject in sweep.subjects})
+    dataset = f"{study.truth.root.resolve().name} ({study.truth.source.name})"
     precision = f" It ran in {study.precision}." if study.precision else ""
     return {
         "Scenes": (
-            f"Yours are like those of {study.truth.source.name} (hash {study.truth.sha256()[:8]}). "
-            f"Images used: {images_used(study, used)}."
+            f"Your scenes are like those of {dataset} in viewpoint, distance and crowding. Images "
+            f"used: {images_used(study, used)}, with hash {study.truth.sha256()[:8]}."
         ),
         "Darkness": (
             "It is simulated: the whole image is dimmed evenly, and gets the shot noise and read "
             "noise of that light. There is no glare, no added motion blur and no denoising."
         ),
-        "Sensor": f"Its noise and highest gain are like yours. Sensor: {study.sensor}. "
-        + study.caveat,
+        "Sensor": _about_sensor(sweep),
         "Lux": _about_lux(sweep),
         "Detector": (
             f"{study.detector} is used with a score threshold of {study.min_score:g}, and each "
@@ -197,14 +207,26 @@ def assumptions(sweep: Sweep) -> dict[str, str]:
     }
 
 
+def _about_sensor(sweep: Sweep) -> str:
+    study = sweep.study
+    text = f"Your sensor has the noise and the highest gain of the one used here ({study.sensor})."
+    if "illustrative" in study.caveat:
+        text += " That one is no real camera's; measure yours with `rawlight calibrate`."
+    if "sRGB" in study.caveat:
+        text += (
+            " The images are ordinary (sRGB) pictures, which are taken as noise-free light and "
+            "recorded on that sensor."
+        )
+    return text
+
+
 def _about_lux(sweep: Sweep) -> str:
     if not (optics := sweep.optics):
         return (
             "Not estimated. To get it, give your camera's --f-number, --exposure-ms and --pixel-um."
         )
     return (
-        f"The camera has an f/{optics.f_number:g} lens, an exposure of {optics.exposure_ms:g} ms "
-        f"and pixels of {optics.pixel_um:g} µm. {'The scene' if sweep.rules else 'A person'} "
+        f"The camera has {optics.describe()}. {'The scene' if sweep.rules else 'A person'} "
         f"reflects {100 * optics.reflectance:g}% of the light on average, the lens passes "
         f"{100 * optics.transmission:g}%, and the sensor detects {100 * optics.efficiency:g}% of "
         f"the photons. Then 1 lux gives {significant(optics.electrons(1))} electrons per pixel. "
@@ -218,10 +240,11 @@ def terms(sweep: Sweep) -> dict[str, str]:
     meanings = {
         "Electrons": (
             "The light that one pixel collects in one exposure, whatever the gain, averaged over "
-            f"{'the image' if sweep.rules else 'the person'}. Half the light gives half as many."
+            f"{'the image' if sweep.rules else 'the person'}. Half the light gives half as many. "
+            "The symbol is e."
         ),
         "Lux": "The light that falls on the scene, as a light meter reads it.",
-        "Full light": f"The images in their original exposure. The median is {original}.",
+        "Full light": f"The images before darkening. Their median corresponds to {original}.",
     }
     for mode, meaning in GAINS.items():
         if mode in sweep.curves:

@@ -125,13 +125,14 @@ def _finished(sweep: Sweep, canvas: Canvas, entries: Entries, name: str, caption
     if sweep.optics:
         _add_lux_axis(canvas, sweep.optics)
     legend_below(canvas, entries)
-    return finished_log(canvas, sweep.study.caveat, name, caption)
+    return finished_log(canvas, sweep.caveat, name, caption)
 
 
 def _add_lux_axis(canvas: Canvas, optics: Optics) -> None:
     """Along the top, with the familiar lights that lie in range named over their lux."""
     axes, per_lux = canvas.axes[0], optics.electrons(1)
-    darkest, brightest = (electrons / per_lux for electrons in axes.get_xlim())
+    limits_e = axes.set_xlim(axes.get_xlim())  # fixed, since the two axes must keep their ratio
+    darkest, brightest = (electrons / per_lux for electrons in limits_e)
     top = axes.twiny()
     top.set(xscale="log", xlim=(darkest, brightest))
     top.grid(False)
@@ -139,7 +140,7 @@ def _add_lux_axis(canvas: Canvas, optics: Optics) -> None:
     for name, lux in shown.items():
         axes.axvline(lux * per_lux, color="#b8860b", linewidth=0.6, linestyle=":", zorder=1)
         top.annotate(
-            name.removeprefix("an ").replace(" ", "\n"),
+            name.removeprefix("a ").removeprefix("an ").replace(" ", "\n"),
             (lux, 1),
             (0, 16),
             xycoords=("data", "axes fraction"),

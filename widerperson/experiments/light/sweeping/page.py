@@ -1,13 +1,7 @@
 """A sweep's page, which gives the answer first and the benchmarks' measures last."""
 
 from widerperson.experiments.light.sweeping import figures, tables
-from widerperson.experiments.light.sweeping.answer import (
-    answer,
-    assumptions,
-    gain_modes,
-    spell_light,
-    terms,
-)
+from widerperson.experiments.light.sweeping.answer import answer, assumptions, gain_modes, terms
 from widerperson.experiments.light.sweeping.scores import Sweep
 from widerperson.report import Figure, Page, Section
 from widerperson.report.table import significant
@@ -51,20 +45,18 @@ def sweep_page(sweep: Sweep, strip: Figure | None) -> Page:
 def half_sentence(sweep: Sweep, mode: str) -> str:
     """Say at what light the headline measure falls to half of its value in full light."""
     measure, curve = sweep.measures[0], sweep.curves[mode]
-    half, brightest, darkest = curve.half_levels_e[measure], curve.falling[0], curve.falling[-1]
+    half = curve.half_levels_e[measure]
+    brightest, darkest = (significant(curve.falling[at].electrons) for at in (0, -1))
     what = f"accuracy (100 - {measure} MR)" if sweep.rules else measure
     if half.lies == "nowhere":
         return f"With {mode} gain, nothing can halve: nobody is found even in full light."
     if half.lies == "under":
-        return (
-            f"With {mode} gain, {what} has not halved at {spell_light(sweep, darkest.electrons)}."
-        )
+        return f"With {mode} gain, {what} has not halved at {darkest} electrons per pixel."
     if half.value is None:
-        light = spell_light(sweep, brightest.electrons)
-        return f"With {mode} gain, {what} has already halved at {light}."
-    sentence = f"With {mode} gain, {what} halves at {spell_light(sweep, half.value)}"
+        return f"With {mode} gain, {what} has already halved at {brightest} electrons per pixel."
+    sentence = f"With {mode} gain, {what} halves at {significant(half.value)} electrons per pixel"
     if not sweep.has_intervals:
         return f"{sentence}."
-    low = significant(half.low) if half.low else f"under {significant(darkest.electrons)}"
-    high = significant(half.high) if half.high else f"over {significant(brightest.electrons)}"
-    return f"{sentence}, with a 95% interval of {low} to {high} electrons."
+    low = significant(half.low) if half.low else f"under {darkest}"
+    high = significant(half.high) if half.high else f"over {brightest}"
+    return f"{sentence} (95% interval: {low} to {high})."

@@ -164,6 +164,13 @@ class Sweep:
         return self.own_light.missed_percent[self.subsets[0]].high is not None
 
     @property
+    def caveat(self) -> str:
+        """What must stay with each table and plot."""
+        if not self.optics:
+            return self.study.caveat
+        return f"{self.study.caveat} Lux is estimated for {self.optics.describe()}.".strip()
+
+    @property
     def annotated_people(self) -> int:
         return int(np.count_nonzero(self.study.truth.roles == Role.PERSON))
 

@@ -56,7 +56,7 @@ def person_strip(
     choice = "is among the easiest to find" if is_found else "is not found even in full light"
     caption = (
         f"A person of {study.truth.images[job.image].file_name}, in white, who {choice}. "
-        f"Green: detections from a score of {study.min_score:g}. {study.caveat}"
+        f"Green: detections from a score of {study.min_score:g}. {result.caveat}"
     )
     return sheet("one_person", caption.strip(), rows)
 
@@ -66,7 +66,7 @@ def _crop(result: Sweep, electrons: float, rgb: Pixels, box: Floats, found: Floa
     jpeg = cut(PIL.Image.fromarray(rgb), box, [(box[None], WHITE, 1), (found[:, :4], GREEN, 2)])
     verdict = f"score {scores.max():.2f}" if len(scores) else "missed"
     lux = f"{significant(result.optics.lux(electrons), 2)} lux, " if result.optics else ""
-    return Crop(jpeg, f"{lux}{significant(electrons)} electrons", verdict)
+    return Crop(jpeg, f"{lux}{significant(electrons)} e", verdict)
 
 
 def _example(result: Sweep) -> tuple[int, int, bool] | None:

@@ -38,9 +38,12 @@ def lowest_level_table(sweep: Sweep) -> Table | None:
             original = sweep.own_light.missed_percent[subset].value
             rows.append([*who, original, *_light(sweep, lowest), remarks[lowest.lies]])
     columns = ["gain", "subset", "who", "people", "missed in full light %"]
-    note = "Only levels that were tested are given. A person counts once in each image."
+    note = (
+        "Each is a level that was tested; the limit is reached between it and the next darker one. "
+        "A person counts once in each image that shows them."
+    )
     if sweep.has_intervals:
-        note += " To be safe, take the bright end of the interval."
+        note += " The cautious answer is the bright end of the interval."
     return Table(
         "lowest_levels",
         f"The lowest light down to which at most {sweep.max_missed_percent:g}% are missed",
@@ -48,7 +51,7 @@ def lowest_level_table(sweep: Sweep) -> Table | None:
         rows,
         note,
         decimals={columns[-1]: 1},
-        caveat=sweep.study.caveat,
+        caveat=sweep.caveat,
         digits=_DIGITS,
     )
 
@@ -121,7 +124,7 @@ def half_table(sweep: Sweep) -> Table:
         "The light at which accuracy is half of that in full light",
         ["gain", "measure", *_light_columns(sweep, sweep.has_intervals), "remark"],
         rows,
-        caveat=sweep.study.caveat,
+        caveat=sweep.caveat,
         digits=_DIGITS,
     )
 
@@ -147,7 +150,7 @@ def _by_level(sweep: Sweep, mode: str, figures: Table) -> Table:
         columns=[*columns, *figures.columns],
         rows=rows,
         bold=frozenset((at, len(columns)) for at in range(len(rows))),
-        caveat=sweep.study.caveat,
+        caveat=sweep.caveat,
         digits=_DIGITS,
     )
 
