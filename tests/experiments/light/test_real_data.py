@@ -39,7 +39,7 @@ def test_intervals_have_equal_true_positives_and_the_dark_misses_fall_in_the_fir
     # Eight false alarms come before two hits of four: a precision of 0.2, at 51 of 101 points.
     assert [i.scores["mAP"].value for i in intervals] == pytest.approx([20 * 51 / 101, 100, 100])
     assert len(result.intervals["area_px2"]) == 1
-    assert "only 1 intervals" in result.notes[-1]
+    assert "only 1 of the 3 bins" in result.notes[-1]
     assert sum(json.loads((tmp_path / "profile.json").read_text())["histogram"]["real"]) == 8
     assert (tmp_path / "profile_files" / "by_electrons.csv").exists()
 

@@ -183,6 +183,17 @@ def test_a_sample_of_a_video_is_still_a_video(sweep, tmp_path):
     assert all("95% interval" not in table.columns for table in light.tables(result))
 
 
+def test_a_wider_subset_that_breaks_the_limit_is_named_beside_the_answer(sweep, tmp_path):
+    people = [box(10, 5, 24, 60), box(100, 5, 12, 30)]
+    truth = coco(tmp_path / "two" / "val.json", people, size_wh=(200, 70))
+    settings = dict(whole_image=True, levels_e=[50], max_missed_percent=10)
+    result = sweep(lambda images: [[[10, 5, 34, 65, 0.9]]], truth, **settings)
+    assert light.answer(result)[2] == (
+        "This counts only people who are at least 50 px tall (the subset “reasonable”). Of those "
+        "at least 20 px tall (“all”), it misses 50.0% in full light, which breaks the limit."
+    )
+
+
 def test_the_example_is_a_person_who_is_plainly_found(sweep, tmp_path):
     people = [box(x, 10, 20, 50) for x in (10, 60, 110, 116, 160)]
     truth = coco(tmp_path / "row" / "val.json", people, size_wh=(200, 70))

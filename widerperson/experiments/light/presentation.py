@@ -55,7 +55,8 @@ def finished_log(canvas: Canvas, caveat: str, name: str, caption: str) -> Figure
 
 def images_used(study: Study, used: int) -> str:
     """Say which of the split's images a study rests on, such as `all 100 in the split`."""
-    whole, tagged = study.images_in_split, study.images_with_tags
+    whole = study.images_in_split or len(study.truth.images)
+    tagged = study.images_with_tags or whole
     if used == whole:
         return f"all {whole:,} in the split"
     if used == tagged:

@@ -24,9 +24,9 @@ class Study:
     min_score: float
     resamples: int
     seed: int
-    precision: str | None  # that the detector ran in; None for a function
-    images_in_split: int  # of which `truth` may hold only some
-    images_with_tags: int  # those of the split that were asked for, before any sample was drawn
+    precision: str | None = None  # that the detector ran in; None for a function
+    images_in_split: int | None = None  # of which `truth` may hold only some; None for all
+    images_with_tags: int | None = None  # those that were asked for, before any sample was drawn
     sample_units: Units | None = None  # found before sampling, whose gaps would hide a video
 
     @property

@@ -1,5 +1,7 @@
 """What a sweep found, what that assumes and what its terms mean, for a reader who is new to it."""
 
+from math import inf
+
 from widerperson.evaluation.subsets import Subset
 from widerperson.experiments.light.lux import like_familiar_light
 from widerperson.experiments.light.presentation import images_used
@@ -50,10 +52,10 @@ def answer(sweep: Sweep) -> list[str]:
         advice = "Give --max-missed PERCENT for the lowest light at which a limit on misses holds."
         paragraphs = [*(_decline(sweep, mode) for mode in (first, *others)), _who_counts(sweep)]
         return [*paragraphs, _basis(sweep), advice]
-    paragraphs = [_verdict(sweep, first), _evidence(sweep, first)]
+    paragraphs = [_verdict(sweep, first), _evidence(sweep, first), _who_counts(sweep)]
     if sweep.curves[first].lowest_levels_e[sweep.subsets[0]].lies != "nowhere":
         paragraphs += [f"{_verdict(sweep, mode)} {_evidence(sweep, mode)}" for mode in others]
-    return [*filter(None, paragraphs), _who_counts(sweep), _basis(sweep)]
+    return [*filter(None, paragraphs), _basis(sweep)]
 
 
 def _decline(sweep: Sweep, mode: str) -> str:
@@ -112,7 +114,7 @@ def _evidence(sweep: Sweep, mode: str) -> str:
             f"The first level that breaks the limit is {spell_light(sweep, failed.electrons)}, "
             f"with {_missed(sweep, failed):.1f}% missed."
         )
-    darker = [each for each in levels if each.electrons < (lowest.value or float("inf"))]
+    darker = [each for each in levels if each.electrons < (lowest.value or inf)]
     if again := [each for each in darker if _missed(sweep, each) <= limit]:
         sentences.append(
             f"It is within the limit at {spell_light(sweep, again[0].electrons)}, but that does "
@@ -150,11 +152,12 @@ def _who_counts(sweep: Sweep) -> str:
             f"of {sweep.annotated_people:,}. Others may be harder to find."
         )
     first, widest = sweep.subsets[0], max(sweep.subsets, key=lambda name: sweep.targets[name])
-    text = f"This counts the people of subset {first} ({describe(sweep, first)})."
+    text = f"This counts only people who are {describe(sweep, first)} (the subset “{first}”)."
     if sweep.targets[widest] > sweep.targets[first]:
+        missed, limit = _missed(sweep, sweep.own_light, widest), sweep.max_missed_percent
         text += (
-            f" Of the wider subset {widest} ({describe(sweep, widest)}), it misses "
-            f"{_missed(sweep, sweep.own_light, widest):.1f}% in full light."
+            f" Of those {describe(sweep, widest)} (“{widest}”), it misses {missed:.1f}% in full "
+            f"light{', which breaks the limit' if limit is not None and missed > limit else ''}."
         )
     return text
 
@@ -171,11 +174,25 @@ def _basis(sweep: Sweep) -> str:
 def describe(sweep: Sweep, subset: str) -> str:
     """Who is in a subset. Visibility is left out where the data does not state any."""
     if not sweep.rules:
-        return "the people who were darkened"
+        return "darkened one by one"
     ranges = _subset(sweep, subset)
-    if not sweep.study.truth.states_visibility:
-        ranges = Subset(subset, ranges.min_height_px, ranges.max_height_px)
-    return ranges.describe()
+    words = [_range(ranges.min_height_px, ranges.max_height_px, " px tall")]
+    if ranges.min_visibility == inf:
+        words.append("not hidden")
+    elif sweep.study.truth.states_visibility:
+        words.append(_range(100 * ranges.min_visibility, 100 * ranges.max_visibility, "% visible"))
+    return " and ".join(filter(None, words)) or "annotated"
+
+
+def _range(low: float, high: float, unit: str) -> str:
+    """Empty if neither end limits anything.
+
+    >>> [_range(low, high, "%") for low, high in ((65, inf), (20, 65), (0, 65), (0, inf))]
+    ['at least 65%', '20 to 65%', 'at most 65%', '']
+    """
+    if low > 0:
+        return f"at least {low:g}{unit}" if high == inf else f"{low:g} to {high:g}{unit}"
+    return "" if high == inf else f"at most {high:g}{unit}"
 
 
 def _subset(sweep: Sweep, name: str) -> Subset:
@@ -201,8 +218,8 @@ def assumptions(sweep: Sweep) -> dict[str, str]:
         "Sensor": _about_sensor(sweep),
         "Lux": _about_lux(sweep),
         "Detector": (
-            f"{study.detector} is used with a score threshold of {study.min_score:g}, and each "
-            f"image is judged alone, with no tracking.{precision}"
+            f"It is used with a score threshold of {study.min_score:g}, and each image is judged "
+            f"alone, with no tracking.{precision}"
         ),
     }
 
@@ -211,11 +228,12 @@ def _about_sensor(sweep: Sweep) -> str:
     study = sweep.study
     text = f"Your sensor has the noise and the highest gain of the one used here ({study.sensor})."
     if "illustrative" in study.caveat:
-        text += " That one is no real camera's; measure yours with `rawlight calibrate`."
+        text += " That one is no real camera's. The command rawlight calibrate measures yours."
     if "sRGB" in study.caveat:
         text += (
             " The images are ordinary (sRGB) pictures, which are taken as noise-free light and "
-            "recorded on that sensor."
+            "recorded again on that sensor, pixel for pixel. Its colour filter blurs fine detail, "
+            "so even in full light the detector can do worse than on the pictures themselves."
         )
     return text
 
@@ -226,7 +244,8 @@ def _about_lux(sweep: Sweep) -> str:
             "Not estimated. To get it, give your camera's --f-number, --exposure-ms and --pixel-um."
         )
     return (
-        f"The camera has {optics.describe()}. {'The scene' if sweep.rules else 'A person'} "
+        f"The camera has {optics.describe()}, and the resolution of these images. "
+        f"{'The scene' if sweep.rules else 'A person'} "
         f"reflects {100 * optics.reflectance:g}% of the light on average, the lens passes "
         f"{100 * optics.transmission:g}%, and the sensor detects {100 * optics.efficiency:g}% of "
         f"the photons. Then 1 lux gives {significant(optics.electrons(1))} electrons per pixel. "
@@ -266,6 +285,10 @@ def _scoring_terms(sweep: Sweep) -> dict[str, str]:
     rules, score = sweep.rules, f"{sweep.study.min_score:g}"
     overlap = rules.min_overlap if rules else 0.5
     meanings = {
+        "Score threshold": (
+            "The detector gives each box a score, and only those that reach the threshold count. "
+            "A lower one misses fewer people and raises more false alarms."
+        ),
         "Missed": (
             f"No box with a score of {score} or more fits the person. To fit, the two boxes must "
             f"share {overlap:.0%} of the area that they cover together (their IoU)."
@@ -284,7 +307,9 @@ def _scoring_terms(sweep: Sweep) -> dict[str, str]:
         }
     subset = _subset(sweep, sweep.subsets[0])
     if rules.height_slack and (least_px := subset.min_height_px / rules.height_slack):
-        meanings["False alarm"] += f" In {subset.name}, so are boxes under {least_px:g} px tall."
+        meanings["False alarm"] += (
+            f" In subset {subset.name}, so are boxes under {least_px:g} px tall."
+        )
     return meanings | {
         "Subset": (
             f"The people who count, by the {rules.name} protocol: by their height in the image, "

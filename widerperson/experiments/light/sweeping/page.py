@@ -34,7 +34,7 @@ def sweep_page(sweep: Sweep, strip: Figure | None) -> Page:
         ),
     ]
     return Page(
-        f"How much light does {sweep.study.detector} need?",
+        f"How much light does the detector “{sweep.study.detector}” need?",
         {},
         [*sweep.study.caveats, *sweep.notes],
         [section for section in sections if section.terms or any(section.items)],
