@@ -53,14 +53,13 @@ LocalRank = Annotated[int, Option("--local-rank", "--local_rank", hidden=True)]
 def demo(work_dir: WorkDir = None, overwrite: Overwrite = False) -> None:
     """Train, score and darken on generated crowds, in a few minutes, with no download."""
     from widerperson import experiments
-    from widerperson.experiments.light.sweeping.page import half_sentence
 
     run = experiments.demo(work_dir, overwrite=overwrite)
     assert run.result
     print("On generated scenes that the detector has not seen:")
     print_result(run.result)
     print(f"On {len(run.sweep.subjects)} of them, as a simulated sensor sees them in less light:")
-    print(*(half_sentence(run.sweep, mode) for mode in run.sweep.curves), sep="\n")
+    print(experiments.light.answer(run.sweep)[0])
     log.info("The scenes, final.pth, result.json, pictures/ and light/ are in %s.", run.folder)
 
 

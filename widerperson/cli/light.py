@@ -13,7 +13,7 @@ from rawlight.options import Black, Cfa, Gain, Iso, MaxGain, ReadNoise, SensorFi
 from rawlight.progress import printable
 from rawlight.terminal import print_json
 from widerperson.cli.commands import ModelCommand
-from widerperson.cli.detectors import CfgOptions, Checkpoint, Overwrite, Precision
+from widerperson.cli.detectors import CfgOptions, Model, Overwrite, Precision
 from widerperson.cli.options import AsJson, Images, Imports, PersonCategory, ProtocolName, Truth
 from widerperson.cli.output import print_tables
 from widerperson.data.formats.aodraw import OVERLAP_PX, SLICE_PX
@@ -55,7 +55,7 @@ class _StudyCommand(ModelCommand):
 
 def study(
     context: Context,
-    checkpoint: Checkpoint,
+    model: Model,
     truth: Truth,
     whole_image: Annotated[
         bool, Option("--whole-image", help="Darken each image to the level, and give the MR.")
@@ -150,7 +150,7 @@ def study(
         optics = light.Optics(**factors) if factors else None
         settings |= dict(max_missed_percent=max_missed, optics=optics)
     with redirect_stdout(sys.stderr):
-        result = getattr(light, str(context.info_name))(checkpoint, truth, **settings)
+        result = getattr(light, str(context.info_name))(model, truth, **settings)
     if as_json:
         print_json(result.to_dict())
         return

@@ -13,7 +13,7 @@ from widerperson.report.detector_figures import MissRateCurve, curves_figure
 CURVES_SHOWN = 7  # as many as there are colours
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StandingsPage(Page):
     """It lays out the first section, the ranking, in a way that fits long names and phones."""
 
@@ -39,7 +39,7 @@ def standings_page(contest: Contest, entries: Sequence[Standing]) -> Page:
     facts = {"Test images": f"{contest.images:,}", "Protocol": contest.protocol}
     if not entries:
         empty = Section("Ranking", "There are no entries yet.", [])
-        return StandingsPage(contest.title, facts, [], [empty], contest, entries)
+        return StandingsPage(contest.title, facts, [], [empty], contest=contest, entries=entries)
     subsets = _scored(entries[0])
     rows: list[list[Cell]] = [
         [
@@ -71,7 +71,7 @@ def standings_page(contest: Contest, entries: Sequence[Standing]) -> Page:
         f"The miss rate of {shown} as its score threshold falls. Entry numbers are in brackets."
     )
     sections = [Section("Ranking", ranking, [table]), Section("Curves", curves, plots)]
-    return StandingsPage(contest.title, facts, [], sections, contest, entries)
+    return StandingsPage(contest.title, facts, [], sections, contest=contest, entries=entries)
 
 
 def placing(contest: Contest, entry: Standing, count: int) -> str:

@@ -1,6 +1,6 @@
 """COCO results: a JSON list of detections."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from widerperson.data import names
