@@ -29,12 +29,14 @@ def file(scenes):
 
 def test_every_kind_of_image_gives_the_boxes_of_its_file(detector, file):
     rgb, exif = read_rgb(file), PIL.Image.Exif()
+    assert rgb.max() == 255
     turned = PIL.Image.fromarray(rgb).rotate(90, expand=True)
     exif[0x0112] = 6
     turned.info["exif"] = exif.tobytes()
     tensor = torch.from_numpy(rgb)
     kinds = [str(file), PIL.Image.open(file), turned, rgb, rgb / 255, rgb.astype(np.float32)]
     kinds += [np.dstack([rgb, rgb[..., 0]]), tensor, tensor.permute(2, 0, 1) / 255]
+    kinds += [np.where(rgb == 255, 270.0, rgb)]
     wanted = detector(file)
     assert len(wanted)
     for found in [*map(detector, kinds), *detector(tensor.permute(2, 0, 1).expand(2, -1, -1, -1))]:

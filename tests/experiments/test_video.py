@@ -46,6 +46,13 @@ def test_each_frame_has_its_boxes_and_keeps_its_time(cli, final, clip, tmp_path)
     assert read_detections(tmp_path / "out" / "detections.json").image_ids == ("still.jpg",)
 
 
+def test_a_second_video_leaves_the_first_alone(cli, final, clip, tmp_path):
+    for name in ("a.mp4", "b.mp4"):
+        assert cli("detect", final, clip(name), "--out", tmp_path / "out").code == 0
+    assert len(list((tmp_path / "out" / "videos").iterdir())) == 4
+    assert "--overwrite" in cli("detect", final, clip("a.mp4"), "--out", tmp_path / "out").err
+
+
 def test_a_phones_video_is_read_upright(tmp_path):
     stored = np.zeros((32, 64, 3), np.uint8)
     stored[:, :16] = 255

@@ -29,7 +29,8 @@ def person_class(class_names: ClassNames, used: Ints, wanted: str | None, source
     """The class that is named `wanted`, or else has one of `PERSON_NAMES`."""
     accepted = (wanted.lower(),) if wanted else PERSON_NAMES
     named = [number for number, name in class_names.items() if name.lower() in accepted]
-    # Some exporters add an unused parent category of the same name, and Caltech ignores `people`.
+    # Beside `person`, Caltech and VisDrone mean a group or a sitter by `people`.
+    named = [number for number in named if class_names[number].lower() != "people"] or named
     named = [number for number in named if number in used] or named[:1]
     if len(named) == 1:
         return named[0]

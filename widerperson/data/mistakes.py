@@ -2,6 +2,7 @@
 and numbers that only make sense when read in another way.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from itertools import starmap
@@ -13,6 +14,8 @@ from widerperson.data.annotations import Annotations, Role
 from widerperson.data.boxes import Bools, Floats, Ints, areas_px2, boxes_xyxy_to_xywh
 from widerperson.data.detections import Detections
 from widerperson.errors import InputError
+
+log = logging.getLogger(__name__)
 
 # Rounding and clipping make a real detector, or annotator, repeat the odd box. These are far past.
 _MIN_REPEATED, _MIN_REPEATED_SHARE = 5, 0.25
@@ -47,6 +50,11 @@ def check_against(truth: Annotations, found: Detections) -> None:
     _check_repeats(found, image_index)
     if len(found.scores) and 0 < found.boxes_xyxy.max() <= 2 < truth.boxes_xyxy.max(initial=0):
         raise InputError(f"{found.source}: it seems that {_FRACTIONS}. None reaches past 2.")
+    if len(found.scores) >= _MIN_RESCORED and found.scores.min() == found.scores.max():
+        log.warning(
+            f"{found.source}: every score is {found.scores[0]:g}, as a tracker writes them. The MR "
+            "needs scores that rank the detections, so it means little here."
+        )
     hits, tried = _hits_by_reading(truth, found, image_index)
     reading, best = max(hits.items(), key=lambda item: item[1])
     # Chance can favour another reading for a poor detector, but not by this much.

@@ -1,6 +1,7 @@
 """Joining detections to a split's images, however the ids are spelled."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -52,6 +53,15 @@ def stem(name: ImageId) -> str:
     """The name without folders or an image's suffix."""
     last = str(name).strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
     return (is_image_name(last) and last.rpartition(".")[0]) or last
+
+
+def as_before_upload(file_name: str) -> str:
+    """Less what Label Studio puts before it.
+
+    >>> as_before_upload("0a1b2c3d-street.jpg")
+    'street.jpg'
+    """
+    return re.sub("^[0-9a-f]{8}[-_]+", "", file_name)
 
 
 def key(name: ImageId) -> str:

@@ -39,8 +39,11 @@ def find_split(folder: Path, wanted: str | None) -> tuple[str, Format, Path]:
     found = find_splits(folder)
     if (whole := _whole(found)) and name in splits.USUAL:
         return name if wanted else whole, *found[whole]
+    if wanted and (whole := _whole(inner := find_splits(folder / wanted))):  # DanceTrack's train1
+        return wanted, *inner[whole]
     if found:
-        raise InputError(f"{folder}: has no {name!r} split, only {some_of(found, shown=6)}.")
+        advice = "" if wanted else " Choose one with --split."
+        raise InputError(f"{folder}: has no {name!r} split, only {some_of(found, 6)}.{advice}")
     raise InputError(
         f"{folder}: has no {name!r} split, nor any other in a known format. {_contents(folder)} "
         f"Expected COCO's {name}.json or annotations/instances_{name}.json, YOLO's data.yaml, "

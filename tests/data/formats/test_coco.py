@@ -44,7 +44,7 @@ def test_people_under_an_unusual_name_must_be_named(file):
 
 
 def test_two_categories_of_people_are_ambiguous_unless_one_is_unused(file):
-    names = ("people", "person")
+    names = ("pedestrian", "person")
     assert (
         read_annotations(coco(file, [box(1, 2, 3, 4, category_id=2)], 1, names)).person_class == 2
     )

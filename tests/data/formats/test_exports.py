@@ -106,6 +106,29 @@ class TestSplits:
         exports.coco((root := export("Ultralytics")) / "val.json", root / "images/val")
         assert read_annotations(root).format == "coco"
 
+    def test_any_other_name_is_found_when_it_is_asked_for(self, tmp_path):
+        for name in ("val", "val_half"):
+            exports.coco(tmp_path / f"annotations/{name}.json", tmp_path / "images")
+        exports.mot(tmp_path / "train1" / "dance")
+        assert read_annotations(tmp_path, "val_half").source.stem == "val_half"
+        assert read_annotations(tmp_path, "train1").format == "mot"
+
+    def test_vocs_folders_for_splits_stay_apart(self, tmp_path):
+        for split in ("train", "val"):
+            exports.voc(tmp_path / "Annotations" / split, tmp_path / "JPEGImages" / split)
+        truth = read_annotations(tmp_path)
+        assert [truth.image_path(each).parent.name for each in truth.images] == ["val"] * 3
+
+    def test_an_export_is_not_passed_over_for_an_older_one_above_it(self, export, tmp_path):
+        EXPORTS["Roboflow's YOLO"](tmp_path)
+        truth = read_annotations(root := export("Roboflow's YOLO"))
+        assert truth.image_path(truth.images[0]).is_relative_to(root)
+
+    def test_one_folder_of_all_the_images_is_refused_for_yolo(self, export, tmp_path):
+        write((root := export("Ultralytics")) / "labels/train/c.txt", "1 0.5 0.5 0.1 0.1")
+        with pytest.raises(InputError, match="not in the val split"):
+            read_annotations(root, images=shutil.move(root / "images/val", tmp_path / "photos"))
+
     def test_a_folder_in_no_format_is_described(self, tmp_path):
         exports.photos(tmp_path / "day")
         write(tmp_path / "boxes.csv", "a.jpg,1,2,3,4\n")
@@ -120,6 +143,25 @@ class TestSplits:
             read_annotations(tmp_path, images=tmp_path / "Empty")
         truth = read_annotations(tmp_path, images=dark.parent)
         assert truth.image_path(truth.images[0]) == dark
+
+
+class TestWhichClassIsPeople:
+    def read(self, tmp_path, used, *categories):
+        listed = [dict(id=at, name=n, supercategory=s) for at, (n, s) in enumerate(categories)]
+        boxes = [dict(image_id=1, category_id=c, bbox=[9 * c, 0, 5, 9]) for c in used]
+        content = dict(images=[dict(id=1)], categories=listed, annotations=boxes)
+        return read_annotations(write(tmp_path / "val.json", content)).roles.tolist()
+
+    def test_roboflows_parent_is_never_people(self, tmp_path):
+        parent = ("persons", "none")
+        assert self.read(tmp_path, [1], parent, ("0", "persons")) == [Role.PERSON]
+        with pytest.raises(InputError, match="--person-category"):
+            self.read(tmp_path, [1, 2], parent, ("man", "persons"), ("woman", "persons"))
+
+    def test_beside_pedestrian_people_are_ignored_in_every_split(self, tmp_path):
+        visdrone = (("pedestrian", ""), ("people", ""))
+        assert self.read(tmp_path, [0, 1], *visdrone) == [Role.PERSON, Role.IGNORE]
+        assert self.read(tmp_path, [1], *visdrone) == [Role.IGNORE]
 
 
 class TestYolo:
@@ -201,6 +243,11 @@ class TestPascalVoc:
         assert (truth.boxes_xyxy[-1].tolist(), truth.roles[-1]) == ([0, 0, 9, 9], Role.IGNORE)
         assert len(truth.roles) == 6
 
+    def test_images_with_no_file_are_counted(self, export, caplog):
+        ((root := export("Roboflow's VOC")) / "valid/c.xml").unlink()
+        assert len(read_annotations(root).images) == 2
+        assert "left out 1 images that have no XML file (c.jpg)" in caplog.text
+
     def test_between_two_cameras_the_user_chooses(self, export, caplog):
         exports.photos((root := export("Pascal VOC with no lists")) / "infrared")
         with pytest.raises(InputError, match="no such image"):
@@ -231,6 +278,16 @@ class TestLabellingTools:
         write(tmp_path / "annotations.xml", f"<annotations>{images}</annotations>")
         assert people(read_annotations(tmp_path, "train")) == [[20, 0, 40, 60]]
         assert people(read_annotations(tmp_path)) == [[5, 6, 30, 80]]
+
+    def test_a_videos_frames_are_found_with_no_suffix(self, export):
+        file = export("CVAT") / "annotations.xml"
+        write(file, file.read_text().replace(".jpg", ""))
+        assert check_images(read_annotations(file)) == [SIZE_WH] * 3
+
+    def test_yolo_labels_keep_label_studios_prefix_and_photos_need_not(self, export):
+        for file in list((root := export("Label Studio's YOLO")).glob("labels/*")):
+            file.rename(file.with_name(f"0a1b2c3d-{file.name}"))
+        assert people(read_annotations(root)) == PEOPLE
 
     def test_label_studio_gives_one_annotation_of_each_finished_task(self, tmp_path):
         turned = dict(result=[exports.rectangle("person", (60, 30, 60, 21), rotation=90)])

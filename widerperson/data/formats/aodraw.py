@@ -35,6 +35,9 @@ class AODRaw(Coco):
         splits = {split: file for file in files if (split := split_of(file))}
         return {s: file for s, file in splits.items() if not (folder / f"{s}.json").exists()}
 
+    def guess_splits(self, folder: Path) -> Mapping[str, Path]:
+        return {}
+
     def is_annotations(self, file: Path) -> bool:
         return split_of(file) is not None
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,11 @@ class Coco(Format):
         files.sort(key=lambda file: (file.parent == folder, splits.is_usual(file.stem)))
         return {splits.of_file(file): file for file in files}
 
+    def guess_splits(self, folder: Path) -> Mapping[str, Path]:
+        """Any other name, such as `annotations/val_half.json`."""
+        files = filter(_may_be_annotations, sorted(folder.glob("annotations/[!.]*.json")))
+        return {splits.of_file(file): file for file in files}
+
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         check_corners(truth := read_coco(path, options.person_category))
         return truth
@@ -96,7 +102,8 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
 
     boxes_xyxy = boxes_xywh_to_xyxy(boxes.boxes_xywh("bbox"), boxes.place_of)
     is_ignored, is_crowd = boxes.flags("ignore"), boxes.flags("iscrowd")
-    person = classes.person_class(class_names, class_ids[~is_ignored], person_category, path)
+    choices = _less_parents(class_names, content, class_ids) if boxes else class_names
+    person = classes.person_class(choices, class_ids[~is_ignored], person_category, path)
     has_visibility = boxes.any_has(*_VISIBILITY_KEYS)
     truth = Annotations(
         format="coco",
@@ -211,6 +218,20 @@ def _class_names(content: Mapping[str, object], class_ids: Ints, path: Path) -> 
         if class_names.setdefault(category.integer("id"), name) != name:
             raise category.error("id", "different for each category")
     return class_names
+
+
+def _less_parents(
+    class_names: Mapping[int, str], content: Mapping[str, Any], used: Ints
+) -> dict[int, str]:
+    """Roboflow adds an unused category, named for the project, as the parent of the others."""
+    categories = content.get("categories", [])
+    parents = [each.get("supercategory") for each in categories]
+    roots = [each["id"] for each in categories if each.get("supercategory") == "none"]
+    return {
+        number: name
+        for number, name in class_names.items()
+        if not (number in roots and name in parents and number not in used)
+    }
 
 
 def _check_distinct_annotations(boxes: Records) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from xml.etree.ElementTree import Element
 
-from rawlight.paths import files_under
+from rawlight.paths import files_under, folders_in
 from widerperson.data import limits, names, splits
 from widerperson.data.annotations import Annotations, Image
 from widerperson.data.formats.labelled import Box, split_from
@@ -19,6 +19,7 @@ from widerperson.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
 
+_FOLDERS = ("Annotations", "annotations", "labels")
 _LISTS = PurePosixPath("ImageSets", "Main")
 
 
@@ -28,10 +29,15 @@ class PascalVoc(Format):
     priority = 43
 
     def guess_splits(self, folder: Path) -> Mapping[str, Path]:
-        if not _xml_folder(folder):
+        if not (annotations := _xml_folder(folder)):
             return {}
+        inside = {each.name: each for each in folders_in(annotations) if splits.is_usual(each.name)}
         lists = filter(self.is_annotations, sorted((folder / _LISTS).glob("[!.]*")))
-        return {file.stem: file for file in lists} or {splits.WHOLE: folder}
+        return (
+            {file.stem: file for file in lists}
+            or (annotations != folder and inside)
+            or {splits.WHOLE: folder}
+        )
 
     def is_annotations(self, file: Path) -> bool:
         """A list of ids, but not one such as `person_val.txt`, which has a 1 or -1 after each."""
@@ -41,7 +47,10 @@ class PascalVoc(Format):
         return not all(len(line) > 1 and line[-1] in (b"1", b"0", b"-1") for line in lines)
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        root = path if path.is_dir() else path.absolute().parents[2]
+        is_inside = splits.is_usual(path.name) and path.absolute().parent.name in _FOLDERS
+        root = (
+            path.absolute().parents[2] if path.is_file() else path.parents[1] if is_inside else path
+        )
         if not (folder := _xml_folder(root)):
             raise InputError(f"{root}: has no XML files in Annotations/.")
         found = files_under(folder) if folder != root else sorted(root.glob("[!.]*"))
@@ -53,16 +62,20 @@ class PascalVoc(Format):
         if path.is_file():
             options, images = replace(options, split=path.stem), _listed(path, files)
         else:
-            images = [_read_image(name, file) for name, file in files.items()]
+            images = [
+                _read_image(name, file) for name, file in files.items() if file.is_relative_to(path)
+            ]
         truth = replace(split_from(self.name, path, options, images), root=root)
         usual = (root / name for name in ("JPEGImages", "images") if (root / name).is_dir())
-        return _placed(truth, options.images or next(usual, root))
+        truth = _placed(truth, options.images or next(usual, root))
+        if path.is_dir():
+            _warn_of_unread_images(truth)
+        return truth
 
 
 def _xml_folder(root: Path) -> Path | None:
     """`Annotations`, or the dataset's own folder if the files lie beside their images."""
-    patterns = {"Annotations": "**/", "annotations": "**/", "": ""}
-    for name, depth in patterns.items():
+    for name, depth in (dict.fromkeys(_FOLDERS, "**/") | {"": ""}).items():
         first = next((root / name).glob(f"{depth}[!.]*.[xX][mM][lL]"), None)
         if first and b"<annotation" in start_of(first).replace(b"<annotations", b""):
             return root / name
@@ -121,6 +134,16 @@ def _placed(truth: Annotations, folder: Path) -> Annotations:
         return replace(truth, root=folder, images=tuple(images))
     above = folder.relative_to(truth.root).as_posix().removeprefix(".")
     return replace(truth, images=tuple(replace(image, folder=above) for image in images))
+
+
+def _warn_of_unread_images(truth: Annotations) -> None:
+    read = set(map(truth.image_path, truth.images))
+    beside = (file for folder in {path.parent for path in read} for file in folder.glob("[!.]*"))
+    if unread := sorted(f.name for f in beside if names.is_image_name(f.name) and f not in read):
+        log.warning(
+            f"{truth.source}: left out {len(unread):,} images that have no XML file "
+            f"({some_of(unread)}). If they show nobody, give each a file with no object."
+        )
 
 
 def _at(image: Image, paths: Sequence[str]) -> Image:

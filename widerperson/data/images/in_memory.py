@@ -28,6 +28,8 @@ def as_rgb(image: object) -> Pixels:
         raise InputError(f"An image has the shape {image.shape}; expected (height, width, 3).")
     if values.shape[0] * values.shape[1] > limits.MAX_PIXELS:
         raise InputError(f"An image is past the limit of {limits.MAX_PIXELS:,} pixels.")
+    if values.dtype.kind == "f" and 255 < values.max() < 400:  # overshoot, as from sharpening
+        values = values.clip(max=255)
     try:
         values = values[..., :3] if values.dtype == np.uint8 else depth.to_8_bits(values[..., :3])
     except ValueError as error:

@@ -1,7 +1,6 @@
 """Finding a split's images, which labelling tools seldom leave where their annotations say."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +13,6 @@ from widerperson.data.annotations import Annotations, Image
 from widerperson.data.images import image_exists
 
 _PROBES = 8
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}[-_]+")  # which Label Studio puts before a file's name
 
 
 def beside_source(truth: Annotations) -> Annotations:
@@ -98,6 +96,8 @@ def _usual_folders(root: Path, split: str) -> list[str]:
 def _readings(file_names: list[str]) -> Iterator[list[str]]:
     yield from names.from_each_shared_folder(file_names)
     bare = [name.rpartition("/")[2] for name in file_names]
-    for reading in (bare, [_UPLOAD_PREFIX.sub("", name) for name in bare]):
+    for reading in (bare, list(map(names.as_before_upload, bare))):
         if len(set(reading)) == len(reading):
             yield reading
+    if not any(map(names.is_image_name, file_names)):  # as CVAT names a video's frames
+        yield from ([name + suffix for name in file_names] for suffix in (".png", ".PNG", ".jpg"))

@@ -35,12 +35,14 @@ class Video:
     path: Path
     rate: Fraction  # frames a second, on average
     length: int  # in frames, by the header; an estimate, and 0 if unknown
+    pixel_aspect: Fraction | None = None  # a pixel's width over its height, if that is stated
 
     @classmethod
     def at(cls, path: Path) -> "Video":
         with _opened(path) as (container, stream):
             rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
-            return cls(path, rate, stream.frames or round((container.duration or 0) / 1e6 * rate))
+            length = stream.frames or round((container.duration or 0) / 1e6 * rate)
+            return cls(path, rate, length, stream.sample_aspect_ratio)
 
     def frames(self) -> Iterator[Frame]:
         with _opened(self.path) as (container, stream):
@@ -65,12 +67,16 @@ def is_video_name(name: str) -> bool:
 
 
 @contextmanager
-def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[Frame], None]]:
+def video_writer(
+    path: Path, rate: Fraction, pixel_aspect: Fraction | None = None
+) -> Iterator[Callable[[Frame], None]]:
     """Give a function that adds a frame to an MP4 file of H.264, which any browser plays."""
     av = import_extra("av", "video")
     with path.open("w+b") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate, options=dict(crf="20", preset="veryfast"))
         stream.codec_context.time_base = tick = Fraction(1, _TICKS_PER_SECOND)
+        if pixel_aspect:
+            stream.codec_context.sample_aspect_ratio = pixel_aspect
         start, last = None, None
 
         def add(frame: Frame) -> None:

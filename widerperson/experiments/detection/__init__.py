@@ -75,7 +75,8 @@ def detect(
     photos = _jobs({n: p for n, p in paths.items() if not is_video_name(n)}, out / PICTURES, ".jpg")
     videos = _jobs({n: p for n, p in paths.items() if is_video_name(n)}, out / VIDEOS, ".mp4")
     _check_format(to, [job.name for job in photos])
-    outputs.check([out / DETECTIONS], overwrite)
+    listing = [out / DETECTIONS] if photos else []
+    outputs.check(listing, overwrite)
     written = [out / UNFINISHED, *(file for job in photos + videos for file in job.files)]
     outputs.check(written, overwrite or (out / _JOURNAL).exists())
     photos, videos = (list(_readable(jobs, skip_unreadable)) for jobs in (photos, videos))
@@ -93,9 +94,10 @@ def detect(
         except BaseException:  # Ctrl-C too
             work.write_unfinished(len(photos))
             raise
-        detections = work.write(DETECTIONS) if photos or not videos else work.detections
-        kept = {file for job in work.finished for file in job.files}
-        outputs.keep_only(kept | ({out / DETECTIONS} if photos or not videos else set()))
+        detections = work.write(DETECTIONS) if photos else work.detections
+        if overwrite:
+            outputs.keep_only({*listing, *(file for job in work.finished for file in job.files)})
+        outputs.remove([out / UNFINISHED])
     (out / _JOURNAL).unlink()
     warn_of_caps(shot.figures["caps"] for shot in work.finished.values())
     return detections

@@ -60,6 +60,8 @@ def _texts(path: Path) -> Iterator[tuple[str, PurePath, str]]:
         return
     is_dataset = any(file.parts[-2:-1] in [("det",), ("gt",)] for file in text_names(path))
     for file, text in read_texts(path, limits.MAX_VIDEO_TEXT_BYTES):
+        if file.name.endswith("_summary.txt"):  # which TrackEval leaves there
+            continue
         if file.parts[-2:] == _PUBLIC or not is_dataset:
             yield _name(path.absolute() / file), path / file, text
         elif file.name == "gt.txt" and not (path / file.parent.parent).joinpath(*_PUBLIC).exists():
@@ -84,7 +86,11 @@ def _frames_by_sequence(truth: Annotations | None) -> dict[str, dict[int, ImageI
 
 def _sequence_named(name: str, known: Collection[str], file: PurePath, is_alone: bool) -> str:
     """`MOT17-05` is also `MOT17-05-FRCNN`. One file for one sequence may have any other name."""
-    alike = [each for each in known if each.startswith(f"{name}-") or name.startswith(f"{each}-")]
+    alike = [
+        each
+        for each in known
+        if each.startswith(f"{name}-") or name.startswith((f"{each}-", f"{each}."))
+    ]
     if is_alone and not re.match(r"MOT\d", name):
         alike = alike or list(known)
     if name in known or len(alike) == 1:

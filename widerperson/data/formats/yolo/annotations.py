@@ -57,7 +57,13 @@ def _label_files(split: layout.Split) -> list[Path | None]:
         for file in folder.glob("[!.]*.[tT][xX][tT]")
         if file.name not in layout.NAME_FILES
     }
-    found = [files.get((folders[p.parent], names.composed(p.stem))) for p in split.images]
+    files = {
+        (folder, names.as_before_upload(stem)): f for (folder, stem), f in files.items()
+    } | files
+    found = [
+        files.get((folders[p.parent], names.composed(names.stem(p.stem)))) for p in split.images
+    ]
+    _check_none_is_anothers(split, found)
     if not any(found) and split.name != "test":
         first = next(iter(split.images))
         raise InputError(
@@ -70,6 +76,20 @@ def _label_files(split: layout.Split) -> list[Path | None]:
             f"show nobody. No image of this split is named for {some_of([s.name for s in strays])}."
         )
     return found
+
+
+def _check_none_is_anothers(split: layout.Split, label_files: list[Path | None]) -> None:
+    """In one folder with all the splits' images, the others' would seem to show nobody."""
+    pairs = zip(split.images.items(), label_files, strict=True)
+    if moved := {
+        file.stem: file for (place, file), labels in pairs if file != place and not labels
+    }:
+        known = (each for each in split.root.rglob("*.txt") if "labels" in each.parts)
+        if other := next((each for each in known if each.stem in moved), None):
+            raise InputError(
+                f"{moved[other.stem]}: has its labels in {other.parent}, so it is not in the "
+                f"{split.name} split. Give --images a folder with a subfolder for each split."
+            )
 
 
 def _boxes(file: Path, size_wh: Size, split: layout.Split) -> list[Box]:

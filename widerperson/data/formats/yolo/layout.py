@@ -47,7 +47,8 @@ def find_splits(folder: Path) -> dict[str, Path]:
         return dict.fromkeys(_entries(file, _read_yaml(file)), file)
     if lists := list(filter(is_image_list, sorted(folder.glob("*.txt")))):
         return {file.stem: file for file in lists}
-    if (folder / "labels").is_dir() and (folder / "images").is_dir():
+    has_folders = (folder / "labels").is_dir() and (folder / "images").is_dir()
+    if has_folders and not any(folder.glob("labels/*.xml")):
         inside = [each for each in folders_in(folder / "images") if splits.is_usual(each.name)]
         return {each.name: each for each in inside} or {splits.WHOLE: folder / "images"}
     is_flat = _name_file(folder) and any(names.is_image_name(f.name) for f in folder.iterdir())
@@ -107,7 +108,8 @@ def _images(places: Sequence[Path], root: Path, elsewhere: Path | None) -> dict[
         else:
             inside = os.path.relpath(place, root)
             folder = (_found(inside, [elsewhere], 1) or elsewhere) if elsewhere else place
-            images |= {place / name: folder / name for name in images_under(folder)}
+            own = place if _has_labels(place) else folder
+            images |= {own / name: folder / name for name in images_under(folder)}
     return images
 
 
@@ -121,7 +123,9 @@ def _found(entry: str, bases: Sequence[Path], least_parts: int = 2) -> Path | No
 
     Not its last part alone: the `images` of `valid/images` may be those of another split.
     """
-    paths = (names.on_disk(base / tail) for tail in _tails(entry, least_parts) for base in bases)
+    tails = list(_tails(entry, least_parts))
+    inside = [bases[0] / entry.removeprefix("../")]  # and not another export's, in the folder above
+    paths = map(names.on_disk, [*inside, *(base / tail for tail in tails for base in bases)])
     return next((Path(os.path.normpath(path)) for path in paths if path.exists()), None)
 
 
@@ -134,7 +138,11 @@ def _with_labels(entry: str, base: Path) -> Path:
 def _bases(file: Path, settings: dict[str, Any]) -> list[Path]:
     folder, stated = file.parent, os.path.expanduser(str(settings.get("path") or "."))  # noqa: PTH111
     above = folder.absolute().parent
-    return [each for each in (folder / stated, folder, above / stated, above) if each.is_dir()]
+    return [
+        each
+        for each in (folder / stated, folder / "datasets" / stated, folder, above / stated, above)
+        if each.is_dir()
+    ]
 
 
 def _entries(file: Path, settings: dict[str, Any]) -> dict[str, list[str]]:

@@ -79,6 +79,10 @@ def _verdict(sweep: Sweep, mode: str) -> str:
             f"even in full light, so it does not meet the limit of {limit}."
         )
     claim = f"{_CAMERAS[mode]} and {threshold}, the detector misses at most {limit} of people"
+    if mode == gain_modes(sweep)[0] and sweep.targets[sweep.subsets[0]] < max(
+        sweep.targets.values()
+    ):
+        claim += f" ({describe(sweep, sweep.subsets[0])})"
     if (electrons := lowest.cautious) is None:
         brightest = spell_light(sweep, curve.falling[0].electrons)
         return f"{claim} in full light, but not at the brightest level tested, {brightest}."
@@ -213,7 +217,8 @@ def assumptions(sweep: Sweep) -> dict[str, str]:
         ),
         "Darkness": (
             "It is simulated: the whole image is dimmed evenly, and gets the shot noise and read "
-            "noise of that light. There is no glare, no added motion blur and no denoising."
+            "noise of that light. The exposure time stays the same. There is no glare, no added "
+            "motion blur and no denoising."
         ),
         "Sensor": _about_sensor(sweep),
         "Lux": _about_lux(sweep),

@@ -29,7 +29,8 @@ def sweep_page(sweep: Sweep, strip: Figure | None) -> Page:
         ),
         Section(
             "Where accuracy halves",
-            " ".join(half_sentence(sweep, mode) for mode in modes),
+            "This is the low-light paper's measure, for comparing detectors. It is no limit for "
+            f"safe use. {' '.join(half_sentence(sweep, mode) for mode in modes)}",
             [*accuracy, tables.half_table(sweep), *(tables.sweep_table(sweep, m) for m in modes)],
         ),
     ]

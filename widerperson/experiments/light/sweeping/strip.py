@@ -49,7 +49,7 @@ def person_strip(
             found = shot.detections[shot.detections[:, 4] >= study.min_score]
             gains = {f"{mode} gain": 1.0}
             if mode == "fixed":  # which is too dark to see
-                gains["the same, brightened"] = min(1e6, 1 / exposure.factor)
+                gains["brightened for your eyes"] = min(1e6, 1 / exposure.factor)
             for heading, gain in gains.items():
                 rgb = rawlight.develop(recording.frame, gain).round().byte().cpu().numpy()
                 rows.setdefault(heading, []).append(_crop(result, electrons, rgb, box, found))
