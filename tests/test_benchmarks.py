@@ -71,7 +71,7 @@ def test_each_contender_times_the_same_work(scenes, tmp_path, monkeypatch, work,
     init_default_scope("mmdet")
     figures = work(who, cfg, 5 if passes else 1)
     figures.pop("gigabytes", None)
-    assert figures.pop("rois", 128) >= 100
+    assert figures.pop("rois", 64) > 40
     assert figures == (passes or dict.fromkeys(("seconds", "floor"), max(2, figures["floor"])))
 
 

@@ -56,7 +56,7 @@ def run(cli, folder):
         section = PAGE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
         finished = []
         for line in re.findall(r"^widerperson (.*)", section, re.MULTILINE):
-            options = as_options(SHORT) if line.startswith(("train", "test")) else []
+            options = as_options(SHORT) if re.match(r"train|test \S+\.py", line) else []
             finished.append(cli(*line.split(), *options))
             assert finished[-1].code == 0, finished[-1].err
         return finished

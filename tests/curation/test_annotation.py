@@ -346,7 +346,7 @@ def test_a_photo_that_is_gone_is_set_aside_and_an_export_among_the_photos_is_not
     assert export(Store(database), photos / "out").images == dict(train=1)
     annotation_app(photos, database)
     assert [image["file"] for image in Store(database).listing()] == ["a.jpg", "c d.jpg"]
-    write(photos.parent / "more" / "metadata.json", {})
+    write(photos.parent / "more" / "metadata.json", dict(images="holiday"))
     with pytest.raises(InputError, match="give --photos"):
         annotation_app(photos.parent / "more", database)
 

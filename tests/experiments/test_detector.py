@@ -94,7 +94,11 @@ def random_model(folder, kind="RTDetr", labels=("car", "Person")):
         id2label=dict(enumerate(labels)),
     )
     torch.manual_seed(0)
-    transformers.AutoModelForObjectDetection.from_config(settings).save_pretrained(folder)
+    model = transformers.AutoModelForObjectDetection.from_config(settings)
+    for name, bias in model.named_parameters():  # or no box would reach any threshold
+        if "class_embed" in name and name.endswith("bias"):
+            torch.nn.init.zeros_(bias)
+    model.save_pretrained(folder)
     transformers.RTDetrImageProcessor(size=dict(height=96, width=96)).save_pretrained(folder)
     return f"hf:{folder}"
 

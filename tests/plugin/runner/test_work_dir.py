@@ -35,7 +35,8 @@ def test_overwriting_leaves_the_users_checkpoints(train, run, has_record):
     write(run / "iter_9.pth", "mine")
     write(run / "last_checkpoint", "mine")
     if not has_record:
-        (run / ".widerperson-train.jsonl").unlink()
+        for name in (".widerperson-train.jsonl", "submission.zip"):  # which that release lacked too
+            (run / name).unlink()
     assert train("--overwrite", options=ONE_STEP).code == 0
     assert names(run, "*.pth") == ["epoch_12.pth", "final.pth", "iter_1.pth", "iter_9.pth"]
     assert (run / "last_checkpoint").read_text() == "mine"
@@ -82,6 +83,7 @@ def test_the_tests_of_a_replaced_model_are_set_aside(train, score, run, tmp_path
     assert train(flag, options=options).code == 0
     assert names(run, "**/*.zip") == [
         "replaced/test_val/submission.zip",
+        "submission.zip",
         "test_val_2/submission.zip",
     ]
     assert names(run, "test_val/*") == ["test_val/notes.txt"]

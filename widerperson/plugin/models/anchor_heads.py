@@ -137,14 +137,15 @@ class _BatchedHead(nn.Module):
             _by_anchor(logits, 1), _by_anchor(moves, 4), self._grids(logits), strict=True
         )
         for level, (own_logits, own_moves, (anchors, _)) in enumerate(by_level):
-            rows = selection.best_rows(own_logits[0, :, 0], settings.get("nms_pre"))
+            scores = own_logits.flatten().sigmoid()
+            rows = selection.best_rows(scores, settings.get("nms_pre"))
             boxes = offsets.decode(anchors[rows], own_moves[0][rows], self.bbox_coder.stds)
-            columns.append((boxes, own_logits[0, :, 0][rows], torch.full_like(rows, level)))
-        boxes, best_logits, levels = (torch.cat(column) for column in zip(*columns, strict=True))
+            columns.append((boxes, scores[rows], torch.full_like(rows, level)))
+        boxes, scores, levels = (torch.cat(column) for column in zip(*columns, strict=True))
         if len(columns) > 1:
-            order = selection.best_rows(best_logits)
-            boxes, best_logits, levels = boxes[order], best_logits[order], levels[order]
-        return selection.clipped(boxes, size_wh), best_logits.sigmoid(), levels
+            order = selection.best_rows(scores)
+            boxes, scores, levels = boxes[order], scores[order], levels[order]
+        return selection.clipped(boxes, size_wh), scores, levels
 
 
 def _by_anchor(maps: Maps, values: int) -> list[Tensor]:

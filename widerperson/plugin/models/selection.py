@@ -26,8 +26,10 @@ def is_plain(settings: Mapping[str, Any] | None) -> bool:
 def best_rows(scores: Tensor, count: int | None = None) -> Tensor:
     """The rows of the highest scores, in order. A `count` of None or under 1 is no limit."""
     count = count if count and count > 0 else None
-    if is_exporting() or count is None or len(scores) <= count:
+    if is_exporting():
         return scores.argsort(descending=True)[:count]
+    if count is None or len(scores) <= count:
+        return scores.argsort(descending=True, stable=True)
     return scores.topk(count).indices
 
 
