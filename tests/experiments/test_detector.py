@@ -95,9 +95,9 @@ def random_model(folder, kind="RTDetr", labels=("car", "Person")):
     )
     torch.manual_seed(0)
     model = transformers.AutoModelForObjectDetection.from_config(settings)
-    for name, bias in model.named_parameters():  # or no box would reach any threshold
+    for name, bias in model.named_parameters():  # so that it finds its second class
         if "class_embed" in name and name.endswith("bias"):
-            torch.nn.init.zeros_(bias)
+            bias.data = torch.tensor([-5.0, 0])
     model.save_pretrained(folder)
     transformers.RTDetrImageProcessor(size=dict(height=96, width=96)).save_pretrained(folder)
     return f"hf:{folder}"
@@ -114,6 +114,9 @@ class TestHuggingFace:
         assert len(scores)
         assert found[:, 4] == pytest.approx(scores, abs=1e-4)
         assert "cap of 30 boxes" in caplog.text
+
+    def test_other_classes_are_left_out(self, file, tmp_path):
+        assert not len(Detector(random_model(tmp_path, labels=("person", "car")))(file))
 
     def test_it_is_tested_and_swept_with_no_config(self, cli, scenes, tmp_path):
         model = random_model(tmp_path / "tiny")

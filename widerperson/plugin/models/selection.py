@@ -24,13 +24,14 @@ def is_plain(settings: Mapping[str, Any] | None) -> bool:
 
 
 def best_rows(scores: Tensor, count: int | None = None) -> Tensor:
-    """The rows of the highest scores, in order. A `count` of None or under 1 is no limit."""
+    """The rows of the highest scores, the first on a tie. A `count` under 1 is no limit."""
     count = count if count and count > 0 else None
     if is_exporting():
         return scores.argsort(descending=True)[:count]
-    if count is None or len(scores) <= count:
-        return scores.argsort(descending=True, stable=True)
-    return scores.topk(count).indices
+    if count is None or 2 * count >= len(scores) or scores.device.type != "cpu":
+        return scores.argsort(descending=True, stable=True)[:count]
+    rows = (~(scores < scores.topk(count, sorted=False).values.min())).nonzero()[:, 0]  # NaN too
+    return rows[scores[rows].argsort(descending=True, stable=True)[:count]]
 
 
 def clipped(boxes_xyxy: Tensor, size_wh: Tensor) -> Tensor:
