@@ -130,22 +130,15 @@ class _BatchedHead(nn.Module):
 
     def _candidates(
         self, logits: Maps, moves: Maps, size_wh: Tensor, settings: Any
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The boxes, scores and levels of each level's `nms_pre` best anchors, the best first."""
-        columns = []
-        by_level = zip(
-            _by_anchor(logits, 1), _by_anchor(moves, 4), self._grids(logits), strict=True
-        )
-        for level, (own_logits, own_moves, (anchors, _)) in enumerate(by_level):
-            scores = own_logits.flatten().sigmoid()
-            rows = selection.best_rows(scores, settings.get("nms_pre"))
-            boxes = offsets.decode(anchors[rows], own_moves[0][rows], self.bbox_coder.stds)
-            columns.append((boxes, scores[rows], torch.full_like(rows, level)))
-        boxes, scores, levels = (torch.cat(column) for column in zip(*columns, strict=True))
-        if len(columns) > 1:
-            order = selection.best_rows(scores)
-            boxes, scores, levels = boxes[order], scores[order], levels[order]
-        return selection.clipped(boxes, size_wh), scores, levels
+    ) -> tuple[Tensor, Tensor]:
+        """The boxes and scores of each level's `nms_pre` best anchors, level by level."""
+        boxes, scores = [], []
+        levels = zip(_by_anchor(logits, 1), _by_anchor(moves, 4), self._grids(logits), strict=True)
+        for own_logits, own_moves, (anchors, _) in levels:
+            rows = selection.best_rows(own_logits.flatten(), settings.get("nms_pre"))
+            boxes.append(offsets.decode(anchors[rows], own_moves[0][rows], self.bbox_coder.stds))
+            scores.append(own_logits.flatten()[rows].sigmoid())
+        return selection.clipped(torch.cat(boxes), size_wh), torch.cat(scores)
 
 
 def _by_anchor(maps: Maps, values: int) -> list[Tensor]:
@@ -164,22 +157,20 @@ class Float32RPNHead(_BatchedHead, RPNHead):
         self.rpn_cls = Float32Conv2d.like(self.rpn_cls)
         self.rpn_reg = Float32Conv2d.like(self.rpn_reg)
 
+    def can_select(self, settings: Any) -> bool:
+        """On a pyramid, NMS goes level by level, which is left to mmdet."""
+        return self.prior_generator.num_levels == 1 and super().can_select(settings)
+
     def select(
         self, logits: Maps, moves: Maps, size_wh: Tensor, settings: Any
     ) -> tuple[Tensor, Tensor]:
-        boxes, scores, levels = self._candidates(logits, moves, size_wh, settings)
+        boxes, scores = self._candidates(logits, moves, size_wh, settings)
         # Leaving out the boxes with no area would wait for the device. NMS drops them for nothing
         # once each is a copy of the best box, with no score.
         is_whole = overlaps.areas(boxes) > 0
         scores = scores * is_whole
-        best = scores.argmax(dim=0, keepdim=True)
-        boxes = torch.where(is_whole[:, None], boxes, boxes[best])
-        rule = (settings.nms.iou_threshold, settings.get("max_per_img"))
-        if len(logits) == 1:
-            kept = selection.suppressed(boxes, scores, *rule)
-        else:
-            levels = torch.where(is_whole, levels, levels[best])
-            kept = selection.suppressed_by_level(boxes, scores, levels, *rule)
+        boxes = torch.where(is_whole[:, None], boxes, boxes[scores.argmax(dim=0, keepdim=True)])
+        kept = selection.suppressed(boxes, scores, settings.nms.iou_threshold, settings.max_per_img)
         return boxes[kept], scores[kept]
 
 
@@ -196,5 +187,5 @@ class Float32RetinaHead(_BatchedHead, RetinaHead):
     def select(
         self, logits: Maps, moves: Maps, size_wh: Tensor, settings: Any
     ) -> tuple[Tensor, Tensor]:
-        boxes, scores, _ = self._candidates(logits, moves, size_wh, settings)
+        boxes, scores = self._candidates(logits, moves, size_wh, settings)
         return selection.final(boxes, scores * (overlaps.areas(boxes) > 0), settings)

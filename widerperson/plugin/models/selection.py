@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from mmengine.structures import InstanceData
 from torch import Tensor
-from torchvision.ops import batched_nms, nms
+from torchvision.ops import nms
 
 from widerperson.plugin.models import overlaps
 
@@ -24,14 +24,11 @@ def is_plain(settings: Mapping[str, Any] | None) -> bool:
 
 
 def best_rows(scores: Tensor, count: int | None = None) -> Tensor:
-    """The rows of the highest scores, the first on a tie. A `count` under 1 is no limit."""
+    """The rows of the highest scores, in order. A `count` of None or under 1 is no limit."""
     count = count if count and count > 0 else None
-    if is_exporting():
+    if is_exporting() or count is None or len(scores) <= count:
         return scores.argsort(descending=True)[:count]
-    if count is None or 2 * count >= len(scores) or scores.device.type != "cpu":
-        return scores.argsort(descending=True, stable=True)[:count]
-    rows = (~(scores < scores.topk(count, sorted=False).values.min())).nonzero()[:, 0]  # NaN too
-    return rows[scores[rows].argsort(descending=True, stable=True)[:count]]
+    return scores.topk(count).indices
 
 
 def clipped(boxes_xyxy: Tensor, size_wh: Tensor) -> Tensor:
@@ -52,13 +49,6 @@ def suppressed(boxes: Tensor, scores: Tensor, min_iou: float, count: int | None)
             return kept[:count]
         taken = int(1.5 * taken * count / len(kept))
     return nms(boxes, scores, min_iou)[:count]
-
-
-def suppressed_by_level(
-    boxes: Tensor, scores: Tensor, levels: Tensor, min_iou: float, count: int | None
-) -> Tensor:
-    """The same, where a box suppresses only those of its own level of the pyramid."""
-    return batched_nms(boxes, scores, levels, min_iou)[:count]
 
 
 def final(boxes: Tensor, scores: Tensor, settings: Any) -> tuple[Tensor, Tensor]:
