@@ -1,5 +1,6 @@
 """What our command line needs and Typer's commands lack."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -32,7 +33,11 @@ class ModelCommand(Command):
     """Runs a network. The plugin comes first, as the user's modules may import mmdet's models."""
 
     def invoke(self, ctx: Any) -> Any:
-        import_module("widerperson.plugin")
+        gc.disable()  # these imports make a million objects, and no garbage
+        try:
+            import_module("widerperson.plugin")
+        finally:
+            gc.enable()
         return super().invoke(ctx)
 
 

@@ -46,12 +46,25 @@ class ResampledMissRate:
         # The first false positive past each reference ends the curve at the last cut before it.
         stops = np.append(self._false_ranks, len(self._image_index))[self._false_within(draws)]
         accepted = self._cuts[np.searchsorted(self._cuts, stops, side="right") - 1]
-        true_within = np.searchsorted(self._true_ranks, accepted)
-        weights = draws[:, self._image_index[self._true_ranks[: true_within.max()]]]
-        found = np.take_along_axis(np.pad(weights, ((0, 0), (1, 0))).cumsum(axis=1), true_within, 1)
+        found = self._found_among(np.searchsorted(self._true_ranks, accepted), draws)
         with np.errstate(divide="ignore", invalid="ignore"):
             miss_rates = 1 - found / (draws @ self._targets_per_image)[:, None]
             return np.exp(np.log(miss_rates).mean(axis=1))
+
+    def _found_among(self, counts: Ints, draws: Ints) -> Ints:
+        """How often the first `counts` true positives are drawn, (resamples, references).
+
+        At one reference the resamples' counts are close, and only between them is a sum running.
+        """
+        images, found = self._image_index[self._true_ranks], np.empty_like(counts)
+        per_image, done = np.zeros(draws.shape[1], dtype=np.int64), 0
+        for at in np.argsort(least := counts.min(axis=0)):
+            per_image += np.bincount(images[done : least[at]], minlength=len(per_image))
+            done = least[at]
+            between = draws.take(images[done : counts[:, at].max()], axis=1)
+            sums = np.column_stack([draws @ per_image, between]).cumsum(axis=1)
+            found[:, at] = sums[np.arange(len(draws)), counts[:, at] - done]
+        return found
 
     def _false_within(self, draws: Ints) -> Ints:
         """How many of the false positives fit under each reference, (resamples, references)."""

@@ -187,8 +187,10 @@ def _resampled_percent(
         for name, result in results.items()
     }
     blocks = [
-        {key: rate(draws[:, units.index]) for key, rate in rate_of.items()}
-        for draws in draw_images(units.count, resamples, rng)
+        {key: rate(draws) for key, rate in rate_of.items()}
+        for draws in (
+            each.take(units.index, 1) for each in draw_images(units.count, resamples, rng)
+        )
     ]
     rates: dict[str, dict[str, Floats]] = {}
     for subset, name in rate_of:

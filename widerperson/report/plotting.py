@@ -114,6 +114,10 @@ def finished(canvas: Canvas, name: str, caption: str, dpi: int = 300, caveat: st
         note_above(canvas, caveat, "#a04000")
     key = letter(canvas)
     png, pdf = io.BytesIO(), io.BytesIO()
-    canvas.savefig(png, format="png", dpi=dpi)
+    canvas.set_dpi(dpi)
+    if layout := canvas.get_layout_engine():  # once, where saving would do it for each file
+        layout.execute(canvas)
+        canvas.set_layout_engine(None)
+    canvas.savefig(png, format="png", dpi=dpi, pil_kwargs=dict(compress_level=3))
     canvas.savefig(pdf, format="pdf", dpi=dpi, metadata={"CreationDate": None})
     return Figure(name, f"{caption} {key}".strip(), png.getvalue(), pdf.getvalue())

@@ -260,7 +260,10 @@ class TestPascalVoc:
         ("content", "cause"),
         [
             ("<annotation><object>", "not valid XML"),
-            ("<annotation><object><name>a</name></object></annotation>", "object 1: bndbox/xmin"),
+            (
+                "<annotation><object><name>a</name></object></annotation>",
+                "object 1: has no <bndbox>",
+            ),
         ],
     )
     def test_a_bad_file_is_named(self, export, content, cause):

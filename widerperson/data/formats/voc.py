@@ -20,6 +20,7 @@ from widerperson.errors import InputError, some_of
 log = logging.getLogger(__name__)
 
 _FOLDERS = ("Annotations", "annotations", "labels")
+_ROTATION = "attribute[name='rotation']/value"
 _LISTS = PurePosixPath("ImageSets", "Main")
 
 
@@ -115,9 +116,11 @@ def _box(element: Element, place: str) -> Box:
     """Corners count from 1, and include their pixel. A `part`, such as a hand, is not read."""
     if not (label := text_of(element, "name")):
         raise InputError(f"{place}: has no <name>.")
-    sides = ("xmin", "ymin", "xmax", "ymax")
-    x1, y1, x2, y2 = (number_of(element, f"bndbox/{side}", place) for side in sides)
-    degrees = number_of(element, "attributes/attribute[name='rotation']/value", place, 0)  # CVAT's
+    if (corners := element.find("bndbox")) is None:
+        raise InputError(f"{place}: has no <bndbox>.")
+    x1, y1, x2, y2 = (number_of(corners, side, place) for side in ("xmin", "ymin", "xmax", "ymax"))
+    attributes = element.find("attributes")  # CVAT's
+    degrees = 0 if attributes is None else number_of(attributes, _ROTATION, place, 0)
     is_difficult = is_true(element.findtext("difficult") or element.findtext("Difficult"))
     return Box(label, (x1 - 1, y1 - 1, x2, y2), place, is_difficult, degrees)
 

@@ -9,11 +9,10 @@ from itertools import pairwise
 
 import torch
 from mmdet.registry import MODELS
-from timm.layers.drop import DropPath
-from timm.layers.norm import LayerNorm2d
 from torch import Tensor, nn
 
 from widerperson.plugin.models.imagenet import ImageNetPart
+from widerperson.plugin.models.timm_backbones import load_timm
 
 _FROM_TIMM = {
     r"^stem\.": "downsample_layers.0.",
@@ -32,7 +31,7 @@ class _Block(nn.Module):
         self.pointwise_conv1 = nn.Linear(channels, 4 * channels)
         self.pointwise_conv2 = nn.Linear(4 * channels, channels)
         self.gamma = nn.Parameter(torch.full((channels,), layer_scale))
-        self.drop_path = DropPath(drop_rate)
+        self.drop_path = load_timm().layers.DropPath(drop_rate)
 
     def forward(self, features: Tensor) -> Tensor:
         cells = self.norm(self.depthwise_conv(features).movedim(1, -1))
@@ -52,9 +51,13 @@ class ConvNeXtPyramid(ImageNetPart):
         drop_path_rate: float = 0.0,
     ) -> None:
         super().__init__()
-        stem = nn.Sequential(nn.Conv2d(3, channels[0], 4, stride=4), LayerNorm2d(channels[0]))
+        stem = nn.Sequential(
+            nn.Conv2d(3, channels[0], 4, stride=4), load_timm().layers.LayerNorm2d(channels[0])
+        )
         halving = (
-            nn.Sequential(LayerNorm2d(before), nn.Conv2d(before, after, 2, stride=2))
+            nn.Sequential(
+                load_timm().layers.LayerNorm2d(before), nn.Conv2d(before, after, 2, stride=2)
+            )
             for before, after in pairwise(channels)
         )
         self.downsample_layers = nn.ModuleList([stem, *halving])
@@ -64,7 +67,7 @@ class ConvNeXtPyramid(ImageNetPart):
             for depth, width in zip(depths, channels, strict=True)
         )
         for at, width in enumerate(channels):
-            self.add_module(f"norm{at}", LayerNorm2d(width))
+            self.add_module(f"norm{at}", load_timm().layers.LayerNorm2d(width))
 
     def select(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """From timm's classifier, which has none of the outputs' norms."""

@@ -3,13 +3,11 @@
 import difflib
 import logging
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
-import timm
 import torch
 from mmdet.registry import MODELS
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from timm.layers.norm import LayerNorm2d
 from torch import Tensor, nn
 
 from widerperson.errors import InputError
@@ -27,6 +25,11 @@ _UNFIT = "{} does not give maps of a regular stride from images of any size ({})
 
 # It warns that a cut network leaves the classifier's weights unused.
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+
+
+def load_timm() -> Any:
+    """On first use, as it is slow to import and most models do without it."""
+    return import_module("timm")
 
 
 class _TimmPart(ImageNetPart):
@@ -57,7 +60,8 @@ class _TimmPart(ImageNetPart):
         # Configs normalise as ImageNet does, and some networks were trained otherwise.
         own = self.network.pretrained_cfg
         imagenet_mean, imagenet_std = map(
-            _per_channel, (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+            _per_channel,
+            (load_timm().data.IMAGENET_DEFAULT_MEAN, load_timm().data.IMAGENET_DEFAULT_STD),
         )
         mean, std = _per_channel(own["mean"]), _per_channel(own["std"])
         self.register_buffer("mean", (mean - imagenet_mean) / imagenet_std)
@@ -73,7 +77,9 @@ class _TimmPart(ImageNetPart):
         """timm renames a classifier's weights as it cuts the network, so it does the loading."""
         loading: dict[str, Any] = dict(pretrained_cfg_overlay=dict(state_dict=weights))
         try:
-            timm.create_model(self._name, pretrained=True, **loading)  # only this one is strict
+            load_timm().create_model(
+                self._name, pretrained=True, **loading
+            )  # only this one is strict
             loaded = self._create(pretrained=True, **loading)
         except _REFUSALS as error:
             raise InputError(f"The ImageNet weights are not those of {self._name}.") from error
@@ -84,7 +90,7 @@ class _TimmPart(ImageNetPart):
         return tuple(self.network((images - self.mean) / self.std))
 
     def _create(self, **loading: Any) -> Any:
-        network: Any = timm.create_model(self._name, **self._settings, **loading)
+        network: Any = load_timm().create_model(self._name, **self._settings, **loading)
         if type(network).__name__ in _UNCUT:
             network.blocks = network.blocks[: network.feature_info.get_dicts()[-1]["stage"]]
         return network
@@ -124,7 +130,7 @@ class TimmPyramid(_TimmPart):
 
     def __init__(self, name: str, frozen_norm: bool = True) -> None:
         super().__init__(name, [4, 8, 16, 32], None, frozen_norm)
-        self.norms = nn.ModuleList(LayerNorm2d(each) for each in self.channels)
+        self.norms = nn.ModuleList(load_timm().layers.LayerNorm2d(each) for each in self.channels)
 
     def select(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return super().select(weights) | self.norms.state_dict(prefix="norms.")
@@ -136,7 +142,7 @@ class TimmPyramid(_TimmPart):
 
 def _checked_name(name: str) -> str:
     """Only timm's own names: `hf-hub:` would fetch whatever a checkpoint asked for."""
-    known = timm.list_pretrained() if "." in name else timm.list_models()
+    known = load_timm().list_pretrained() if "." in name else load_timm().list_models()
     if name in known:
         return name
     guess = "".join(f" Is it {word}?" for word in difflib.get_close_matches(name, known, 1))
@@ -147,7 +153,7 @@ def _stages(name: str, strides: Sequence[int]) -> list[int]:
     """For each stride, the last of the network's stages that has it."""
     try:
         with torch.device("meta"):
-            network: Any = timm.create_model(name, features_only=True)
+            network: Any = load_timm().create_model(name, features_only=True)
     except _REFUSALS as error:
         raise InputError(f"{name} gives no feature maps ({error}).") from error
     last = {stage["reduction"]: at for at, stage in enumerate(network.feature_info.info)}

@@ -3,6 +3,7 @@
 | Module            | What is broken without it                                               |
 |-------------------|-------------------------------------------------------------------------|
 | `imports`         | OpenCV and mmpretrain can fail deep inside an import                    |
+| `imports`         | every command would load transformers, if that is installed             |
 | `ops`             | mmdet cannot be imported without compiled mmcv, which no longer builds  |
 | `ops`             | deformable attention needs compiled mmcv on a GPU                       |
 | `configs`         | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
@@ -21,11 +22,12 @@ from widerperson.plugin.upstream import imports
 
 def install() -> None:
     imports.require_opencv()
-    # These import mmengine, and so OpenCV.
-    from widerperson.plugin.upstream import configs, heads, ops, pickles
+    with imports.without_transformers():
+        # These import mmengine, and so OpenCV.
+        from widerperson.plugin.upstream import configs, heads, ops, pickles
 
-    ops.install()
-    imports.check_mmpretrain()
-    configs.install()
-    pickles.install()
-    heads.install()
+        ops.install()
+        imports.check_mmpretrain()
+        configs.install()
+        pickles.install()
+        heads.install()
