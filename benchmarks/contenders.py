@@ -2,8 +2,8 @@
 
 python -m benchmarks.contenders train|test|sweep WHO CONFIG DATA STEPS [KEY=VALUE ...]
 
-WHO is ours, stock or stock-mixed. Weights are random and barely move, so nothing is downloaded.
-The first fifth of the steps warm up.
+WHO is ours, ours-full, stock or stock-mixed. Weights are random and barely move, so nothing is
+downloaded. The first fifth of the training steps warm up, and so does a first pass of testing.
 """
 
 import json
@@ -57,15 +57,13 @@ class Stopwatch(Hook):
     """The device is waited for only twice, so that the timing changes no overlap."""
 
     def __init__(self, steps: int) -> None:
-        self._warm_up, self.steps = steps // 5, steps - steps // 5
-        self._started, self.seconds, self.images = now(), 0.0, 0
+        self._steps, self._started, self.seconds = steps, now(), 0.0
 
-    def _after_iter(self, runner: Runner, batch_idx: int, data_batch: Any, **step: Any) -> None:
-        self.images += len(data_batch["inputs"])
-        if batch_idx + 1 == self._warm_up:
-            self._started, self.images = now(), 0
-        if batch_idx + 1 == self._warm_up + self.steps:
-            self.seconds = (now() - self._started) / self.steps
+    def _after_iter(self, runner: Runner, batch_idx: int, **step: Any) -> None:
+        if batch_idx + 1 == self._steps // 5:
+            self._started = now()
+        if batch_idx + 1 == self._steps:
+            self.seconds = (now() - self._started) / (self._steps - self._steps // 5)
 
 
 @METRICS.register_module()
@@ -152,13 +150,14 @@ def _floor(runner: Any, passes: list[list[Any]], steps: int) -> float:
 def test(who: str, cfg: Config, steps: int) -> Figures:
     """From the files to the boxes, with the weights of `load_from` if there are any."""
     cfg.test_evaluator = dict(type="NoMetric")
-    if who != "ours":
+    if who.startswith("stock"):
         cfg.test_dataloader.batch_size = 1  # as in mmdet's configs: more would change the boxes
     runner = _runner(who, cfg)
-    runner.register_hook(watch := Stopwatch(len(runner.test_dataloader)))
     runner.model.init_weights()
     runner.test()
-    return dict(seconds=watch.seconds * watch.steps / watch.images)
+    started = now()
+    runner.test_loop.run()
+    return dict(seconds=(now() - started) / len(runner.test_dataloader.dataset))
 
 
 def sweep(who: str, cfg: Config, steps: int) -> Figures:
@@ -196,7 +195,8 @@ def sweep(who: str, cfg: Config, steps: int) -> Figures:
 
 def _runner(who: str, cfg: Config) -> Any:
     cfg.merge_from_dict(dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator")))
-    if who == "ours":
+    if who.startswith("ours"):
+        cfg.precision = "full" if who == "ours-full" else cfg.precision
         return PedestrianRunner.from_cfg(cfg)
     return Runner.from_cfg(stock_config(cfg, mixed=who == "stock-mixed"))
 

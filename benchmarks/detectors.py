@@ -47,7 +47,7 @@ def cpu_training(settings: Settings) -> list[Row]:
     work = f"CPU training, small Faster R-CNN, {ours['rois']:.0f} RoIs an image"
     target = 1.6 if machine()["cpu_has_bfloat16"] else 1
     return [
-        Row(work, "stock mmdet", "s", target, ours["seconds"], stock["seconds"]),
+        Row(work, "stock mmdet, float32", "s", target, ours["seconds"], stock["seconds"]),
         _beside_layers(work, ours, 1.1),
         _beside_layers("CPU training, small crowd detector", crowd, 1.1),
     ]
@@ -59,9 +59,13 @@ def cpu_testing(settings: Settings) -> list[Row]:
     load = (
         partial(Path, settings.photos) if settings.photos else partial(_load, settings, "val", 100)
     )
-    ours, stock = _run(settings, "test", ["ours", "stock"], SMALL, load, 0, False, weights)
+    runs = _run(settings, "test", ["ours", "ours-full", "stock"], SMALL, load, 0, False, weights)
     work = f"CPU testing, small Faster R-CNN, {'trained' if weights else 'random'} weights"
-    return [Row(work, "stock mmdet", "s", 2, ours["seconds"], stock["seconds"])]
+    ours, full, stock = (run["seconds"] for run in runs)
+    return [
+        Row(f"{work}, default precision", "stock mmdet, float32", "s", 2, ours, stock),
+        Row(f"{work}, float32", "stock mmdet, float32", "s", 1, full, stock),
+    ]
 
 
 def gpu_training(settings: Settings) -> list[Row]:
@@ -71,7 +75,7 @@ def gpu_training(settings: Settings) -> list[Row]:
         work, (ours, stock, mixed) = f"GPU training, {name}", (run["seconds"] for run in runs)
         hours = [each and each * PAPER_ITERATIONS / 3600 for each in (ours, stock)]
         rows += [
-            Row(f"{work}: one paper run", "stock mmdet", "h", 2, hours[0], hours[1]),
+            Row(f"{work}: one paper run", "stock mmdet, float32", "h", 2, hours[0], hours[1]),
             Row(work, "stock mmdet, mixed", "s", 1.5, ours, mixed),
             _beside_layers(work, runs[0], 1.25),
         ]
@@ -91,9 +95,12 @@ def gpu_memory(settings: Settings) -> list[Row]:
 def gpu_testing(settings: Settings) -> list[Row]:
     rows, load = [], partial(_load, settings, "val", 1000)
     for name, config in BASELINES.items():
-        runs = _run(settings, "test", ["ours", "stock"], config, load, steps=0)
-        ours, stock = (run["seconds"] for run in runs)
-        rows.append(Row(f"GPU testing, {name}", "stock mmdet", "s", 2, ours, stock))
+        runs = _run(settings, "test", ["ours", "stock", "stock-mixed"], config, load, steps=0)
+        work, (ours, stock, mixed) = f"GPU testing, {name}", (run["seconds"] for run in runs)
+        rows += [
+            Row(work, "stock mmdet, float32", "s", 2, ours, stock),
+            Row(work, "stock mmdet, mixed", "s", 1, ours, mixed),
+        ]
     return rows
 
 

@@ -75,6 +75,7 @@ def stock_config(ours: Config, mixed: bool) -> Config:
         cfg.train_cfg.pop("images_per_pass", None)
     if mixed and torch.cuda.is_available():  # mmengine has it for no CPU
         cfg.optim_wrapper.type = "AmpOptimWrapper"
+        cfg.test_cfg.fp16 = True
     cfg.default_hooks = {name: cfg.default_hooks[name] for name in ("logger", "checkpoint")}
     return cfg
 

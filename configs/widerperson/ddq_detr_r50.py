@@ -59,3 +59,6 @@ optim_wrapper = dict(
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.1))),
     clip_grad=dict(max_norm=0.1),
 )
+
+# Without its compiled op, deformable attention takes gigabytes for each image.
+val_dataloader = test_dataloader = dict(batch_size=1)

@@ -85,6 +85,23 @@ def test_detections_are_the_same(name, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("part", "method"),
+    [
+        ("rpn_head", "loss_by_feat_single"),
+        ("roi_head", "bbox_loss"),
+        ("roi_head.bbox_head", "loss"),
+    ],
+)
+def test_a_users_own_method_is_not_passed_by(part, method):
+    model, calls = build("demo/frcnn_r18_scratch"), []
+    stock = type(head := model.get_submodule(part))
+    own = lambda *args, **kwargs: calls.append(1) or getattr(stock, method)(*args, **kwargs)  # noqa: E731
+    head.__class__ = type("Own", (stock,), {method: own})
+    model.loss(*batch((3,), 0))
+    assert calls
+
+
+@pytest.mark.parametrize(
     ("is_dynamic", "wanted"), [(True, [(10, 118), (100, 300)]), (False, [(10, 118), (32, 96)])]
 )
 def test_the_sampler_draws_its_quota_evenly(is_dynamic, wanted):

@@ -4,13 +4,14 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import mmcv
+import numpy as np
 from mmcv.transforms import Resize
 from mmdet.registry import DATA_SAMPLERS
 from torch.utils.data import Sampler
 
 T = TypeVar("T")
 
-_MOST_PIXELS = 8 * 1400 * 800  # in a batch, which bounds its memory
+_MOST_PIXELS = 4 * 1400 * 800  # in a batch, which bounds its memory
 
 
 def like_batches(
@@ -43,14 +44,19 @@ class LikeShapesBatchSampler(Sampler[list[int]]):
 
     def __init__(self, sampler: Any, batch_size: int, pad_size_divisor: int = 1) -> None:
         self.sampler, dataset = sampler, sampler.dataset
-        # With several processes, the last index may be a repeat, which mmengine drops by its place.
-        *indices, last = sampler
+        indices = list(sampler)
         resizes = [step for step in dataset.pipeline.transforms if "Resize" in type(step).__name__]
         scale = resizes[0].scale if len(resizes) == 1 and _is_fitting(resizes[0]) else None
         sizes = [(each["width"], each["height"]) for each in map(dataset.get_data_info, indices)]
         if scale:
             sizes = [padded(mmcv.rescale_size(size, scale), pad_size_divisor) for size in sizes]
-        self._batches = [*like_batches(indices, sizes, batch_size), [last]]
+        turns = list(like_batches(range(len(indices)), sizes, batch_size))
+        self._batches = [[indices[at] for at in batch] for batch in turns]
+        self._places = np.argsort(np.concatenate(turns))
+
+    def in_dataset_order(self, results: list[T]) -> list[T]:
+        """From one result for each image, in the order of the batches."""
+        return [results[at] for at in self._places]
 
     def __iter__(self) -> Iterator[list[int]]:
         return iter(self._batches)

@@ -67,8 +67,6 @@ class MissRateMetric(BaseMetric):
             self.results.append((sample["img_id"], detection_rows(found), labels))
 
     def compute_metrics(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:
-        position = {image.id: at for at, image in enumerate(self.truth.images)}
-        results.sort(key=lambda result: position[result[0]])  # batches of like shapes reorder them
         person = self.dataset_meta.get("person_label", 0)
         people = {name: rows[labels == person] for name, rows, labels in results}
         self.detections = Detections.from_images(people, source="the model's output")

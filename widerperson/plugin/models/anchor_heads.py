@@ -13,10 +13,14 @@ from torch import Tensor, nn
 
 from widerperson.plugin.models import offsets, overlaps, selection
 from widerperson.plugin.models.float32 import Float32Conv2d
-from widerperson.plugin.models.targets import batch_targets, can_batch, weighted_sum
+from widerperson.plugin.models.targets import batch_targets, can_batch, overrides_none, weighted_sum
 
 Maps = Sequence[Tensor]  # one for each level, (images, anchors of a cell x values, rows, columns)
 Metas = Sequence[dict[str, Any]]
+_REPLACED = (
+    *("get_anchors", "get_targets", "_get_targets_single", "loss_by_feat_single"),
+    *("_predict_by_feat_single", "_bbox_post_process"),
+)
 
 
 @lru_cache(maxsize=32)
@@ -30,7 +34,7 @@ def anchor_grid(
         indexing="ij",
     )
     cells = torch.stack([x, y, x, y], dim=2).view(-1, 1, 4).float()
-    anchors = cells + base_anchors.to(device, non_blocking=True)
+    anchors = cells + overlaps.uploaded(base_anchors, device)
     return anchors.flatten(0, 1), cells.expand_as(anchors)[..., :2].flatten(0, 1)
 
 
@@ -118,7 +122,9 @@ class _BatchedHead(nn.Module):
     @property
     def _is_plain(self) -> bool:
         is_grid = type(self.prior_generator) is AnchorGenerator
-        return is_grid and bool(self.use_sigmoid_cls) and offsets.is_plain(self.bbox_coder)
+        is_usual = is_grid and bool(self.use_sigmoid_cls) and offsets.is_plain(self.bbox_coder)
+        stock = RPNHead if isinstance(self, RPNHead) else RetinaHead
+        return is_usual and overrides_none(self, stock, _REPLACED)
 
     def _grids(self, maps: Maps) -> list[tuple[Tensor, Tensor]]:
         make = anchor_grid.__wrapped__ if selection.is_exporting() else anchor_grid

@@ -53,7 +53,7 @@ def in_ignore_region(boxes: Tensor, regions: Tensor, share: float = IGNORED_SHAR
 
 def uploaded(values: Any, device: torch.device) -> Tensor:
     """A few numbers on the device, without waiting for its work as `torch.tensor` would."""
-    return torch.as_tensor(values).to(device, non_blocking=True)
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
 
 def stacked(boxes_by_image: Sequence[Tensor]) -> Tensor:

@@ -13,9 +13,13 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from widerperson.plugin.models import offsets, overlaps, selection
-from widerperson.plugin.models.targets import batch_targets, can_batch, weighted_sum
+from widerperson.plugin.models.targets import batch_targets, can_batch, overrides_none, weighted_sum
 
 Features = tuple[Tensor, ...]
+_REPLACED = (
+    *("loss_and_target", "loss", "get_targets", "_get_targets_single"),
+    *("predict_by_feat", "_predict_by_feat_single"),
+)
 
 
 @MODELS.register_module()
@@ -106,15 +110,9 @@ class ChunkedRoIHead(StandardRoIHead):
     def _is_plain(self) -> bool:
         """Whether it has one class, a softmax, no masks, and mmdet's usual loss and boxes."""
         head = self.bbox_head
-        steps = (
-            "loss_and_target",
-            "loss",
-            "get_targets",
-            "predict_by_feat",
-            "_predict_by_feat_single",
-        )
         return (
-            all(getattr(type(head), step) is getattr(BBoxHead, step) for step in steps)
+            overrides_none(head, BBoxHead, _REPLACED)
+            and overrides_none(self, StandardRoIHead, ["bbox_loss"])
             and head.num_classes == 1
             and offsets.is_plain(head.bbox_coder)
             and not (self.with_mask or head.custom_cls_channels)

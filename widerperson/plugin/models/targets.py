@@ -36,6 +36,11 @@ class Targets:
         return torch.where(self.is_positive[..., None], wanted, 0)
 
 
+def overrides_none(part: object, stock: type, methods: Sequence[str]) -> bool:
+    """Whether these are still mmdet's methods. A user's own would not be called for a batch."""
+    return all(getattr(type(part), name) is getattr(stock, name) for name in methods)
+
+
 def can_batch(assigner: Any, sampler: Any, settings: Any, head: Any) -> bool:
     """Whether `batch_targets` and `weighted_sum` do what these parts would do one by one.
 

@@ -52,16 +52,20 @@ def complete(config: Config) -> None:
         loader["num_workers"] = min(loader.get("num_workers", 0), os.cpu_count() or 1)
         if not loader["num_workers"]:
             loader["persistent_workers"] = False  # torch refuses the pair
-        loader.setdefault("pin_memory", torch.cuda.is_available())  # or uploads would block
+        if torch.cuda.is_available():
+            loader.setdefault("pin_memory", True)  # or uploads would block
     for name in ("val_dataloader", "test_dataloader"):
         _batch_like_shapes(config.get(name), config.model.get("data_preprocessor") or {})
 
 
 def _batch_like_shapes(loader: Any, preprocessor: Mapping[str, Any]) -> None:
-    is_ours = loader and loader["dataset"].get("type") == "PedestrianDataset"
-    if is_ours and loader.get("batch_size", 1) > 1 and not loader.get("batch_sampler"):
+    if not loader or loader["dataset"].get("type") != "PedestrianDataset":
+        return
+    ours = dict(type="LikeShapesBatchSampler")
+    is_open = (loader.get("batch_sampler") or ours)["type"] == ours["type"]  # a saved config has it
+    if is_open and loader.get("batch_size", 1) > 1:
         divisor = preprocessor.get("pad_size_divisor", 1)
-        loader["batch_sampler"] = dict(type="LikeShapesBatchSampler", pad_size_divisor=divisor)
+        loader["batch_sampler"] = dict(ours, pad_size_divisor=divisor)
 
 
 def resize_to_input_size(config: Config) -> None:

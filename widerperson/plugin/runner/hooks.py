@@ -15,6 +15,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from widerperson.errors import TrainingError, some_of
+from widerperson.plugin.datasets.batches import LikeShapesBatchSampler
 from widerperson.plugin.models.caps import CapWatch, warn_of_caps
 from widerperson.plugin.runner.losses import Step
 from widerperson.progress import Progress
@@ -97,6 +98,24 @@ class CapHook(Hook):
         warn_of_caps(ChainMap(*all_gather_object(self._reached)).values())
 
     before_test, after_test_iter, after_test = before_val, after_val_iter, after_val
+
+
+class DatasetOrderHook(Hook):
+    """Gives metrics their results in the dataset's order, on which mmdet's tools rely."""
+
+    def after_val_iter(self, runner: Runner, batch_idx: int, **step: Any) -> None:
+        _restore_order(runner.val_loop, batch_idx)
+
+    def after_test_iter(self, runner: Runner, batch_idx: int, **step: Any) -> None:
+        _restore_order(runner.test_loop, batch_idx)
+
+
+def _restore_order(loop: Any, batch: int) -> None:
+    batches = loop.dataloader.batch_sampler
+    if isinstance(batches, LikeShapesBatchSampler) and batch == len(batches) - 1:
+        for metric in loop.evaluator.metrics:
+            if len(metric.results) == len(batches.sampler):
+                metric.results[:] = batches.in_dataset_order(metric.results)
 
 
 class SpeedHook(Hook):

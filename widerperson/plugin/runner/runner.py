@@ -40,7 +40,7 @@ from widerperson.plugin.runner.checkpoints import (
 )
 from widerperson.plugin.runner.config import blamed_on, complete, pedestrian_datasets
 from widerperson.plugin.runner.fusing import fused, prepare_fused_step
-from widerperson.plugin.runner.hooks import CapHook, ProgressHook, diverged
+from widerperson.plugin.runner.hooks import CapHook, DatasetOrderHook, ProgressHook, diverged
 from widerperson.plugin.runner.losses import LossHook, learning_rate
 from widerperson.plugin.runner.precision import accelerate, name_of
 from widerperson.plugin.runner.processes import SameModelHook, batch_per_process, from_main, joined
@@ -330,6 +330,7 @@ class PedestrianRunner(Runner):
         """Keep the log, turn a lack of room into one message, and leave no progress bar running."""
         if not any(isinstance(hook, CapHook) for hook in self.hooks):
             self.register_hook(CapHook())
+            self.register_hook(DatasetOrderHook())
         try:
             with joined(self.cfg), logs.copied_to(self.logger):
                 yield
@@ -343,8 +344,9 @@ class PedestrianRunner(Runner):
             raise TrainingError(f"{what} Free some space.{go_on}") from error
         except torch.cuda.OutOfMemoryError as error:
             raise TrainingError(
-                "The GPU is out of memory. Free it, lower input_size, or in training put fewer "
-                "images through at once with --cfg-options train_cfg.images_per_pass=1."
+                "The GPU is out of memory. Free it, lower input_size, or put fewer images through "
+                "at once: --cfg-options train_cfg.images_per_pass=1 in training, and "
+                "val_dataloader.batch_size=1 or test_dataloader.batch_size=1 in scoring."
             ) from error
         finally:
             for hook in self.hooks:
