@@ -33,6 +33,7 @@ from widerperson.experiments.light.adapters import ModelAdapter
 from widerperson.experiments.light.runner import StudyRunner
 from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
 from widerperson.plugin.runner.config import resize_to_input_size
+from widerperson.plugin.runner.precision import weights_cast_once
 from widerperson.plugin.runner.runner import PedestrianRunner
 
 Figures = dict[str, float]
@@ -133,6 +134,7 @@ def _floor(runner: Any, passes: list[list[Any]], steps: int) -> float:
     device = next(model.parameters()).device
     inputs = {shape: torch.randn(shape, device=device) for shape in {shape for shape, *_ in passes}}
 
+    @weights_cast_once()
     def step(at: int) -> None:
         for shape, *rois in passes[at * each : (at + 1) * each]:
             with torch.autocast(device.type, runner.dtype, enabled=bool(runner.dtype)):

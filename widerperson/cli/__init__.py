@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
@@ -37,11 +38,14 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     first = next(iter(sys.argv[1:] if arguments is None else arguments), "")
-    # Looking for garbage would take a quarter of the time of a command that only reads boxes.
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # or Python looks for garbage before it exits
     thresholds = gc.get_threshold()
     if first in _COMMANDS and _COMMANDS[first][2] is Command:
+        # These only read boxes. Looking for garbage, and starting threads for matrix products that
+        # never come, would take a quarter of their time.
         gc.set_threshold(1_000_000)
+        if "numpy" not in sys.modules:
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         terminal.run(_app([first] if first in _COMMANDS else _COMMANDS), "widerperson", arguments)
     finally:

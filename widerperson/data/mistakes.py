@@ -5,7 +5,6 @@ and numbers that only make sense when read in another way.
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from itertools import starmap
 
 import numpy as np
 
@@ -154,8 +153,11 @@ def _hits_by_reading(
         (found.boxes_xyxy[rows[: len(people)]], people)
         for rows, people in agreement.sample(truth, image_index, found.scores)
     ]
-    hits = Counter({_AS_GIVEN: sum(starmap(_hits, sampled))})
-    could_be_doubled = 2 * hits[_AS_GIVEN] < sum(len(people) for _, people in sampled)
+    hits, everyone = Counter({_AS_GIVEN: 0}), sum(len(people) for _, people in sampled)
+    for boxes, people in sampled:
+        if 2 * hits[_AS_GIVEN] < everyone:  # past that, no other reading can find twice as many
+            hits[_AS_GIVEN] += _hits(boxes, people)
+    could_be_doubled = 2 * hits[_AS_GIVEN] < everyone
     for boxes, people in sampled if could_be_doubled else ():
         for reading, read in _readings(boxes):
             hits[reading] += _hits(read, people)

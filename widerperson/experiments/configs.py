@@ -91,7 +91,7 @@ def config_of_checkpoint(meta: Mapping[str, Any], checkpoint: StrPath) -> Config
     settings |= dict(
         precision=meta.get("precision", "full"),
         data_root=(trained_on.get("annotations") or {}).get("path"),
-        test_dataloader=dict(batch_size=8, num_workers=2, sampler=sampler, dataset=dataset),
+        test_dataloader=dict(batch_size=None, num_workers=2, sampler=sampler, dataset=dataset),
         val_cfg=None,
         val_evaluator=None,
     )

@@ -21,11 +21,11 @@ from widerperson.errors import InputError
 from widerperson.experiments.models import load_model
 from widerperson.experiments.models.base import Found, Prepared, find_in_all
 from widerperson.files import StrPath
+from widerperson.plugin.datasets.batches import usual_batch_size
 from widerperson.plugin.models.caps import warn_of_caps
 
 T = TypeVar("T")
 Picture = str | Path | PIL.Image.Image | NDArray[Any] | Tensor
-_GPU_BATCH = 8
 
 
 class Detector:
@@ -55,7 +55,7 @@ class Detector:
         options = dict(options or {}) | ({} if input_size is None else dict(input_size=input_size))
         self.model = load_model(model, precision, device, config, options)
         self.device = self.model.device
-        self.batch_size = _GPU_BATCH if self.device.type == "cuda" else 1
+        self.batch_size = usual_batch_size(self.device.type)
 
     @overload
     def __call__(self, images: Picture) -> Floats: ...

@@ -2,6 +2,7 @@
 
 import re
 from collections import OrderedDict
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from widerperson import TrainingError
 from widerperson.experiments import train
 from widerperson.plugin.datasets.low_light import aodraw_input
 from widerperson.plugin.models import anchor_heads
-from widerperson.plugin.runner import fusing, losses, precision
+from widerperson.plugin.runner import fusing, loop, losses, precision
 
 
 @pytest.mark.parametrize("optimizer", ["AdamW", "SGD"])
@@ -88,6 +89,17 @@ def test_mixed_precision_tells_each_dn_above_black_apart_in_a_mosaic():
         precision.accelerate(model, "mixed", sees_mosaics)
         values.append(len(model(inputs).unique()))
     assert values == [11, 64]
+
+
+def test_casting_the_weights_once_for_all_parts_takes_the_same_steps(scenes, tmp_path, monkeypatch):
+    options = {"train_cfg.max_iters": 2, "train_cfg.images_per_pass": 1, "precision": "mixed"}
+    options |= {"input_size": 96} | dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator"))
+    ends = []
+    for name in ("once", "for each"):
+        run = train(TINY, data_root=scenes, work_dir=tmp_path / name, options=options)
+        ends.append(torch.load(run.folder / "final.pth", weights_only=True)["state_dict"])
+        monkeypatch.setattr(loop, "weights_cast_once", nullcontext)
+    torch.testing.assert_close(*ends, atol=0, rtol=0)
 
 
 def test_groups_with_the_same_settings_step_as_one_and_stay_apart(monkeypatch):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -236,8 +237,9 @@ def _less_parents(
 
 def _check_distinct_annotations(boxes: Records) -> None:
     """Some files give all annotations one id, or count anew in each image. That does no harm."""
-    if len(set(map(str, boxes.values("id")))) == len(boxes) or not boxes.any_has("id"):
-        return
+    with suppress(TypeError):  # for an id that is a list
+        if (ids := set(boxes.values("id"))) == {None} or len(ids) == len(boxes):
+            return
     first: dict[str, Record] = {}
     twins = []
     for box in boxes:

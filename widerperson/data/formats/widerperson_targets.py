@@ -30,7 +30,7 @@ def read_target_lists(
         with h5py.File(path) as mat:
             listed_ids = ["".join(map(chr, cell.tolist())) for cell in _cells(mat, "file_list")]
             cells = {subset: _cells(mat, f"{subset}_gt_list") for subset in SUBSETS}
-    except (OSError, KeyError, ValueError, TypeError) as error:
+    except (OSError, AttributeError, KeyError, ValueError, TypeError) as error:
         raise InputError(
             f"{path}: not the release's MATLAB 7.3 file of targets ({error}). Restore it, or "
             "remove it to choose targets by height."
@@ -56,5 +56,15 @@ def read_target_lists(
 
 def _cells(mat: Any, variable: str) -> list[Ints]:
     """A cell array of whole numbers. MATLAB stores an empty cell as its dimensions, with a flag."""
-    cells = (mat[reference] for reference in mat[variable][()].flat)
-    return [np.array([] if "MATLAB_empty" in c.attrs else c[()], np.int64).ravel() for c in cells]
+    from h5py import h5a, h5r, h5s, h5t  # its plain interface is slow for 4,000 small cells
+
+    cells = []
+    for reference in mat[variable][()].flat:
+        cell = h5r.dereference(reference, mat.id)
+        is_empty = h5a.exists(cell, b"MATLAB_empty")
+        cells.append(
+            np.empty(0 if is_empty else cell.get_space().get_simple_extent_npoints(), np.int64)
+        )
+        if not is_empty:
+            cell.read(h5s.ALL, h5s.ALL, cells[-1], mtype=h5t.NATIVE_INT64)
+    return cells

@@ -44,16 +44,15 @@ _budget = PixelBudget(64_000_000)
 warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
 
 
-def read_rgb(path: Path) -> Pixels:
+def read_rgb(path: Path, is_writable: bool = True) -> Pixels:
     """Shape (height, width, 3), turned upright by its EXIF orientation as a photo viewer would.
 
-    `depth.to_8_bits` says what becomes of deeper pictures.
+    `depth.to_8_bits` says what becomes of deeper pictures. An array to write to costs a copy.
     """
     with _opened(path) as (stored, stream):
         picture = _decoded(stored, stream)
-        return np.array(
-            upright(picture if picture.mode == "RGB" else picture.convert("RGB"), stored)
-        )
+        rgb = upright(picture if picture.mode == "RGB" else picture.convert("RGB"), stored)
+        return np.array(rgb) if is_writable else np.asarray(rgb)
 
 
 def read_shrunk(path: Path, least_px: int) -> tuple[PIL.Image.Image, tuple[int, int]]:

@@ -21,11 +21,7 @@ def is_bundle(path: Path) -> bool:
 def text_names(path: Path) -> list[PurePath]:
     """The `.txt` files at any depth, relative to `path`."""
     if path.is_dir():
-        found: list[tuple[str, ...]] = []  # which are made and sorted much faster than paths
-        for folder, _, files in os.walk(path):
-            above = PurePath(folder).relative_to(path).parts
-            found += [(*above, name) for name in files]
-        return [file for parts in sorted(found) if _is_text(file := PurePath(*parts))]
+        return list(_texts_under(path))
     with _opened_zip(path) as (_, members):
         return [file for file, _ in members]
 
@@ -35,7 +31,7 @@ def read_texts(
 ) -> Iterator[tuple[PurePath, str]]:
     """Each of `text_names` with its content, which may take up `limit_bytes`."""
     if path.is_dir():
-        for file in text_names(path):
+        for file in _texts_under(path):
             yield file, read_text(path / file, limit_bytes)
         return
     with _opened_zip(path) as (archive, members):
@@ -83,6 +79,17 @@ def write_texts(texts: Mapping[str, str], path: Path) -> None:
             for file_name, text in texts.items():
                 (temporary / file_name).parent.mkdir(exist_ok=True)
                 (temporary / file_name).write_text(text, encoding="utf-8")
+
+
+def _texts_under(folder: Path) -> Iterator[PurePath]:
+    """In order, and one at a time, as a format is recognised by the first."""
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        if not entry.is_dir(follow_symlinks=False):
+            yield from filter(_is_text, [PurePath(entry.name)])
+        elif not is_clutter(PurePath(entry.name)):
+            yield from (entry.name / file for file in _texts_under(folder / entry.name))
 
 
 def _is_text(file: PurePath) -> bool:

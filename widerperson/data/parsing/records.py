@@ -110,7 +110,7 @@ class Records:
 
     def any_has(self, *keys: str) -> bool:
         used = (key for key in keys if key in self._keys)
-        return any(self.values(key).count(None) < len(self) for key in used)
+        return any(row.get(key) is not None for key in used for row in self.rows)
 
     def numbers(self, key: str) -> Floats:
         return np.array(self._column(key, float, Record.number), dtype=np.float64)

@@ -14,6 +14,11 @@ T = TypeVar("T")
 _MOST_PIXELS = 4 * 1400 * 800  # in a batch, which bounds its memory
 
 
+def usual_batch_size(device_type: str) -> int:
+    """On a CPU, a larger batch only falls out of the cache."""
+    return 8 if device_type == "cuda" else 1
+
+
 def like_batches(
     items: Iterable[T], shapes: Iterable[tuple[int, int]], size: int
 ) -> Iterator[list[T]]:

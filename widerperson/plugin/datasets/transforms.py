@@ -37,7 +37,8 @@ class LoadUprightImage(BaseTransform):
     """`LoadImageFromFile` through our one image reader. Gives BGR, as mmdet's transforms expect."""
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image = cv2.cvtColor(read_rgb(Path(results["img_path"])), cv2.COLOR_RGB2BGR)
+        rgb = read_rgb(Path(results["img_path"]), is_writable=False)
+        image = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
         return results | dict(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
 
 

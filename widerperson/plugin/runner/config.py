@@ -9,8 +9,10 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
+from mmengine.device import get_device
 
 from widerperson.errors import InputError
+from widerperson.plugin.datasets.batches import usual_batch_size
 from widerperson.plugin.datasets.classes import require_classes
 from widerperson.plugin.datasets.input_size import move_to_size, size_pair
 from widerperson.plugin.upstream.registries import nested_dicts
@@ -59,6 +61,8 @@ def complete(config: Config) -> None:
 
 
 def _batch_like_shapes(loader: Any, preprocessor: Mapping[str, Any]) -> None:
+    if loader and loader.get("batch_size", 1) is None:
+        loader["batch_size"] = usual_batch_size(get_device())
     if not loader or loader["dataset"].get("type") != "PedestrianDataset":
         return
     ours = dict(type="LikeShapesBatchSampler")

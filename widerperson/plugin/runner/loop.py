@@ -7,6 +7,7 @@ from typing import Any
 from mmdet.registry import LOOPS
 from torch import Tensor
 
+from widerperson.plugin.runner.precision import weights_cast_once
 from widerperson.plugin.upstream.resume import IndexSkippingLoop
 
 
@@ -28,7 +29,8 @@ class PedestrianTrainLoop(IndexSkippingLoop):
             return
         step = dict(batch_idx=self.iter, data_batch=data_batch)
         self.runner.call_hook("before_train_iter", **step)
-        outputs = self._step_in_parts(data_batch, self.images_per_pass)
+        with weights_cast_once():
+            outputs = self._step_in_parts(data_batch, self.images_per_pass)
         self.runner.call_hook("after_train_iter", **step, outputs=outputs)
         self._iter += 1
 

@@ -92,6 +92,11 @@ def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> 
     return dtype
 
 
+def weights_cast_once() -> torch.autocast:
+    """For passes with the same weights. Autocast keeps its casts until the outermost one ends."""
+    return torch.autocast("cpu", enabled=False)
+
+
 def _hidden_blocks(module: nn.Module) -> Iterator[nn.Module]:
     """The parts of any detector that give features, and never a logit or a box."""
     for name, child in module.named_children():
