@@ -2,6 +2,7 @@
 
 import torch
 from mmdet.registry import MODELS
+from mmengine.device import get_device
 from torch import Tensor, nn
 from torchvision.ops import SqueezeExcitation, roi_pool
 
@@ -12,9 +13,9 @@ from widerperson.plugin.models import cpu_pooling, selection
 class EnhancedRoIPool(nn.Module):
     """RoIPool on one feature map, then the paper's squeeze-and-excitation block (its Fig. 8).
 
-    The pooling is torchvision's, which is the original Fast R-CNN's, whether or not mmcv is
-    compiled: mmcv's rounds differently and has no CPU kernel. It runs in float32, because mmdet's
-    extractor would round the boxes to the features' type. `se_reduction=None` removes the block.
+    The pooling is torchvision's, which is the original Fast R-CNN's, or on a CPU our equal of it.
+    mmcv's rounds differently and has no CPU kernel. The boxes stay in float32, where mmdet's
+    extractor would round them to the features' type. `se_reduction=None` removes the block.
     """
 
     num_inputs = 1
@@ -29,7 +30,8 @@ class EnhancedRoIPool(nn.Module):
     def forward(self, features: tuple[Tensor], rois: Tensor) -> Tensor:
         """`rois` are rows of `image x1 y1 x2 y2`. Returns (rois, channels, size, size)."""
         [feature_map] = features
-        is_on_cpu = rois.device.type == "cpu" and not selection.is_exporting()
+        device_type = get_device() if self.training else rois.device.type
+        is_on_cpu = device_type == "cpu" and not selection.is_exporting()
         with torch.autocast(rois.device.type, enabled=False):
             pooled = (
                 cpu_pooling.roi_pool(feature_map, rois, self.size, self.stride)
