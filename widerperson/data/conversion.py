@@ -15,7 +15,8 @@ from widerperson.data.formats.registry import FORMATS, Format, format_named
 from widerperson.data.images import image_exists, seq
 from widerperson.data.mistakes import check_against
 from widerperson.data.parsing.bundles import text_names
-from widerperson.data.parsing.json_files import JSON_SUFFIXES, start_of
+from widerperson.data.parsing.json_files import JSON_SUFFIXES
+from widerperson.data.parsing.text import start_of
 from widerperson.data.reading import existing, read_annotations, read_detections
 from widerperson.data.searching import find_splits
 from widerperson.errors import InputError

@@ -1,9 +1,6 @@
 """One way to run any detector."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, overload
@@ -18,8 +15,9 @@ from widerperson.data import Floats
 from widerperson.data.images import Pixels, read_rgb
 from widerperson.data.images.in_memory import as_rgb
 from widerperson.errors import InputError
-from widerperson.experiments.models import load_model
+from widerperson.experiments.models import load_model, with_input_size
 from widerperson.experiments.models.base import Found, Prepared, find_in_all
+from widerperson.experiments.threads import ahead
 from widerperson.files import StrPath
 from widerperson.plugin.datasets.batches import usual_batch_size
 from widerperson.plugin.models.caps import warn_of_caps
@@ -52,7 +50,7 @@ class Detector:
         device: object = None,
         input_size: int | Sequence[int] | None = None,
     ) -> None:
-        options = dict(options or {}) | ({} if input_size is None else dict(input_size=input_size))
+        options = with_input_size(options, input_size)
         self.model = load_model(model, precision, device, config, options)
         self.device = self.model.device
         self.batch_size = usual_batch_size(self.device.type)
@@ -93,23 +91,11 @@ class Detector:
 
         An item for which `load` gives None has nobody.
         """
-        ready = _computed_ahead(partial(self._prepare, load), items, self.batch_size)
+
+        def prepare(item: T) -> tuple[T, Prepared | None]:
+            return item, None if (image := load(item)) is None else self.model.prepare(image)
+
+        ready = ahead(prepare, items, self.batch_size)
         while window := list(islice(ready, self.batch_size)):
             own, prepared = zip(*window, strict=True)
             yield from zip(own, find_in_all(self.model, prepared), strict=True)
-
-    def _prepare(self, load: Callable[[T], Pixels | Path | None], item: T) -> Prepared | None:
-        return None if (image := load(item)) is None else self.model.prepare(image)
-
-
-def _computed_ahead(
-    compute: Callable[[T], Any], items: Iterable[T], ahead: int
-) -> Iterator[tuple[T, Any]]:
-    with ThreadPoolExecutor(min(ahead, 4)) as pool:
-        waiting: deque[tuple[T, Future[Any]]] = deque()
-        for item in items:
-            waiting.append((item, pool.submit(compute, item)))
-            if len(waiting) > ahead:
-                done, future = waiting.popleft()
-                yield done, future.result()
-        yield from ((done, future.result()) for done, future in waiting)

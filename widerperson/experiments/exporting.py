@@ -19,7 +19,13 @@ from widerperson.data import Bools, Floats
 from widerperson.data.images import Pixels, read_rgb
 from widerperson.data.scenes.street import draw_scene
 from widerperson.errors import InputError, SetupError
-from widerperson.experiments.models import MmdetModel, Model, is_checkpoint, onnx_model
+from widerperson.experiments.models import (
+    MmdetModel,
+    Model,
+    is_checkpoint,
+    onnx_model,
+    with_input_size,
+)
 from widerperson.experiments.models.base import find_in_all
 from widerperson.experiments.models.whole_graph import WholeGraph
 from widerperson.extras import import_extra
@@ -65,7 +71,7 @@ def export(
     _check_paths(checkpoint, file, overwrite)
     onnx, _ = (import_extra(module, "onnx") for module in ("onnx", "onnxruntime"))
     pictures = [*_scenes(), *(read_rgb(Path(photo).expanduser()) for photo in check_on)]
-    options = dict(options or {}) | ({} if input_size is None else dict(input_size=input_size))
+    options = with_input_size(options, input_size)
     model = MmdetModel(checkpoint, "full", "cpu", config, options)
     graph = WholeGraph(model, checkpoint)
     described = dict(

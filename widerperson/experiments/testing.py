@@ -71,9 +71,10 @@ def test(
             return _test_as_it_is(model, own, split, settings)
     cfg = load_config(given or config_of_checkpoint(meta, model), settings)
     if not given:
-        cfg.setdefault("work_dir", str(Path("work_dirs", short_name(model))))
+        cfg.setdefault("work_dir", str(_usual_work_dir(model)))
         root = Path(cfg.get("data_root") or "").expanduser()
-        split = split or (_usual_split(root) if cfg.get("data_root") and root.is_dir() else None)
+        if not split and cfg.get("data_root") and root.is_dir():
+            split, _, _ = find_split(root, None)
     if (found := benchmark_in(cfg, "test_dataloader")) and found.name != own_benchmark(cfg):
         switch_benchmark(cfg, found, settings.get("input_size") or size_if_trained_on(found, meta))
     with joined(cfg):
@@ -87,9 +88,8 @@ def _as_model(given: Config | StrPath) -> StrPath:
     return given
 
 
-def _usual_split(root: Path) -> str:
-    name, _, _ = find_split(root, None)
-    return name
+def _usual_work_dir(model: StrPath) -> Path:
+    return Path("work_dirs", short_name(model))
 
 
 def _test_with_runner(cfg: Config, checkpoint: StrPath, split: str | None) -> Run:
@@ -129,7 +129,7 @@ def _test_as_it_is(
     warn_of_caps(each.caps for each in found.values())
     people = {image.id: each.people for image, each in found.items()}
     detections = Detections.from_images(people, source="the model's output")
-    above = Path(work_dir or Path("work_dirs", short_name(model))).expanduser()
+    above = Path(work_dir or _usual_work_dir(model)).expanduser()
     result = score(truth, detections, rules) if rules else None
     return _saved(Run(new_folder(above / f"test_{truth.split}"), result, detections), truth, model)
 

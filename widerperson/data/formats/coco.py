@@ -25,8 +25,9 @@ from widerperson.data.formats.coco_results import coco_ids, read_coco_results, w
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.images import placing, seq
 from widerperson.data.mistakes import check_corners
-from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_json, start_of
+from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_json
 from widerperson.data.parsing.records import Record, Records, records
+from widerperson.data.parsing.text import START_BYTES, start_of
 from widerperson.errors import InputError
 from widerperson.files import write_json
 
@@ -133,7 +134,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
 def _may_be_annotations(file: Path) -> bool:
     """Not a list of detections, nor a small file of settings."""
     start = start_of(file) if file.is_file() else b""
-    return start.startswith(b"{") and (b'"images"' in start or file.stat().st_size > 2**16)
+    return start.startswith(b"{") and (b'"images"' in start or file.stat().st_size > START_BYTES)
 
 
 def _image_index(boxes: Records, images: Sequence[Image]) -> Ints:

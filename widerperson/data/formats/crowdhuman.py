@@ -16,8 +16,9 @@ from widerperson.data.formats.registry import Format, ReadOptions, Truth, regist
 from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.categories import Candidates
-from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_records, start_of
+from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_records
 from widerperson.data.parsing.records import Record, records
+from widerperson.data.parsing.text import start_of
 from widerperson.errors import InputError, some_of
 from widerperson.files import json_text
 

@@ -15,8 +15,9 @@ from widerperson.data.boxes import Floats, around_points, as_table
 from widerperson.data.formats.labelled import Box, split_from
 from widerperson.data.formats.registry import Format, ReadOptions, register_format
 from widerperson.data.images import placing
-from widerperson.data.parsing.json_files import read_records, start_of
+from widerperson.data.parsing.json_files import read_records
 from widerperson.data.parsing.records import Record, records
+from widerperson.data.parsing.text import start_of
 from widerperson.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,7 @@ from widerperson.data.annotations import Annotations, Image
 from widerperson.data.formats.labelled import Box, split_from
 from widerperson.data.formats.registry import Format, ReadOptions, register_format
 from widerperson.data.images import placing
-from widerperson.data.parsing.json_files import start_of
-from widerperson.data.parsing.text import read_names
+from widerperson.data.parsing.text import read_names, start_of
 from widerperson.data.parsing.xml_files import is_true, number_of, read_xml, text_of
 from widerperson.errors import InputError, some_of
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from rawlight.paths import is_clutter
 from rawlight.writing import atomic
 from widerperson.data import limits, names
-from widerperson.data.parsing.text import check_size, decode, read_text, split_lines
+from widerperson.data.parsing.text import START_BYTES, check_size, decode, read_text, split_lines
 from widerperson.errors import InputError
 
 
@@ -44,7 +44,7 @@ def read_texts(
 def first_fields(path: Path, skipped: Container[str] = ()) -> list[str]:
     """The first line of the first file that has one, by which a format is recognised."""
     for file, text in read_texts(path, limits.MAX_VIDEO_TEXT_BYTES):
-        if file.name.lower() not in skipped and (lines := split_lines(text.lstrip()[: 2**16])):
+        if file.name.lower() not in skipped and (lines := split_lines(text.lstrip()[:START_BYTES])):
             return lines[0][1]
     return []
 

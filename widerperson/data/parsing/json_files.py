@@ -15,7 +15,6 @@ from widerperson.errors import InputError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".odgt", ".human")  # the last two are CrowdDet's
 _BLOCK = 200  # objects that are parsed at once; a whole file's would take ten times its size
-_START_BYTES = 2**16
 _NOT_FINITE = re.compile(rb"(?<=[\s,:\[])(-?Infinity|NaN)(?=\s*[,\]}])")
 _FAULT = re.compile(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?")
 
@@ -48,12 +47,6 @@ def read_blocks(path: Path) -> Iterator[Records]:
 
 def read_records(path: Path) -> Iterator[Record]:
     return chain.from_iterable(read_blocks(path))
-
-
-def start_of(path: Path) -> bytes:
-    """Enough of a file to recognise its format by, less any byte-order mark and space."""
-    with path.open("rb") as file:
-        return file.read(_START_BYTES).lstrip(b"\xef\xbb\xbf \t\r\n")
 
 
 def _first_lines(content: bytes, items: list[msgspec.Raw]) -> Iterator[int]:

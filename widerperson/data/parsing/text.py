@@ -13,6 +13,7 @@ from widerperson.data.boxes import Floats, check_count
 from widerperson.errors import InputError
 
 Line = tuple[int, list[str]]
+START_BYTES = 2**16  # of a file, by which its format is recognised
 _SEPARATORS = str.maketrans(',;"', "   ")
 
 
@@ -40,6 +41,12 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
     with path.open("rb", buffering=0) as file:
         check_size(os.fstat(file.fileno()).st_size, limit_bytes, path)
         return file.read()
+
+
+def start_of(path: Path) -> bytes:
+    """Enough of a file to recognise its format by, less any byte-order mark and space."""
+    with path.open("rb") as file:
+        return file.read(START_BYTES).lstrip(b"\xef\xbb\xbf \t\r\n")
 
 
 def read_names(path: Path) -> list[str]:

@@ -1,10 +1,7 @@
 """Opening a study's images, and measuring how much light each person has."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,12 +11,9 @@ from widerperson.data.formats import aodraw
 from widerperson.data.raw.sensor_images import AnySensor, SensorImage, SensorImages, as_camera
 from widerperson.errors import InputError, some_of
 from widerperson.evaluation.scoring import labelled_truth
+from widerperson.experiments.threads import ahead
 from widerperson.files import StrPath
 from widerperson.progress import track
-
-T = TypeVar("T")
-R = TypeVar("R")
-_READ_AHEAD = 4  # a full frame is 100 MB in floats
 
 
 def read_split(
@@ -101,18 +95,6 @@ class LightReadings:
 
         measured = track(ahead(measure, listed), "Measuring light", len(listed))
         return cls(dict(zip(listed, measured, strict=True)), electrons, saturated)
-
-
-def ahead(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map`, on threads that stay a few items ahead. `Executor.map` would hold every result."""
-    waiting: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(_READ_AHEAD) as pool:
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > _READ_AHEAD:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
 
 
 def _tagged(truth: Annotations, tags: Sequence[str], without: Sequence[str]) -> Annotations:

@@ -24,8 +24,9 @@ from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resamplin
 from widerperson.evaluation.units import Units
 from widerperson.experiments.journal import Shot, open_journal
 from widerperson.experiments.light.adapters import Function, FunctionAdapter, ModelAdapter, adapt
-from widerperson.experiments.light.metering import LightReadings, ahead, open_images, read_split
+from widerperson.experiments.light.metering import LightReadings, open_images, read_split
 from widerperson.experiments.light.study import Study
+from widerperson.experiments.threads import ahead
 from widerperson.files import StrPath, unused_name
 from widerperson.outputs import Outputs, is_our_json
 from widerperson.progress import Progress

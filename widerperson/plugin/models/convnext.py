@@ -51,13 +51,10 @@ class ConvNeXtPyramid(ImageNetPart):
         drop_path_rate: float = 0.0,
     ) -> None:
         super().__init__()
-        stem = nn.Sequential(
-            nn.Conv2d(3, channels[0], 4, stride=4), load_timm().layers.LayerNorm2d(channels[0])
-        )
+        norm = load_timm().layers.LayerNorm2d
+        stem = nn.Sequential(nn.Conv2d(3, channels[0], 4, stride=4), norm(channels[0]))
         halving = (
-            nn.Sequential(
-                load_timm().layers.LayerNorm2d(before), nn.Conv2d(before, after, 2, stride=2)
-            )
+            nn.Sequential(norm(before), nn.Conv2d(before, after, 2, stride=2))
             for before, after in pairwise(channels)
         )
         self.downsample_layers = nn.ModuleList([stem, *halving])
@@ -67,7 +64,7 @@ class ConvNeXtPyramid(ImageNetPart):
             for depth, width in zip(depths, channels, strict=True)
         )
         for at, width in enumerate(channels):
-            self.add_module(f"norm{at}", load_timm().layers.LayerNorm2d(width))
+            self.add_module(f"norm{at}", norm(width))
 
     def select(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """From timm's classifier, which has none of the outputs' norms."""

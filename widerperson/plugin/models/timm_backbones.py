@@ -77,9 +77,8 @@ class _TimmPart(ImageNetPart):
         """timm renames a classifier's weights as it cuts the network, so it does the loading."""
         loading: dict[str, Any] = dict(pretrained_cfg_overlay=dict(state_dict=weights))
         try:
-            load_timm().create_model(
-                self._name, pretrained=True, **loading
-            )  # only this one is strict
+            # Only the uncut network's loading is strict.
+            load_timm().create_model(self._name, pretrained=True, **loading)
             loaded = self._create(pretrained=True, **loading)
         except _REFUSALS as error:
             raise InputError(f"The ImageNet weights are not those of {self._name}.") from error

@@ -14,8 +14,7 @@ from widerperson.data.detections import Detections
 from widerperson.data.formats.mot import rows
 from widerperson.data.formats.mot.sequences import FRAMES
 from widerperson.data.parsing.bundles import first_fields, is_bundle, read_texts, text_names
-from widerperson.data.parsing.json_files import start_of
-from widerperson.data.parsing.text import read_text, split_lines
+from widerperson.data.parsing.text import read_text, split_lines, start_of
 from widerperson.errors import InputError, some_of
 
 _PUBLIC = ("det", "det.txt")

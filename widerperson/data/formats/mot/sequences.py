@@ -14,8 +14,7 @@ from widerperson.data.annotations import Annotations, Image, Role, check_fullest
 from widerperson.data.boxes import Floats, Size, first_row
 from widerperson.data.formats.mot import rows
 from widerperson.data.formats.registry import ReadOptions
-from widerperson.data.parsing.json_files import start_of
-from widerperson.data.parsing.text import read_names, read_text
+from widerperson.data.parsing.text import read_names, read_text, start_of
 from widerperson.errors import InputError
 
 log = logging.getLogger(__name__)

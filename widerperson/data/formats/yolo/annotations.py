@@ -126,7 +126,8 @@ def write_split(truth: Annotations, root: Path) -> None:
         split = "val"
     settings, photos, labels = root / layout.YAML, root / "images" / split, root / "labels" / split
     is_foreign = settings.exists() and read_text(settings) != _SETTINGS
-    if taken := next(filter(Path.exists, [photos, labels, *[settings] * is_foreign]), None):
+    needed = [photos, labels, settings] if is_foreign else [photos, labels]
+    if taken := next(filter(Path.exists, needed), None):
         raise InputError(f"{root}: already has {taken.relative_to(root)}. Choose another folder.")
     file_names, texts = _file_names(truth), _label_texts(truth)
     with atomic(labels) as new_labels:

@@ -11,8 +11,7 @@ from rawlight.paths import folders_in
 from widerperson.data import names, splits
 from widerperson.data.formats.registry import ReadOptions
 from widerperson.data.images.placing import images_under
-from widerperson.data.parsing.json_files import start_of
-from widerperson.data.parsing.text import read_names, read_text
+from widerperson.data.parsing.text import read_names, read_text, start_of
 from widerperson.errors import InputError, some_of
 
 YAML = "data.yaml"
