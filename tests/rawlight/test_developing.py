@@ -12,7 +12,7 @@ import torch
 
 import rawlight
 from rawlight import Sensor, develop, to_electrons, unprocess
-from rawlight.developing import demosaic
+from rawlight.demosaicing import demosaic, interpolate
 from rawlight.io.pictures import read_photo
 from tests.rawlight.cameras import X_TRANS, tiled
 
@@ -75,13 +75,31 @@ def test_a_photo_of_twelve_bits_in_sixteen_is_not_taken_for_a_dark_one(cli, stri
     assert cli(*command).code == 0
 
 
-def test_a_bayer_pattern_is_bilinear_up_to_its_edges():
+def test_interpolating_a_bayer_pattern_is_bilinear_up_to_its_edges():
     ramp = np.add.outer(np.arange(8.0), 10 * np.arange(10.0)).astype(np.float32)
-    planes = demosaic(ramp, ("RG", "GB"), "RGB")
+    planes = interpolate(ramp, ("RG", "GB"), "RGB")
     assert (planes[1:-1, 1:-1] == ramp[1:-1, 1:-1, None]).all()
     assert planes[0, 0].tolist() == [0, 5.5, 11]
     flat = np.vectorize(dict(R=1.0, G=2.0, B=3.0).get)(tiled(X_TRANS, (13, 14)))
     assert (demosaic(flat, X_TRANS, "RGB") == [1, 2, 3]).all()
+
+
+@pytest.mark.parametrize("kind", [np.asarray, torch.from_numpy])
+def test_a_bayer_pattern_gets_the_kernels_that_malvar_prints(kind):
+    """Each colour at a pixel is a weighted sum of the 5x5 pixels round it, in eighths."""
+
+    def kernel(cfa, colour):
+        impulses = np.pad(np.eye(25, dtype=np.float32).reshape(25, 5, 5), [(0, 0), (2, 2), (2, 2)])
+        planes = demosaic(kind(impulses), cfa, "RGB")
+        return (8 * planes[:, 4, 4, "RGB".index(colour)]).reshape(5, 5)[:3, :3].tolist()
+
+    green_at_red = [[0, 0, -1], [0, 0, 2], [-1, 2, 4]]  # the top left quarter of each
+    blue_at_red = [[0, 0, -1.5], [0, 2, 0], [-1.5, 0, 6]]
+    red_in_its_row = [[0, 0, 0.5], [0, -1, 0], [-1, 4, 5]]
+    assert kernel(("RG", "GB"), "G") == kernel(("BG", "GR"), "G") == green_at_red
+    assert kernel(("RG", "GB"), "B") == kernel(("BG", "GR"), "R") == blue_at_red
+    assert kernel(("GR", "BG"), "R") == kernel(("GB", "RG"), "B") == red_in_its_row
+    assert kernel(("GB", "RG"), "R") == np.transpose(red_in_its_row).tolist()
 
 
 def test_the_commands_turn_a_photo_upright_and_say_that_it_is_simulated(cli, stripes, tmp_path):

@@ -24,7 +24,7 @@ from tests.builders import TINY, as_options, box, coco
 from tests.experiments.light.posts import WHITE_E, write_posts
 from tests.experiments.light.stock_cascade import MOSAIC, RECORD, authors_input, weights_for
 from widerperson import InputError, read_annotations
-from widerperson.data.raw.sensor_images import SensorImages
+from widerperson.data.raw.sensor_images import SensorImage, SensorImages
 from widerperson.experiments import Detector, light, load_config
 from widerperson.experiments import test as run_test
 from widerperson.experiments.light.adapters import ModelAdapter
@@ -35,8 +35,10 @@ from widerperson.plugin.models.convnext import ConvNeXtPyramid
 AODRAW = "aodraw/cascade_convnext_raw"
 
 
-def on_device(frame):
-    return replace(frame, mosaic_dn=torch.from_numpy(frame.mosaic_dn.astype(np.float32)))
+def on_device(image):
+    mosaic = torch.from_numpy(image.frame.mosaic_dn.astype(np.float32))
+    clean = None if image.clean is None else torch.from_numpy(image.clean)
+    return replace(image, frame=replace(image.frame, mosaic_dn=mosaic), clean=clean)
 
 
 def test_the_input_is_the_authors_on_arrays_and_tensors():
@@ -69,7 +71,8 @@ def test_a_cascade_built_with_mmpretrain_and_saved_by_mmdet_gives_the_same_boxes
     )
 
     adapter = ModelAdapter(detector, "theirs")
-    [people] = adapter.detect([adapter.prepare(on_device(rawlight.read(tmp_path / "a.npy")))])
+    image = SensorImage(rawlight.read(tmp_path / "a.npy"), None)
+    [people] = adapter.detect([adapter.prepare(on_device(image))])
     assert len(people)
     assert people == pytest.approx(theirs[theirs[:, 5] == 0, :5], abs=0.01)
 
@@ -116,8 +119,8 @@ def test_a_model_sees_in_a_study_what_it_sees_in_a_file(trained, scenes, tmp_pat
     cfg.test_dataloader.dataset.pipeline[2:2] = extra
     detector = Detector(trained.folder / "final.pth", config=cfg)
     capture = SensorImages(read_annotations(scenes), "generic")[0]
-    frame = on_device(capture.recorded(0.1, capture.sensor, seed=0).frame)
-    PIL.Image.fromarray(rawlight.develop(frame).round().byte().numpy()).save(tmp_path / "a.png")
+    frame = on_device(capture.recorded(0.1, capture.sensor, seed=0))
+    PIL.Image.fromarray(frame.developed().numpy()).save(tmp_path / "a.png")
     ours = ModelAdapter(detector, "model").prepare(frame).content
     theirs = detector.model.prepare(tmp_path / "a.png").content
     assert torch.equal(ours["inputs"], theirs["inputs"])
@@ -138,7 +141,7 @@ def test_stock_detectors_of_eighty_classes_can_be_studied(name, scenes, tmp_path
     cfg = load_config(Path(mmdet.__file__).parent / ".mim" / "configs" / name)
     torch.save(MODELS.build(cfg.model).state_dict(), tmp_path / "random.pth")
     adapter = ModelAdapter(Detector(tmp_path / "random.pth", config=cfg), name)
-    frame = on_device(SensorImages(read_annotations(scenes), "generic")[0].frame)
+    frame = on_device(SensorImages(read_annotations(scenes), "generic")[0])
     assert [rows.shape[1] for rows in adapter.detect([adapter.prepare(frame)] * 2)] == [5, 5]
 
 

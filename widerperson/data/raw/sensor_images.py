@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
@@ -10,10 +10,10 @@ import numpy as np
 
 import rawlight
 from rawlight import VARIANTS, Frame, Profile, Sensor
-from rawlight.arrays import spread
+from rawlight.arrays import Array, is_tensor, spread
 from rawlight.boxes import share_from
 from rawlight.colour import TYPICAL
-from rawlight.developing import SIMULATED, expected_electrons, expose
+from rawlight.developing import SIMULATED, expected_electrons, expose, linear_light
 from rawlight.frame import RGGB
 from rawlight.jobs import ESTIMATED, Camera
 from rawlight.profile import QUALITIES
@@ -36,6 +36,7 @@ class SensorImage:
     is_photo: bool = False
     sensor_name: str = ""
     caveats: tuple[str, ...] = ()  # why its electrons are not a real camera's, if they are not
+    clean: Array | None = field(default=None, repr=False)  # a photo's, for `rawlight.develop`
 
     @classmethod
     def of_frame(cls, frame: Frame, camera: Camera) -> "SensorImage":
@@ -52,10 +53,11 @@ class SensorImage:
                 "with a file from `rawlight calibrate`, or --sensor generic to try things out."
             )
         sensor = camera.profile.sensor_for(blank, **camera.stated)
-        light = expected_electrons(rgb, sensor)
+        clean = linear_light(rgb)
+        light = expected_electrons(clean, sensor)
         mosaic = light * spread(sensor.gain_dn_per_e, light) + spread(sensor.black_dn, light)
         whose, caveats = _provenance(replace(blank, history=(SIMULATED,)), camera)
-        return cls(blank.recorded(mosaic, sensor), sensor, True, whose, caveats)
+        return cls(blank.recorded(mosaic, sensor), sensor, True, whose, caveats, clean)
 
     def electrons(self, boxes_xyxy: Floats | None = None) -> Floats:
         """The mean over each box's pixels, or over all. NaN for a box that holds none."""
@@ -75,7 +77,8 @@ class SensorImage:
             self.frame.colour.neutral,
         )
         stated = repr((self.sensor, self.frame.cfa, colour)).encode()
-        return zlib.crc32(np.ascontiguousarray(self.frame.mosaic_dn).data, zlib.crc32(stated))
+        content = self.frame.mosaic_dn if self.clean is None else self.clean
+        return zlib.crc32(np.ascontiguousarray(content).data, zlib.crc32(stated))
 
     def recorded(
         self, factor: float, target: Sensor, seed: int, variant: str = "noise-aware"
@@ -89,7 +92,18 @@ class SensorImage:
             mosaic = rawlight.darken(
                 mosaic, self.sensor, factor, seed=seed, target=target, variant=variant
             )
-        return SensorImage(self.frame.recorded(mosaic, sensor), sensor)
+        brightness = factor * _full_scale_e(self.sensor) / _full_scale_e(sensor)
+        clean = None if self.clean is None else brightness * self.clean
+        return SensorImage(self.frame.recorded(mosaic, sensor), sensor, clean=clean)
+
+    def developed(self, exposure: float = 1) -> Array:
+        """As a detector of sRGB sees it: uint8, (rows, columns, 3), an array or tensor as given."""
+        rgb = rawlight.develop(self.frame, exposure, clean=self.clean).round()
+        return rgb.byte() if is_tensor(rgb) else rgb.astype(np.uint8)
+
+
+def _full_scale_e(sensor: Sensor) -> float:
+    return float((sensor.white_dn - np.mean(sensor.black_dn)) / np.mean(sensor.gain_dn_per_e))
 
 
 class SensorImages:

@@ -13,8 +13,8 @@ from mmengine.config import Config
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-import rawlight
 from widerperson.data import Detections, Floats
+from widerperson.data.raw.sensor_images import SensorImage
 from widerperson.errors import InputError
 from widerperson.experiments.detector import Detector
 from widerperson.experiments.models import MmdetModel, short_name
@@ -37,8 +37,8 @@ class FunctionAdapter:
         self.develops = True
         self.precision: str | None = None
 
-    def prepare(self, frame: rawlight.Frame) -> Any:
-        rgb = rawlight.develop(frame).round().to(torch.uint8)
+    def prepare(self, image: SensorImage) -> Any:
+        rgb = image.developed()
         return rgb.numpy() if self._wants_arrays else rgb
 
     def detect(self, batch: list[Any]) -> list[Floats]:
@@ -66,11 +66,12 @@ class ModelAdapter:
                 "Start it with LoadImageFromFile or LoadMosaic, or sweep a Python function."
             )
 
-    def prepare(self, frame: rawlight.Frame) -> Prepared | None:
+    def prepare(self, image: SensorImage) -> Prepared | None:
         with blamed_on(self.name):
             if self.develops:
-                return self._model.prepare(rawlight.develop(frame).round().byte().cpu().numpy())
+                return self._model.prepare(image.developed().cpu().numpy())
             assert isinstance(self._model, MmdetModel)
+            frame = image.frame
             mosaic = frame.mosaic_dn.cpu().numpy()
             loaded = dict(img=mosaic, frame=replace(frame, mosaic_dn=mosaic), img_path=frame.source)
             return self._model.prepare_loaded(loaded)

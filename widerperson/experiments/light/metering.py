@@ -90,7 +90,7 @@ class LightReadings:
                 float(light[0]),
                 float(shares[0]),
                 original.checksum(),
-                replace(original, frame=frame),
+                replace(original, frame=frame, clean=None),
             )
 
         measured = track(ahead(measure, listed), "Measuring light", len(listed))

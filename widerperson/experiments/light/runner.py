@@ -179,9 +179,14 @@ class StudyRunner:
         """On the detector's device. They are the same at every call."""
         mosaic = torch.from_numpy(original.frame.mosaic_dn.astype(np.float32, order="C"))
         frame = replace(original.frame, mosaic_dn=mosaic.to(self.adapter.device))
+        clean = (
+            None
+            if original.clean is None
+            else torch.from_numpy(original.clean).to(self.adapter.device)
+        )
         for each in exposures:
             with _no_noise_warnings():
-                recording = replace(original, frame=frame).recorded(
+                recording = replace(original, frame=frame, clean=clean).recorded(
                     each.factor, each.target, self.study.seed, each.variant
                 )
             yield recording
@@ -206,7 +211,7 @@ class StudyRunner:
         for start in range(0, len(job.exposures), self._batch_size):
             exposures = job.exposures[start : start + self._batch_size]
             batch = list(islice(recordings, len(exposures)))
-            found = self.adapter.detect([self.adapter.prepare(each.frame) for each in batch])
+            found = self.adapter.detect([self.adapter.prepare(each) for each in batch])
             clipped = torch.stack([_clipped_share(each, job.box) for each in batch]).tolist()
             for exposure, recording, rows, share in zip(
                 exposures, batch, found, clipped, strict=True

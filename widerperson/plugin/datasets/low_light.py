@@ -11,10 +11,9 @@ from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import get_box_tensor
 
-import rawlight
 from rawlight.arrays import Array, floats
 from rawlight.balance import DARKEST_E, BalancedLevels
-from rawlight.developing import demosaic
+from rawlight.demosaicing import interpolate
 from rawlight.frame import RGGB
 from rawlight.jobs import Camera
 from rawlight.sensor import check_gain_mode
@@ -50,7 +49,7 @@ def aodraw_input(mosaic_dn: Array) -> Array:
     The mosaic is taken for RGGB whatever it is, and its DN are neither scaled nor freed of the
     black level, so 14 bits reach 1,690. Their checkpoints need exactly this.
     """
-    return 255 * (demosaic(floats(mosaic_dn, mosaic_dn), RGGB, "RGB") / 255) ** (1 / 2.2)
+    return 255 * (interpolate(floats(mosaic_dn, mosaic_dn), RGGB, "RGB") / 255) ** (1 / 2.2)
 
 
 @TRANSFORMS.register_module()
@@ -66,7 +65,7 @@ class LowLight(PedestrianTransform):
     """Darken an image until one of its people has a light level that the dataset lacks.
 
     It goes straight after `LoadAnnotations`, so that the noise has the size of the sensor's pixels.
-    A photo is recorded by the sensor and developed again; a mosaic stays a mosaic.
+    A photo is dimmed and gets the sensor's noise; a mosaic stays a mosaic.
 
     Args:
         sensor: a sensor file, or `generic`. None is for DNGs with a NoiseProfile.
@@ -127,10 +126,10 @@ class LowLight(PedestrianTransform):
             return results
         factor = level / own_e
         target = original.sensor.in_gain_mode(rng.choice(self.gain_modes), factor)
-        dark = original.recorded(factor, target, int(rng.integers(2**31))).frame
+        dark = original.recorded(factor, target, int(rng.integers(2**31)))
         if not original.is_photo:
-            return results | dict(frame=dark, img=dark.mosaic_dn)
-        return results | dict(img=rawlight.develop(dark)[..., ::-1].round().astype(np.uint8))
+            return results | dict(frame=dark.frame, img=dark.frame.mosaic_dn)
+        return results | dict(img=np.ascontiguousarray(dark.developed()[..., ::-1]))
 
     def _capture(self, results: dict[str, Any]) -> SensorImage:
         if "frame" not in results:

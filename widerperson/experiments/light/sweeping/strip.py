@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import PIL.Image
 
-import rawlight
 from widerperson.data import Floats, Role
 from widerperson.data.images import Pixels
 from widerperson.evaluation.overlap import iou
@@ -51,7 +50,7 @@ def person_strip(
             if mode == "fixed":  # which is too dark to see
                 gains["brightened for your eyes"] = min(1e6, 1 / exposure.factor)
             for heading, gain in gains.items():
-                rgb = rawlight.develop(recording.frame, gain).round().byte().cpu().numpy()
+                rgb = recording.developed(gain).cpu().numpy()
                 rows.setdefault(heading, []).append(_crop(result, electrons, rgb, box, found))
     choice = "is among the easiest to find" if is_found else "is not found even in full light"
     caption = (
