@@ -44,20 +44,25 @@ def test_a_copied_folder_is_still_its_own(out, tmp_path):
     assert Outputs(copy, "job").own() == [copy / "a.txt", copy / "deep/b.txt"]
 
 
-def test_files_from_before_the_record_are_adopted_once(tmp_path):
-    old = write(tmp_path / "old.txt", "ours")
+def test_a_file_that_is_adopted_is_its_own_until_it_changes(tmp_path):
+    first, second = write(tmp_path / "a.txt", "ours"), write(tmp_path / "b.txt", "ours")
+    assert not Outputs(tmp_path, "job").has_record
+    Outputs(tmp_path, "job").adopt([first, second, tmp_path / "absent.txt"])
+    write(second, "mine")
+    assert Outputs(tmp_path, "job").own() == [first]
 
-    def outputs():
-        return Outputs(tmp_path, "job", lambda: tmp_path.glob("old*"))
 
-    outputs().write_text(tmp_path / "new.txt", "ours")
-    write(tmp_path / "older.txt", "mine")
-    assert outputs().own() == [old, tmp_path / "new.txt"]
+def test_commands_that_write_different_files_at_once_lose_none_from_the_record(out):
+    first, second = Outputs(out, "job"), Outputs(out, "job")
+    assert first.own() == second.own()
+    first.write_text(out / "c.txt", "ours")
+    second.write_text(out / "d.txt", "ours")
+    assert len(Outputs(out, "job").own()) == 4
 
 
 def test_a_record_that_a_kill_cut_short_still_serves(out):
     [record] = out.glob(".*.jsonl")
-    write(record, record.read_text() + '{"file": "c.t')
+    write(record, record.read_text() + '\n{"file": "c.t')
     Outputs(out, "job").write_text(out / "c.txt", "ours")
     assert len(Outputs(out, "job").own()) == 3
 

@@ -2,7 +2,9 @@ import pytest
 
 from tests.builders import write
 from widerperson import InputError
+from widerperson.outputs import Outputs
 from widerperson.report import Page, Section, Table
+from widerperson.report.page import check_destination, remove_report
 
 
 def page(*names):
@@ -39,16 +41,27 @@ def test_a_table_that_the_user_has_edited_is_kept(tmp_path):
     assert edited.read_text() == "mine"
 
 
-def test_a_report_with_no_record_of_its_files_is_replaced_by_its_own_list(tmp_path):
-    folder = page("old", "both").save(tmp_path / "r.html")
-    [record] = folder.glob(".*")
-    record.unlink()
-    page("both").save(tmp_path / "r.html")
-    assert {path.stem for path in folder.glob("[!.]*")} == {"both"}
+def test_a_page_that_the_user_has_edited_is_kept(tmp_path):
+    page("a").save(path := tmp_path / "r.html")
+    write(path, edited := path.read_text() + "<p>mine")
+    with pytest.raises(InputError, match=r"r\.html: .* has been changed since"):
+        page("a").save(path)
+    assert path.read_text() == edited
+
+
+def test_a_page_from_when_only_its_files_were_recorded_is_set_aside(tmp_path):
+    folder, path = tmp_path / "r_files", write(tmp_path / "r.html", "earlier")
+    Outputs(folder, "report").write_text(folder / "old.csv", "ours")
+    check_destination(path)
+    page("new").save(path)
+    assert {file.stem for file in folder.glob("[!.]*")} == {"new", "earlier_r"}
+    assert (folder / "earlier_r.html").read_text() == "earlier"
+    remove_report(path)
+    assert [file.name for file in tmp_path.rglob("[!.]*.*")] == ["earlier_r.html"]
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("index.html", "not one of our reports"), ("a.json", r"end in \.html")]
+    ("name", "message"), [("index.html", "did not write this"), ("a.json", r"end in \.html")]
 )
 def test_another_file_is_never_overwritten(tmp_path, name, message):
     with pytest.raises(InputError, match=message):

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from widerperson import sqlite
 from widerperson.data import Floats
@@ -60,37 +59,35 @@ class Journal:
 
 @contextmanager
 def open_journal(path: Path, fingerprint: str, overwrite: bool) -> Iterator[Journal]:
-    """One that has the shots of another study is refused, unless `overwrite` starts it afresh."""
+    """One that has the shots of another study is refused, unless `overwrite` empties it.
+
+    The caller holds the lock of the folder's `Outputs`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    advice = "Choose another folder, or give --overwrite."
     try:
-        with FileLock(path.with_name(f".{path.stem}.lock"), timeout=0):
-            if not _is_journal(path):
+        with closing(sqlite3.connect(path)) as database:
+            sqlite.prepare(database, path, _SCHEMA, JOURNAL_FORMAT_VERSION)
+            others = "SELECT 1 FROM study, shots WHERE fingerprint != ? LIMIT 1"
+            if database.execute(others, [fingerprint]).fetchone() and not overwrite:
                 raise InputError(
-                    f"{path}: is not one of our files, so it is never replaced. Move it away, or "
-                    "choose another folder."
+                    f"{path}: is for another detector, other data or other settings. Choose "
+                    "another folder, or give --overwrite."
                 )
-            if overwrite:
-                path.unlink(missing_ok=True)
-            with closing(sqlite3.connect(path)) as database:
-                sqlite.prepare(database, path, _SCHEMA, JOURNAL_FORMAT_VERSION)
-                others = "SELECT 1 FROM study, shots WHERE fingerprint != ? LIMIT 1"
-                if database.execute(others, [fingerprint]).fetchone():
-                    raise InputError(
-                        f"{path}: is for another detector, other data or other settings. {advice}"
-                    )
-                with database:
-                    database.execute("DELETE FROM study")
-                    database.execute("INSERT INTO study VALUES (?)", [fingerprint])
-                yield Journal(database)
-    except Timeout:
-        raise InputError(f"{path}: another command is working on it.") from None
+            with database:
+                if overwrite:
+                    database.execute("DELETE FROM shots")
+                database.execute("DELETE FROM study")
+                database.execute("INSERT INTO study VALUES (?)", [fingerprint])
+            yield Journal(database)
     except sqlite3.DatabaseError as error:
-        if not any(cause in str(error) for cause in _CANNOT_WRITE):
-            raise InputError(f"{path}: cannot be used ({error}). {advice}") from None
+        if any(cause in str(error) for cause in _CANNOT_WRITE):
+            raise InputError(
+                f"{path}: cannot be written ({error}). If the disk is full, free some space: the "
+                "finished images are kept, and the command goes on from there."
+            ) from None
         raise InputError(
-            f"{path}: cannot be written ({error}). If the disk is full, free some space: the "
-            "finished images are kept, and the command goes on from there."
+            f"{path}: is damaged, or is not a journal of ours ({error}), so not even --overwrite "
+            "replaces it. Move it away, or choose another folder."
         ) from None
 
 
@@ -100,12 +97,3 @@ def fingerprint_of(path: Path) -> str | None:
         with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as database:
             return next((each for (each,) in database.execute("SELECT * FROM study")), None)
     return None
-
-
-def _is_journal(path: Path) -> bool:
-    """Or is nothing yet. The first page has the schema, even if the rest is damaged."""
-    if not path.exists():
-        return True
-    with path.open("rb") as file:
-        first_page = file.read(2**16)
-    return not first_page or b"CREATE TABLE study (fingerprint" in first_page

@@ -1,6 +1,7 @@
 """A report: one HTML page that needs no other file, and its figures and tables as files."""
 
 import base64
+import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,14 +12,13 @@ from rich.cells import cell_len
 
 from rawlight.progress import printable
 from widerperson.errors import InputError
-from widerperson.files import StrPath, write_text
+from widerperson.files import StrPath, unused_name
 from widerperson.outputs import Outputs
 from widerperson.report.table import Table
 from widerperson.version import __version__
 
-# This marks a page as ours, and says which files are its own if their folder has no record.
-_MANIFEST = re.compile(rb'<meta name="widerperson-files" content="([\w. ]*)">')
-_MANIFEST_WITHIN_BYTES = 2**16
+log = logging.getLogger(__name__)
+
 _LONG_WORD, _SHORT_TEXT = 16, 10  # in characters, of which a Chinese one counts as two
 
 
@@ -60,18 +60,15 @@ class Page:
         An earlier report of that name is replaced, and nothing else is.
         """
         page = Path(path).expanduser()
-        check_destination(page)
-        folder, outputs = _folder(page), _outputs(page)
-        stems, files = self._files()
-        outputs.check(folder / name for name in files)
-        outputs.remove([path for path in outputs.own() if path.name not in files])
-        for name, content in files.items():
-            with outputs.writing(folder / name) as temporary:
-                temporary.write_bytes(content)
-        write_text(
-            page,
-            self.render(files=list(files), path_of=lambda item: f"{folder.name}/{stems[id(item)]}"),
-        )
+        outputs, (stems, files) = _ReportFiles(page), self._files()
+        folder = outputs.folder
+        html = self.render(path_of=lambda item: f"{folder.name}/{stems[id(item)]}")
+        contents = {page: html.encode()} | {folder / name: each for name, each in files.items()}
+        outputs.set_earlier_page_aside()
+        outputs.check(contents)
+        for file, content in contents.items():
+            outputs.write_bytes(file, content)
+        outputs.keep_only(contents)
         return folder
 
     def _files(self) -> tuple[dict[int, str], dict[str, bytes]]:
@@ -107,7 +104,7 @@ class Page:
         environment.tests["wide"] = _is_wide
         environment.tests["table"] = lambda item: isinstance(item, Table)
         return environment.get_template(template).render(
-            {"page": self, "files": [], "path_of": None, "version": __version__} | context
+            {"page": self, "path_of": None, "version": __version__} | context
         )
 
 
@@ -124,41 +121,43 @@ def _is_wide(table: Table) -> bool:
     return len(table.columns) > 4 or "long" in map(_breaking, texts)
 
 
+class _ReportFiles(Outputs):
+    """The record is in `NAME_files/`, and has the page too. The two can be renamed together."""
+
+    _PAGE = "page.html"  # its name in the record
+
+    def __init__(self, page: Path) -> None:
+        super().__init__(page.with_name(f"{page.stem}_files"), "report")
+        self._page = page
+        if page.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{page}: a report's name must end in .html.")
+        if self.folder.is_file():
+            raise InputError(f"{self.folder}: is a file, and the report needs that for a folder.")
+
+    @property
+    def has_earlier_page(self) -> bool:
+        """Earlier releases recorded only the files, so their page may or may not be unchanged."""
+        return bool(self._checksums) and self._PAGE not in self._checksums and self._page.is_file()
+
+    def set_earlier_page_aside(self) -> None:
+        if self.has_earlier_page:
+            kept = self._page.rename(unused_name(self.folder / f"earlier_{self._page.name}"))
+            log.info("The earlier %s is kept as %s.", self._page, kept)
+
+    def _name(self, path: Path) -> str:
+        return self._PAGE if path == self._page else super()._name(path)
+
+    def _path(self, name: str) -> Path:
+        return self._page if name == self._PAGE else super()._path(name)
+
+
 def check_destination(page: Path) -> None:
-    """Refuse a name that is not for a report."""
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{page}: a report's name must end in .html.")
-    if _folder(page).is_file():
-        raise InputError(f"{_folder(page)}: is a file, and the report needs a folder of that name.")
-    if page.exists() and _listed_files(page) is None:
-        raise InputError(
-            f"{page}: already exists, and is not one of our reports. Choose another name."
-        )
+    """Refuse a name that is not for a report, or that a file of the user's has."""
+    if not (outputs := _ReportFiles(page)).has_earlier_page:
+        outputs.check([page])
 
 
 def remove_report(page: Path) -> None:
-    """The page, if there is one, and those of its files that the user has not changed."""
-    check_destination(page)
-    _outputs(page).clear()
-    page.unlink(missing_ok=True)
-
-
-def _outputs(page: Path) -> Outputs:
-    def listed() -> list[Path]:
-        paths = (_folder(page) / name for name in _listed_files(page) or ())
-        return [path for path in paths if path.is_file()]
-
-    return Outputs(_folder(page), "report", listed)
-
-
-def _listed_files(page: Path) -> list[str] | None:
-    """None if it is not one of our pages."""
-    if not page.is_file():
-        return None
-    with page.open("rb") as file:
-        listed = _MANIFEST.search(file.read(_MANIFEST_WITHIN_BYTES))
-    return [name for name in listed[1].decode().split() if name[0] != "."] if listed else None
-
-
-def _folder(page: Path) -> Path:
-    return page.with_name(f"{page.stem}_files")
+    """Those of its files that the user has not changed."""
+    (outputs := _ReportFiles(page)).set_earlier_page_aside()
+    outputs.clear()

@@ -156,19 +156,15 @@ def _settings(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str
 def _claimed(out: StrPath, overwrite: bool) -> Iterator[tuple[Outputs, Manifest | None]]:
     folder = Path(out).expanduser()
     manifest, recorded = folder / MANIFEST, [folder / SPREADSHEET, folder / PAGE]
-
-    def beside_the_manifest() -> list[Path]:
-        thumbnails = (folder / THUMBNAILS).glob(f"{'[0-9a-f]' * 16}.jpg")
-        return [*filter(Path.is_file, recorded), *thumbnails] if manifest.exists() else []
-
-    outputs = Outputs(folder, "curate", beside_the_manifest)
-    with outputs.locked():
+    with (outputs := Outputs(folder, "curate")).locked():
         if manifest.exists() and not overwrite:
             raise InputError(
                 f"{folder}: already has {MANIFEST}. Choose another --out, or give --overwrite to "
                 "bring it up to date."
             )
         earlier = _earlier(folder)
+        if manifest.exists() and not outputs.has_record:  # the first release kept none
+            outputs.adopt([*recorded, *(folder / THUMBNAILS).glob(f"{'[0-9a-f]' * 16}.jpg")])
         outputs.check(recorded, overwrite)
         yield outputs, earlier
 

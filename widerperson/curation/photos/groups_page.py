@@ -33,8 +33,7 @@ def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
     with ThreadPoolExecutor() as pool:
         drawing = zip(shown, pool.map(drawn, shown.values()), strict=True)
         for path, content in track(drawing, "Drawing the groups", len(shown)):
-            with outputs.writing(path) as temporary:
-                temporary.write_bytes(content)
+            outputs.write_bytes(path, content)
     outputs.remove(path for path in (outputs.folder / THUMBNAILS).glob("*") if path not in shown)
     summary = manifest.summary()
     title = f"Copies in {manifest.root.resolve().name}"

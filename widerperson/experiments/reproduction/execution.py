@@ -4,13 +4,13 @@ import copy
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from mmengine.config import Config
 from mmengine.dist import is_distributed, is_main_process
 
@@ -27,9 +27,11 @@ from widerperson.experiments.reproduction.outcomes import Outcome
 from widerperson.experiments.reproduction.planned_run import PlannedRun
 from widerperson.experiments.reproduction.plans import BASELINE, FPS, PLANS, Row, Training
 from widerperson.files import StrPath
+from widerperson.outputs import BusyError, Outputs
 from widerperson.plugin.datasets.dataset import annotation_source
 from widerperson.plugin.runner.config import pedestrian_datasets
 from widerperson.plugin.runner.processes import from_main, join, joined
+from widerperson.report.page import check_destination
 
 log = logging.getLogger(__name__)
 
@@ -120,6 +122,9 @@ class Reproduction:
             if name in BENCHMARKS:
                 cause += f" Give {BENCHMARKS[name].title} with --data-root {name}=DIR."
             raise InputError(cause)
+        for table in (self.work_dir / name for name in self.names):  # before days of training
+            Outputs(self.work_dir, "reproduce").check([table.with_suffix(".json")])
+            check_destination(table.with_suffix(".html"))
         outcomes: dict[str, AnyOutcome] = {**self.light.run(self.work_dir)}
         with joined(Config(dict(launcher=self._options["launcher"]))):
             return self._run_jobs(outcomes)
@@ -139,19 +144,16 @@ class Reproduction:
             time.sleep(_POLL_SECONDS)
 
     def _attempt(self, job: PlannedRun) -> bool:
-        lock = FileLock(job.output.with_name(".lock"))
-
         def take() -> bool:
             if job.state == "done" or (job.needs and job.needs.state != "done"):
                 return False
-            job.output.parent.mkdir(parents=True, exist_ok=True)
             try:
-                lock.acquire(timeout=0)
-            except Timeout:
+                held.enter_context(Outputs(job.output.parent, "reproduce").locked())
+            except BusyError:
                 return False
             return job.state != "done"  # another command may have finished it just now
 
-        try:
+        with ExitStack() as held:
             if taken := from_main(take):
                 done = sum(each.state == "done" for each in self.jobs)
                 log.info("Job %d of %d: %s.", done + 1, len(self.jobs), job.name)
@@ -159,8 +161,6 @@ class Reproduction:
                 if not from_main(job.output.exists):
                     raise InputError(f"{job.name}: gave no MR. Is test_evaluator a MissRateMetric?")
             return taken
-        finally:
-            lock.release()
 
     def _publish(self, names: set[str]) -> dict[str, Outcome]:
         outcomes = {}
@@ -168,8 +168,7 @@ class Reproduction:
             if all(job.state == "done" for row in self._tests[name] for job in row):
                 scores = [[job.score() for job in row] for row in self._tests[name]]
                 outcomes[name] = Outcome(name, self._caveats(name), scores)
-                with FileLock(self.work_dir / ".lock"):
-                    outcomes[name].save(self.work_dir)
+                outcomes[name].save(self.work_dir)
         return outcomes
 
     def _check(self, seeds: int) -> None:

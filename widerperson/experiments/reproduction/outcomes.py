@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.reproduction.plans import FPS, PLANS
-from widerperson.outputs import Outputs, is_our_json
+from widerperson.outputs import Outputs
 from widerperson.report import Cell, Figure, Page, Section, Table
 from widerperson.report.plotting import finished, legend_below, line_style, new_plot, styled
 
@@ -77,15 +77,11 @@ class PaperTable:
 
     def _save(self, folder: Path, table: Table, plot: Figure, legend: str) -> None:
         """Write `NAME.json`, `NAME.html`, and the table and plot in `NAME_files/`."""
-
-        def unrecorded() -> list[Path]:
-            return [path for path in folder.glob("*.json") if is_our_json(path, "plan", "caveats")]
-
-        outputs = Outputs(folder, "reproduce", unrecorded)
-        outputs.write_json(folder / f"{self.name}.json", self.to_dict(), indent=2)
         section = Section("Ours beside the paper's", legend, [table, plot])
-        notes = [self.caveat] if self.caveat else []
-        Page(table.title, {}, notes, [section]).save(folder / f"{self.name}.html")
+        page = Page(table.title, {}, [self.caveat] if self.caveat else [], [section])
+        with (outputs := Outputs(folder, "reproduce")).locked(wait=True):
+            outputs.write_json(folder / f"{self.name}.json", self.to_dict(), indent=2)
+            page.save(folder / f"{self.name}.html")
 
 
 @dataclass(frozen=True)
