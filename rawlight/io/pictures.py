@@ -1,8 +1,5 @@
 """What Pillow reads: a mosaic in a 16-bit PNG or TIFF, and ordinary photos."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +9,11 @@ from PIL.PngImagePlugin import PngInfo
 
 from rawlight.errors import InputError
 from rawlight.frame import TURNS, Frame
-from rawlight.io.notes import as_described, as_uint16, check_size, describe
+from rawlight.io.notes import MAX_SITES, as_described, as_uint16, describe
 from rawlight.io.tags import Code
 from rawlight.paths import MARK, check_exists
+from rawlight.photos import opened
+from rawlight.photos.depth import Levels, check_spreads
 from rawlight.writing import atomic
 
 IS_A_PHOTO = (
@@ -24,7 +23,8 @@ IS_A_PHOTO = (
 
 
 def read_picture(path: Path) -> Frame:
-    with _opened(path) as picture:
+    with opened(path, path, MAX_SITES) as photo:
+        picture = photo.stored
         if not picture.mode.startswith("I"):
             raise InputError(f"{path}: is not 16-bit monochrome, so it {IS_A_PHOTO}")
         if getattr(picture, "n_frames", 1) > 1:
@@ -63,40 +63,14 @@ def write_photo(rgb: NDArray[np.uint8], path: Path) -> None:
         picture.save(temporary, kind, pnginfo=text, comment=MARK, quality=95, subsampling=0)
 
 
-def read_photo(path: Path) -> NDArray[np.uint8]:
+def read_photo(path: Path, levels: Levels | None = None) -> NDArray[np.uint8]:
     """(rows, columns, 3), upright. Its colours are taken to be sRGB."""
     check_exists(path)
-    with _opened(path) as picture:
-        if picture.mode.startswith(("I", "F")) or path.suffix.lower() == ".dng":
+    with opened(path, path, MAX_SITES) as photo:
+        is_deep_grey = photo.deep and photo.deep.values.ndim == 2
+        if (is_deep_grey and not levels) or path.suffix.lower() == ".dng":
             raise InputError(
                 f"{path}: is no 8-bit photo. If it is a mosaic, use `rawlight darken`."
             )
-        is_deep = any(";16" in str(tile[3]) for tile in getattr(picture, "tile", ()))
-        pixels = np.asarray(picture.convert("RGB"))  # a TIFF is turned by now, and its tag is gone
-        if is_deep and pixels.max() < 2 ** (14 - 8):  # Pillow keeps only the high byte
-            raise InputError(
-                f"{path}: uses at most 14 of its 16 bits, so its white level is unknown. Save it "
-                "as an 8-bit photo."
-            )
-        # Not exif_transpose: it also rewrites the EXIF block, and fails on cameras' odd tags.
-        orientation = picture.getexif().get(Code.ORIENTATION, 1)
-    flip_rows, flip_columns, transpose = TURNS.get(orientation, TURNS[1])
-    pixels = pixels[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
-    return np.ascontiguousarray(pixels.swapaxes(0, 1) if transpose else pixels)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[PIL.Image.Image]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of large sizes, which `check_size` judges
-            # From a stream: given a name, Pillow maps a TIFF on its side with the wrong width.
-            with path.open("rb") as file, PIL.Image.open(file) as picture:
-                check_size(picture.size[::-1], path)
-                yield picture
-    except PIL.UnidentifiedImageError:
-        raise InputError(f"{path}: is cut short, or is no image that Pillow knows.") from None
-    except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
-        raise InputError(
-            f"{path}: is cut short, or cannot be read as an image ({error})."
-        ) from None
+        check_spreads([photo.deep.spread(path)] if photo.deep else [], levels)
+        return np.asarray(photo.rgb(levels))

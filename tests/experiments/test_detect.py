@@ -88,11 +88,8 @@ def pictures(tmp_path):
     return sorted(path.name for path in tmp_path.glob("out/pictures/*"))
 
 
-@pytest.mark.parametrize("has_record", [True, False])
-def test_overwriting_replaces_its_own_pictures_and_no_photo(detect, tmp_path, has_record):
+def test_overwriting_replaces_its_own_pictures_and_no_photo(detect, tmp_path):
     assert detect().code == 0
-    if not has_record:
-        (tmp_path / "out" / ".widerperson-detect.jsonl").unlink()
     (tmp_path / "in" / "2.jpg").unlink()
     photo(tmp_path / "out" / "pictures" / "mine.jpg")
     assert detect("--overwrite").code == 0
@@ -114,7 +111,7 @@ def test_each_photo_has_a_picture_of_its_own_and_a_strip_has_no_people(detect, t
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt(), InputError("2.jpg: is damaged.")])
 def test_a_stop_keeps_the_work_and_the_same_command_goes_on(detect, tmp_path, monkeypatch, stop):
-    def read_two(path):
+    def read_two(path, levels):
         if path.name == "2.jpg":
             raise stop
         return read_rgb(path)
@@ -128,7 +125,7 @@ def test_a_stop_keeps_the_work_and_the_same_command_goes_on(detect, tmp_path, mo
     monkeypatch.undo()
     seen = []
     monkeypatch.setattr(
-        detection, "read_rgb", lambda path: seen.append(path.name) or read_rgb(path)
+        detection, "read_rgb", lambda path, _: seen.append(path.name) or read_rgb(path)
     )
     assert (detect().code, seen) == (0, ["2.jpg"])
     [file] = tmp_path.glob("out/*.json")

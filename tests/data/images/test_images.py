@@ -1,7 +1,6 @@
 import struct
 import unicodedata
 
-import cv2
 import numpy as np
 import PIL.Image
 import pytest
@@ -10,7 +9,13 @@ import tifffile
 from tests.builders import coco, photo, release, write
 from widerperson import InputError, read_annotations
 from widerperson.data import limits
-from widerperson.data.images import check_images, checked_size_wh, is_photo, read_rgb, read_shrunk
+from widerperson.data.images import (
+    check_images,
+    checked_size_wh,
+    is_photo,
+    read_rgb,
+    stated_size_wh,
+)
 from widerperson.data.names import locate
 
 # How the stored pixels must be turned for each EXIF orientation.
@@ -47,6 +52,13 @@ def test_pixels_and_size_follow_the_exif_orientation(tmp_path, orientation, suff
 def test_other_modes_become_eight_bit_rgb(tmp_path, mode, grey):
     PIL.Image.new(mode, (3, 2), grey).save(tmp_path / "grey.png")
     np.testing.assert_array_equal(read_rgb(tmp_path / "grey.png"), np.full((2, 3, 3), 100))
+
+
+def test_a_pngs_exif_may_follow_its_pixels(tmp_path):
+    content = (file := photo(tmp_path / "a.png", exif=exif(6))).read_bytes()
+    start, pixels = content.index(b"eXIf") - 4, content.index(b"IDAT") - 4
+    write(file, content[:start] + content[pixels:-12] + content[start:pixels] + content[-12:])
+    assert stated_size_wh(file) == read_rgb(file).shape[1::-1] == (48, 64)
 
 
 def test_a_mistyped_exif_tag_does_not_matter(tmp_path):
@@ -87,53 +99,6 @@ def test_a_grey_tiff_on_its_side_is_turned_and_not_scrambled(tmp_path):
     grey = np.arange(24, dtype=np.uint8).reshape(4, 6)
     tifffile.imwrite(tmp_path / "a.tif", grey, extratags=[(274, "H", 1, 6, True)])
     assert read_rgb(tmp_path / "a.tif")[..., 0].tolist() == np.rot90(grey, -1).tolist()
-
-
-RAMP = np.arange(256).reshape(8, 32)
-
-
-@pytest.mark.parametrize("is_colour", [False, True])
-@pytest.mark.parametrize(
-    ("suffix", "dtype", "scale"),
-    [
-        *(("png", "u2", scale) for scale in (1, 4, 16, 64, 257)),
-        *(("tif", "u2", scale) for scale in (16, 257)),
-        *(("tif", "f4", scale) for scale in (1 / 255, 1, 16, 257)),
-        *(("tif", "i4", scale) for scale in (1, 16, 257)),
-        ("tif", "f8", 1 / 255),
-        ("tif", "u4", 2**24),
-    ],
-)
-def test_deep_pictures_are_as_bright_as_their_eight_bit_copies(
-    tmp_path, suffix, dtype, scale, is_colour
-):
-    wanted = np.dstack([RAMP, RAMP // 2, RAMP // 4] if is_colour else [RAMP] * 3)
-    values = (scale * (wanted if is_colour else RAMP)).astype(dtype)
-    if (file := tmp_path / f"deep.{suffix}").suffix == ".png":
-        cv2.imwrite(str(file), values[..., ::-1] if is_colour else values)
-    else:
-        tifffile.imwrite(file, values, photometric="rgb" if is_colour else "minisblack")
-    np.testing.assert_array_equal(read_rgb(file), wanted)
-    np.testing.assert_array_equal(read_shrunk(file, 8)[0], wanted)
-    assert checked_size_wh(file) == (32, 8)
-
-
-@pytest.mark.parametrize("dtype", ["u2", "f4"])
-@pytest.mark.parametrize("orientation", [3, 6])
-def test_a_deep_colour_tiff_is_turned_once(tmp_path, dtype, orientation):
-    wanted, tags = np.dstack([RAMP] * 3), [(274, "H", 1, orientation, True)]
-    file = tmp_path / "a.tif"
-    tifffile.imwrite(file, (16 * wanted).astype(dtype), photometric="rgb", extratags=tags)
-    np.testing.assert_array_equal(read_rgb(file), UPRIGHT[orientation](wanted))
-    assert checked_size_wh(file) == read_rgb(file).shape[1::-1]
-
-
-def test_fractions_may_have_highlights_and_holes_but_no_unknown_black(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", np.array([[0.2, 0.4, np.nan, 7]], "f4"))
-    assert read_rgb(tmp_path / "a.tif")[0, :, 0].tolist() == [51, 102, 0, 255]
-    tifffile.imwrite(tmp_path / "a.tif", np.array([[-1, -0.5, 0.5, 1]], "f4"))
-    with pytest.raises(InputError, match=r"a\.tif.*negative"):
-        read_rgb(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,47 @@
 """Pictures that a program hands over, in place of their files."""
 
+from typing import Any
+
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
+from rawlight.photos import Photo
+from rawlight.photos.depth import Deep, Levels, Spread
 from widerperson.data import limits
-from widerperson.data.images import Pixels, depth, upright
+from widerperson.data.images.decoding import Pixels
 from widerperson.errors import InputError
 
 
-def as_rgb(image: object) -> Pixels:
+def as_rgb(image: object, levels: Levels | None = None) -> Pixels:
     """Shape (height, width, 3), from a PIL image or from an array with grey, RGB or RGBA last.
 
-    A PIL image is turned by its EXIF orientation. `depth.to_8_bits` says what white is.
+    A PIL image is turned by its EXIF orientation. `levels` are as for `read_rgb`, except that
+    whole numbers in a type that no camera gives, such as int64 or a float, run to 255.
 
     >>> as_rgb(np.array([[0.0, 1.0]])).tolist()
     [[[0, 0, 0], [255, 255, 255]]]
     """
     if isinstance(image, PIL.Image.Image):
-        is_deep = image.mode.startswith(("I", "F"))
-        image = np.asarray(upright(image if is_deep else image.convert("RGB"), image))
+        return np.array(Photo(image).rgb(levels))
+    values = _channels(image)
+    values = values if values.dtype == np.uint8 else _deep(values).to_8_bits(levels)
+    return np.require(np.broadcast_to(values, (*values.shape[:2], 3)), requirements=("C", "W"))
+
+
+def spread_in_memory(image: object) -> Spread | None:
+    """For `check_levels`. None for 8 bits."""
+    if isinstance(image, PIL.Image.Image):
+        return deep.spread("An image") if (deep := Photo(image).deep) else None
+    if (values := _channels(image)).dtype == np.uint8:
+        return None
+    spread = _deep(values).spread("An array")
+    # A program that gives 0 to 1, or 0 to 255, means that scale, however dark the picture is.
+    is_meant = spread.full_scale <= 255 and not spread.is_off_scale
+    return spread._replace(low=0, high=spread.full_scale) if is_meant else spread
+
+
+def _channels(image: object) -> NDArray[Any]:
     if not isinstance(image, np.ndarray) or image.dtype.kind not in "uif":
         raise InputError(
             f"Expected a path, a PIL image, an array or a tensor; found {type(image).__name__}."
@@ -28,10 +51,12 @@ def as_rgb(image: object) -> Pixels:
         raise InputError(f"An image has the shape {image.shape}; expected (height, width, 3).")
     if values.shape[0] * values.shape[1] > limits.MAX_PIXELS:
         raise InputError(f"An image is past the limit of {limits.MAX_PIXELS:,} pixels.")
-    if values.dtype.kind == "f" and 255 < values.max() < 400:  # overshoot, as from sharpening
-        values = values.clip(max=255)
-    try:
-        values = values[..., :3] if values.dtype == np.uint8 else depth.to_8_bits(values[..., :3])
-    except ValueError as error:
-        raise InputError(f"An image cannot be used: {error}. Was it normalised?") from None
-    return np.require(np.broadcast_to(values, (*values.shape[:2], 3)), requirements=("C", "W"))
+    return values[..., :3]
+
+
+def _deep(values: NDArray[Any]) -> Deep:
+    if values.dtype.kind == "f":
+        is_cast = values.max() > 1 and np.array_equal(values, np.rint(values))
+    else:
+        is_cast = values.dtype.kind == "i" and values.itemsize > 2
+    return Deep(values, 255) if is_cast else Deep.of(values)

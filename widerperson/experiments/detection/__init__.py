@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from widerperson.data import Detections, names
 from widerperson.data.boxes import Size
 from widerperson.data.formats.coco_results import write_coco_results
 from widerperson.data.formats.crowdhuman import write_dtboxes
-from widerperson.data.images import Pixels, read_rgb, stated_size_wh
+from widerperson.data.images import Levels, Pixels, check_levels, read_rgb, stated_size_wh
 from widerperson.data.images.video import Video, is_video_name
 from widerperson.errors import InputError
 from widerperson.experiments.detection.inputs import PICTURES, VIDEOS, find_inputs, output_names
@@ -30,7 +30,7 @@ from widerperson.files import StrPath
 from widerperson.outputs import Outputs, checksum
 from widerperson.plugin.models.caps import warn_of_caps
 from widerperson.progress import track
-from widerperson.report.pictures import DEFAULT_MIN_SCORE, is_like_our_pictures, save_picture
+from widerperson.report.pictures import DEFAULT_MIN_SCORE, save_picture
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +52,7 @@ def detect(
     options: Mapping[str, Any] | None = None,
     device: object = None,
     input_size: int | Sequence[int] | None = None,
+    levels: Levels | None = None,
     overwrite: bool = False,
     skip_unreadable: bool = False,
     to: str = "coco",
@@ -61,7 +62,7 @@ def detect(
     A call that is stopped keeps its work, and the same call goes on from there.
 
     Args:
-        model, precision, config, options, device, input_size: as for `Detector`.
+        model, precision, config, options, device, input_size, levels: as for `Detector`.
         inputs: files, and folders of them. Their ids are their paths from the common folder.
         out: gets `detections.json`, with every box, and `pictures/`, with those over `min_score`.
             Each video's boxes and annotated copy go to `videos/`.
@@ -70,7 +71,7 @@ def detect(
     Returns the photos' detections.
     """
     out = Path(out).expanduser()
-    outputs = Outputs(out, "detect", partial(_unrecorded, out))
+    outputs = Outputs(out, "detect")
     paths = find_inputs([inputs] if isinstance(inputs, str | os.PathLike) else inputs, outputs)
     photos = _jobs({n: p for n, p in paths.items() if not is_video_name(n)}, out / PICTURES, ".jpg")
     videos = _jobs({n: p for n, p in paths.items() if is_video_name(n)}, out / VIDEOS, ".mp4")
@@ -84,10 +85,12 @@ def detect(
     detector = Detector(
         model, precision, config=config, options=options, device=device, input_size=input_size
     )
+    if not detector.model.reads_files:
+        check_levels([job.source for job in photos], levels)
     fingerprint = f"{detector.model.identity} {min_score}"
     afresh = overwrite and fingerprint_of(out / _JOURNAL) != fingerprint
     with open_journal(out / _JOURNAL, fingerprint, afresh) as journal:
-        work = _Work(detector, outputs, journal, min_score, to, skip_unreadable)
+        work = _Work(detector, outputs, journal, min_score, to, skip_unreadable, levels)
         try:
             work.detect_in_photos(photos)
             work.detect_in_videos(videos)
@@ -139,6 +142,7 @@ class _Work:
     min_score: float
     to: str
     skip_unreadable: bool
+    levels: Levels | None
     finished: dict[_Job, Shot] = field(default_factory=dict)
 
     @cached_property
@@ -157,7 +161,7 @@ class _Work:
         def load(job: _Job) -> Pixels | Path | None:
             if not self._is_done(job):
                 with _skipping(self.skip_unreadable):
-                    job.rgb = read_rgb(job.source)
+                    job.rgb = read_rgb(job.source, self.levels)
             if job.rgb is None or job.number in earlier:
                 return None
             return job.source if self.detector.model.reads_files else job.rgb
@@ -245,18 +249,3 @@ def _skipping(is_allowed: bool) -> Iterator[None]:
         if not is_allowed:
             raise InputError(f"{error} To go on without it, give --skip-unreadable.") from error
         log.warning("Skipped %s", error)
-
-
-def _unrecorded(out: Path) -> list[Path]:
-    """A file of detections is ours if it names a picture that is encoded as ours are.
-
-    Only the pictures that it names are taken for ours with it.
-    """
-    try:
-        listed = {row["image_id"] for row in json.loads((out / DETECTIONS).read_bytes())}
-    except (OSError, ValueError, LookupError, TypeError):
-        return []
-    named = {out / PICTURES / f"{name}{end}" for name in listed for end in ("", ".jpg")}
-    pictures = [path for path in (out / PICTURES).rglob("*.jpg") if path in named]
-    ours = list(filter(is_like_our_pictures, pictures))
-    return [out / DETECTIONS, *ours] if ours else []

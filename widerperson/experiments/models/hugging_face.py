@@ -3,7 +3,7 @@
 import inspect
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,8 @@ class HuggingFaceModel:
     """A `Model`. Only architectures that transformers itself has are built: no hub code runs."""
 
     reads_files = False
+    training_images: Sequence[str] = ()
+    levels = None
 
     def __init__(
         self, name: str, precision: str, device: object, input_size: tuple[int, int] | None
@@ -38,6 +40,8 @@ class HuggingFaceModel:
         self._processor, self.network = _load(name)
         if input_size:
             self._processor.size = _resized(self._processor.size, input_size)
+        sides = [side for side in dict(self._processor.size).values() if side]
+        self.input_size = max(sides), min(sides)
         self.network.to(self.device).eval()
         self.dtype = accelerate(self.network, precision)
         settings = self.network.config

@@ -41,9 +41,12 @@ class OnnxModel:
         self._file, self.device = file, torch.device("cpu")  # where its images are to be given
         self._session = _session(file, device)
         self.described = _description(self._session, file)
-        if input_size and sorted(input_size) != sorted(self.described["input_size"]):
+        self.input_size = max(self.described["input_size"]), min(self.described["input_size"])
+        self.training_images: list[str] = self.described.get("training_images", [])
+        self.levels = tuple(self.described.get("levels") or ()) or None
+        if input_size and sorted(input_size) != sorted(self.input_size):
             raise InputError(
-                f"{file}: was exported with the input size {tuple(self.described['input_size'])}. "
+                f"{file}: was exported with the input size {self.input_size}. "
                 "For another, export it again with --input-size."
             )
 
