@@ -31,8 +31,8 @@ _TURN_BY_ORIENTATION = {
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TIFF_UNSIGNED = (1,)
 _JPEG_END = b"\xff\xd9"
-_JPEG_USUAL_CODES = bytes.fromhex("017d0102030004110512")  # from the standard's Huffman table
-_GAP = bytes(64)
+_USUAL_CODES = bytes.fromhex("017d0102030004110512")  # from JPEG's standard Huffman table
+_GAP, _LOOKAHEAD_BYTES = bytes(64), 16
 
 # The caller's limit, which is higher than the one at which Pillow warns, applies instead.
 warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
@@ -120,9 +120,10 @@ class Photo:
             self._stream.seek(0)
             content, start = self._stream.read(), self._coded_at
             end = content.find(_JPEG_END, start)
-            gap = content.find(_GAP, start, end if end >= 0 else None)
-            if end < 0 or (gap >= 0 and _JPEG_USUAL_CODES in content[:start]):
-                PIL.Image.open(io.BytesIO(content[: gap + 16] if gap >= 0 else content)).load()
+            if end < 0:
+                PIL.Image.open(io.BytesIO(content.rstrip(b"\0"))).load()
+            elif (gap := content.find(_GAP, start, end)) > 0 and _USUAL_CODES in content[:start]:
+                PIL.Image.open(io.BytesIO(content[: gap + _LOOKAHEAD_BYTES])).load()
 
 
 @contextmanager

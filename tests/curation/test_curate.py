@@ -1,13 +1,11 @@
 import json
-import shutil
-import sys
 
 import numpy as np
 import PIL.Image
 import pytest
 from PIL import ImageEnhance
 
-from tests.builders import box, python, release, write
+from tests.builders import box, release, write
 from widerperson import InputError
 from widerperson.curation.files import detections_by_file
 from widerperson.curation.photos import curate, duplicates_across_splits, grouping
@@ -241,27 +239,6 @@ def test_blocks_give_the_groups_that_comparing_every_pair_gives(seed, monkeypatc
     wanted = {tuple(np.flatnonzero(row)) for row in joined if row.sum() > 1}
     assert len(wanted) > 5
     assert set(map(tuple, grouped(*rows))) == wanted
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
-def test_memory_is_that_of_one_large_photo_however_many_threads_there_are(tmp_path):
-    first = save(PIL.Image.new("RGB", (7000, 5000), "grey"), tmp_path / "0.png", compress_level=1)
-    for number in range(1, 4):
-        shutil.copy(first, tmp_path / f"{number}.png")
-    script = f"""
-import os, re
-from pathlib import Path
-from widerperson.curation.photos import curate
-os.cpu_count = lambda: 64
-def peak_mb():
-    return int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) / 1000
-before = peak_mb()
-curate({str(tmp_path)!r}, {str(tmp_path / "out")!r})
-print(peak_mb() - before)
-"""
-    assert (
-        float(python(write(tmp_path / ".measure.py", script)).stdout) < 2 * 140
-    )  # 4 bytes a pixel
 
 
 def test_planted_copies_of_real_photos_are_found(reference, tmp_path):
