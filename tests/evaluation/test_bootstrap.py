@@ -12,6 +12,7 @@ from widerperson.evaluation.bootstrap import ResampledMissRate
 from widerperson.evaluation.curves import Curve, cut_at_each_detection, log_average
 from widerperson.evaluation.matches import Matches
 from widerperson.evaluation.matching import FALSE_POSITIVE
+from widerperson.report.reports import detector_report
 
 
 def crowds(rng, images, false_per_image=3):
@@ -141,6 +142,34 @@ class TestCompare:
         each = compare(in_memory([[person]]), found).differences[0]
         assert (each.points, each.p_value, each.better) == (100, None, None)
         assert "no difference is judged" in caplog.text
+
+    def test_one_point_with_no_miss_gives_no_interval_and_no_verdict(self, caplog):
+        """`a` finds 4 of the 8 targets, and the others after 10 false positives. `b` finds 7."""
+        person, far = [9, 9, 50, 109], [300, 9, 341, 109]
+        truth = in_memory([[person]] * 8 + [[]] * 22)
+        late = [[[*person, 0.9]]] * 4 + [[[*person, 0.1]]] * 4 + [[[*far, 0.5]]] * 10 + [[]] * 12
+        found = {"a": detections(late), "b": detections([[[*person, 0.9]]] * 7 + [[]] * 23)}
+        comparison = compare(truth, found)
+        a, b = (each["subsets"]["all"] for each in comparison.to_dict()["detectors"].values())
+        assert (a["mr_percent"], a["mr_interval_percent"]) == (0, None)
+        assert b["mr_interval_percent"][0] < 12.5 < b["mr_interval_percent"][1]
+        for each in comparison.differences:
+            assert (each.interval_points, each.p_value, each.better) == (None, None, None)
+        page = detector_report(comparison).render()
+        assert all(
+            "one of the nine points" in text for text in (a["no_interval"], caplog.text, page)
+        )
+        assert "0.00 to 0.00" not in page
+
+    def test_finding_nobody_or_everybody_has_no_interval_and_can_still_differ(self, scene):
+        truth, found = scene
+        people = [truth.boxes_xyxy[rows] for rows in truth.rows_by_image()]
+        everybody = detections([np.insert(each, 4, 1, axis=1) for each in people])
+        named = dict(a=found["a"], none=detections([[]] * 200), every=everybody)
+        comparison = compare(truth, named, resamples=100)
+        assert [bool(each) for each in comparison.intervals_percent.values()] == [1, 0, 0]
+        better = [each.better for each in comparison.differences if each.subset == "all"]
+        assert better == ["a", "every", None]
 
     def test_results_under_two_protocols_cannot_be_paired(self, scene):
         truth, found = scene

@@ -3,6 +3,7 @@
 An image drawn twice counts twice, so a resample only reweights the ranked outcomes.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Literal
 
@@ -24,6 +25,17 @@ def draw_images(images: int, resamples: int, rng: "np.random.Generator") -> Iter
 def percentile_interval(resampled: Floats) -> tuple[float, float]:
     """The middle 95%."""
     return tuple(np.percentile(resampled, [2.5, 97.5]).tolist())
+
+
+def why_no_interval(miss_rate: float, resampled: Floats) -> str | None:
+    """Why these resamples of an MR say nothing of its uncertainty, if they do not.
+
+    No resample can miss a target that was found, and one miss rate of 0 makes the MR 0.
+    """
+    if miss_rate == 0:
+        return "every target is found at one of the nine points, which alone makes the MR 0"
+    low, high = percentile_interval(resampled)
+    return "its resamples all give the same MR" if math.isclose(low, high) else None
 
 
 class ResampledMissRate:

@@ -1,8 +1,9 @@
 """Several detectors on one split: each one's MR with an interval, and whether they differ."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,15 @@ import numpy as np
 from widerperson.data import Annotations, Detections, Floats
 from widerperson.data.names import distinct_labels
 from widerperson.errors import InputError
-from widerperson.evaluation.bootstrap import ResampledMissRate, draw_images, percentile_interval
+from widerperson.evaluation.bootstrap import (
+    ResampledMissRate,
+    draw_images,
+    percentile_interval,
+    why_no_interval,
+)
 from widerperson.evaluation.protocols import Protocol, choose_protocol
 from widerperson.evaluation.published import Published, checked_rows, paper_rows
-from widerperson.evaluation.result import VERSIONS, Result
+from widerperson.evaluation.result import VERSIONS, Result, SubsetResult
 from widerperson.evaluation.scoring import evaluate, labelled_truth
 from widerperson.evaluation.subsets import Subset
 from widerperson.evaluation.units import Units
@@ -27,6 +33,7 @@ DEFAULT_RESAMPLES = 1000
 MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
 MIN_IMAGES = 20  # resamples of fewer are too alike to judge a difference by
 Interval = tuple[float, float]  # 95%
+Reasons = Mapping[tuple[str, str], str]  # by detector and subset
 Named = Mapping[str, Detections | StrPath] | Sequence[StrPath]
 
 
@@ -38,7 +45,7 @@ class Difference:
     second: str
     subset: str
     points: float
-    interval_points: Interval | None  # None for one short video
+    interval_points: Interval | None  # None where resampling says nothing of it
     p_value: float | None  # two-sided; never under 2 / (resamples + 1)
     better: str | None  # None where the interval includes 0, or the images are too few
 
@@ -52,6 +59,7 @@ class Comparison:
     seed: int
     units: Units
     published: Sequence[Published] = ()  # shown beside the results, and not measured
+    no_interval: Reasons = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -65,31 +73,46 @@ class Comparison:
         units = Units.of(shared.matches.truth)
         rates = _resampled_percent(results, units, resamples, np.random.default_rng(seed))
         intervals: dict[str, dict[str, Interval]] = {name: {} for name in results}
-        differences = []
+        differences, no_interval = [], {}
         for subset, by_detector in rates.items():
-            percent = {name: each.subsets[subset].mr_percent or 0 for name, each in results.items()}
-            for name, resampled in by_detector.items():
-                if interval := _interval(percent[name], resampled, units, least=0):
-                    intervals[name][subset] = interval
+            scored = {name: each.subsets[subset] for name, each in results.items()}
+            percent = {name: each.mr_percent or 0 for name, each in scored.items()}
+            for name, resampled in {} if units.is_one_video else by_detector.items():
+                if why := why_no_interval(percent[name], resampled):
+                    no_interval[name, subset] = why
+                else:
+                    intervals[name][subset] = _interval(percent[name], resampled, units, least=0)
             for first, second in combinations(results, 2):
                 points = percent[second] - percent[first]
                 gaps = by_detector[second] - by_detector[first]
-                interval, p_value, better = _interval(points, gaps, units, least=-100), None, None
+                interval, p_value, better = None, None, None
+                varies = subset in intervals[first] or subset in intervals[second]
+                if varies and not (_hides_misses(scored[first]) or _hides_misses(scored[second])):
+                    interval = _interval(points, gaps, units, least=-100)
                 if interval and shared.images >= MIN_IMAGES:
                     p_value = _p_value(points, gaps, units)
                     better = second if interval[1] < 0 else first if interval[0] > 0 else None
                 differences.append(
                     Difference(first, second, subset, points, interval, p_value, better)
                 )
-        return cls(results, intervals, differences, resamples, seed, units)
+        return cls(results, intervals, differences, resamples, seed, units, no_interval=no_interval)
 
     @property
     def any_result(self) -> Result:
         """For what all the results share: the split, the protocol and the targets."""
         return next(iter(self.results.values()))
 
+    def notes_on_intervals(self) -> Iterator[str]:
+        """Why a detector has no interval in a subset that has targets."""
+        subsets = defaultdict(list)
+        for (name, subset), why in self.no_interval.items():
+            subsets[name, why].append(subset)
+        for (name, why), listed in subsets.items():
+            yield f"{name} has no interval on {', '.join(listed)}: {why}."
+
     def warnings(self) -> Iterator[str]:
         yield from self.units.warnings()
+        yield from self.notes_on_intervals()
         images = self.any_result.images
         if (
             images < (100 if self.units.kind == "images" else MIN_IMAGES)
@@ -107,6 +130,8 @@ class Comparison:
             for subset, figures in own["subsets"].items():
                 interval = self.intervals_percent[name].get(subset)
                 figures["mr_interval_percent"] = interval and list(interval)
+                if why := self.no_interval.get((name, subset)):
+                    figures["no_interval"] = why
             detectors[name] = own
         return {
             **VERSIONS,
@@ -199,12 +224,15 @@ def _resampled_percent(
     return rates
 
 
-def _interval(value: float, resampled: Floats, units: Units, least: float) -> Interval | None:
+def _hides_misses(subset: SubsetResult) -> bool:
+    """Whether its MR is 0 by one point alone. That says nothing of how it ranks against another."""
+    return subset.mr_percent == 0 and any(subset.miss_rates or ())
+
+
+def _interval(value: float, resampled: Floats, units: Units, least: float) -> Interval:
     """Percentiles of the resamples for images. Videos are few, and need Student's t."""
     if units.kind == "images":
         return percentile_interval(resampled)
-    if units.is_one_video:
-        return None
     margin = units.margin(resampled)
     return max(least, value - margin), min(100.0, value + margin)
 
