@@ -76,6 +76,18 @@ def test_a_track_is_one_unique_person(tmp_path):
     assert (found.persons, found.unique_persons, found.ignore_regions) == (4, 2, 2)
 
 
+@pytest.mark.parametrize(
+    ("name", "stated", "unique"),
+    [("frame_{}.jpg", {}, None), ("{}.jpg", dict(video_id=1), None), ("photo{}.jpg", {}, 3)],
+)
+def test_unique_persons_are_unknown_in_a_video_with_no_tracks(tmp_path, name, stated, unique):
+    images = [dict(id=at, file_name=name.format(at), **stated) for at in range(3)]
+    boxes = [box(90 * at, 9, 20, 50, image_id=at) for at in range(3)]
+    found = statistics(write(tmp_path / "val.json", dict(images=images, annotations=boxes)))
+    assert (found.persons, found.unique_persons) == (3, unique)
+    assert any("no track ids" in note for note in found.left_out) == (unique is None)
+
+
 def test_splits_stand_side_by_side_with_their_sum(cli, tmp_path):
     coco(tmp_path / "mine" / "train.json", [box(0, 0, 9, 20)] * 3 + [box(0, 0, 9, 9, iscrowd=1)], 2)
     coco(tmp_path / "mine" / "val.json", [box(0, 0, 9, 9, iscrowd=1)], 2)

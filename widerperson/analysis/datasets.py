@@ -10,6 +10,7 @@ import numpy as np
 from widerperson.data import Annotations, Bools, Floats, Ints, Role, read_annotations
 from widerperson.data.formats import citypersons, widerperson
 from widerperson.data.images.sizes import known_sizes_wh
+from widerperson.data.sequences import find_sequences
 from widerperson.evaluation.overlap import heights_px, iou
 from widerperson.evaluation.protocols import protocol_of_format
 from widerperson.evaluation.result import VERSIONS
@@ -109,19 +110,20 @@ def statistics(
     boxes = protocol_of_format(truth).continuous(truth.boxes_xyxy)
     by_image = [boxes[rows[is_person[rows]]] for rows in truth.rows_by_image()]
     sizes_wh = known_sizes_wh(truth, range(len(truth.images))) if truth.labelled else {}
+    unique_persons = _unique_persons(truth, is_person)
     return Statistics(
         format=truth.format,
         labelled=truth.labelled,
         persons_by_image=np.array(list(map(len, by_image))),
         heights_px=heights_px(boxes[is_person]),
         ignore_regions=int(is_region.sum()),
-        unique_persons=_unique_persons(truth, is_person),
+        unique_persons=unique_persons,
         pairs=np.sum([overlapping_pairs(people) for people in by_image], axis=0),
         classes=_class_counts(truth, np.ones_like(is_person)),
         person_classes=list(_class_counts(truth, is_person)),
         locations=_locations(by_image, sizes_wh),
         aspect=float(np.median([w / h for w, h in sizes_wh.values()])) if sizes_wh else None,
-        left_out=_left_out(truth, len(sizes_wh)),
+        left_out=_left_out(truth, len(sizes_wh), unique_persons),
     )
 
 
@@ -165,7 +167,7 @@ def _unique_persons(truth: Annotations, is_person: Bools) -> int | None:
     """The paper takes each person in a photo to be a new one."""
     if truth.track_ids is not None:
         return len(np.unique(truth.track_ids[is_person]))
-    return None if truth.format == "caltech-text" else int(is_person.sum())
+    return None if find_sequences(truth) or truth.format == "caltech-text" else int(is_person.sum())
 
 
 def _locations(by_image: list[Floats], sizes_wh: Mapping[int, tuple[int, int]]) -> Floats | None:
@@ -175,7 +177,7 @@ def _locations(by_image: list[Floats], sizes_wh: Mapping[int, tuple[int, int]]) 
     return coverage(np.concatenate(fractions)) / len(sizes_wh)
 
 
-def _left_out(truth: Annotations, sized_images: int) -> list[str]:
+def _left_out(truth: Annotations, sized_images: int, unique_persons: int | None) -> list[str]:
     if not truth.labelled:
         return ["all but the number of images, as this split has no annotations."]
     notes = []
@@ -184,8 +186,8 @@ def _left_out(truth: Annotations, sized_images: int) -> list[str]:
         notes.append(f"the location map, which needs the images' sizes; there is no {example}.")
     elif absent := len(truth.images) - sized_images:
         notes.append(f"from the location map, the images that were not found ({absent:,}).")
-    if truth.format == "caltech-text":
-        notes.append("unique persons, as the text annotations have no tracks.")
+    if unique_persons is None:
+        notes.append("unique persons, as there are frames of video, and no track ids were read.")
     one_class = (truth.class_ids == truth.person_class).all() and (truth.roles == Role.IGNORE).any()
     if one_class and citypersons.is_cityscapes(truth.images):
         notes.append(
