@@ -88,6 +88,13 @@ def test_unique_persons_are_unknown_in_a_video_with_no_tracks(tmp_path, name, st
     assert any("no track ids" in note for note in found.left_out) == (unique is None)
 
 
+@pytest.mark.parametrize(("ids", "unique"), [((1, 2), 2), ((-1, -1), None), ((0, 0), None)])
+def test_a_placeholder_is_no_track_id(tmp_path, ids, unique):
+    rows = [f"{t},{ids[at]},{90 * at},9,20,50,1,1,1\n" for t in (1, 2, 3) for at in (0, 1)]
+    write(tmp_path / "hall" / "gt" / "gt.txt", "".join(rows))
+    assert statistics(tmp_path / "hall").unique_persons == unique
+
+
 def test_splits_stand_side_by_side_with_their_sum(cli, tmp_path):
     coco(tmp_path / "mine" / "train.json", [box(0, 0, 9, 20)] * 3 + [box(0, 0, 9, 9, iscrowd=1)], 2)
     coco(tmp_path / "mine" / "val.json", [box(0, 0, 9, 9, iscrowd=1)], 2)

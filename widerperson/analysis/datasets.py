@@ -164,10 +164,14 @@ def _class_counts(truth: Annotations, among: Bools) -> dict[str, int]:
 
 
 def _unique_persons(truth: Annotations, is_person: Bools) -> int | None:
-    """The paper takes each person in a photo to be a new one."""
-    if truth.track_ids is not None:
-        return len(np.unique(truth.track_ids[is_person]))
-    return None if find_sequences(truth) or truth.format == "caltech-text" else int(is_person.sum())
+    """The paper takes each person in a photo to be a new one. In a video, only tracks can tell."""
+    if truth.track_ids is None:
+        is_video = truth.format == "caltech-text" or find_sequences(truth)
+        return None if is_video else int(is_person.sum())
+    tracks = truth.track_ids[is_person]
+    if np.unique([truth.image_index[is_person], tracks], axis=1).shape[1] < 0.9 * len(tracks):
+        return None  # many in one frame share an id, as when a tool writes 0 for all
+    return len(np.unique(tracks))
 
 
 def _locations(by_image: list[Floats], sizes_wh: Mapping[int, tuple[int, int]]) -> Floats | None:
@@ -187,7 +191,9 @@ def _left_out(truth: Annotations, sized_images: int, unique_persons: int | None)
     elif absent := len(truth.images) - sized_images:
         notes.append(f"from the location map, the images that were not found ({absent:,}).")
     if unique_persons is None:
-        notes.append("unique persons, as there are frames of video, and no track ids were read.")
+        notes.append(
+            "unique persons, as these frames of video have no track ids that tell them apart."
+        )
     one_class = (truth.class_ids == truth.person_class).all() and (truth.roles == Role.IGNORE).any()
     if one_class and citypersons.is_cityscapes(truth.images):
         notes.append(
