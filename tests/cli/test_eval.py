@@ -41,8 +41,8 @@ def test_no_detections_scores_100_with_a_hint(cli, files, tmp_path):
 )
 def test_bad_input_is_one_message(cli, files, extra, message):
     done = cli("eval", *files, *extra)
-    assert (done.code, done.out, done.err.count("\n")) == (1, "", 1)
-    assert message in done.err
+    assert (done.code, done.out, done.err.count("Error: ")) == (1, "", 1)
+    assert message in done.err.splitlines()[-1]
 
 
 def test_an_unlabelled_split_cannot_be_scored(cli, scenes, files):

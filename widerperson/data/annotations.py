@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import compress
@@ -11,15 +11,14 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import ArrayLike
 
-from widerperson.data import limits
 from widerperson.data.boxes import (
     Bools,
     Floats,
     ImageId,
     Ints,
+    Notes,
     as_table,
     check_boxes,
-    check_count,
     group_rows,
     index_of_tables,
 )
@@ -84,6 +83,7 @@ class Annotations:
     is_crowd: Bools | None = None  # (boxes,), COCO's `iscrowd` or `ignore`, on whatever class
     lacks_visibility: bool = False  # the format has room for it, and the file gives none
     converted_from: str | None = None  # for a COCO file that `convert` wrote
+    notes: Notes = field(default_factory=dict)
 
     @classmethod
     def from_images(
@@ -120,7 +120,6 @@ class Annotations:
         if not ((stated >= 0) & (stated <= 1)).all():
             raise InputError(f"{source}: a visibility must be a fraction, from 0 to 1.")
         check_boxes(boxes_xyxy, lambda row: f"{source}, image {images[image_index[row]].id}")
-        check_fullest_image(image_index, images, source)
         return cls(
             *(format, source, source.stem, source.parent, images, image_index, boxes_xyxy),
             class_ids=roles + 1,
@@ -140,6 +139,12 @@ class Annotations:
     @property
     def states_visibility(self) -> bool:
         return bool((self.visibility != 1).any())
+
+    def leave_their_image(self, boxes_xyxy: Floats) -> Bools:
+        """Of a box for each row, those over a pixel outside. Sizes must be stated."""
+        sizes_wh = np.array([image.size_wh or (0, 0) for image in self.images])[self.image_index]
+        is_out = (boxes_xyxy[:, :2] < -1) | (boxes_xyxy[:, 2:] > sizes_wh + 1)
+        return (is_out[:, 0] | is_out[:, 1]) & (sizes_wh[:, 0] > 0)
 
     def is_ignored_in_any_class(self) -> Bools:
         """The ignore regions and the crowds: no target, even where every class is detected."""
@@ -178,9 +183,3 @@ class Annotations:
         for column in [*columns, *(targets.is_target for _, targets in lists)]:
             digest.update(np.asarray(column)[order].astype("<f8").tobytes())
         return digest.hexdigest()
-
-
-def check_fullest_image(image_index: Ints, images: Sequence[Image], source: Path) -> None:
-    counts = np.bincount(image_index, minlength=len(images))
-    place = f"{source}, image {images[int(counts.argmax())].id}"
-    check_count(int(counts.max()), limits.MAX_ANNOTATIONS_PER_IMAGE, place)

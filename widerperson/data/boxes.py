@@ -3,7 +3,7 @@
 Boxes are float64 `xyxy` in pixels of the upright original image, exactly as the file gives them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +18,8 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 ImageId = int | str
 Size = tuple[int, int]  # width and height, in pixels
+# What a reader left out or had to decide: the count for each sentence, which goes in its `{}`.
+Notes = Mapping[str, int]
 
 
 def as_table(rows: ArrayLike, columns: str, place: str) -> Floats:
@@ -74,10 +76,14 @@ def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Callable[[int], str]) -> Fl
             f"{place_of(row)}: the box {_spell(boxes_xywh[row])} has a negative size. "
             "Expected x y width height."
         )
-    with np.errstate(invalid="ignore"):
-        boxes_xyxy = np.hstack([boxes_xywh[:, :2], boxes_xywh[:, :2] + boxes_xywh[:, 2:]])
-    check_boxes(boxes_xyxy, place_of)
+    check_boxes(boxes_xyxy := corners_of(boxes_xywh), place_of)
     return boxes_xyxy
+
+
+def corners_of(boxes_xywh: Floats) -> Floats:
+    """As `xyxy`, unchecked."""
+    with np.errstate(invalid="ignore"):
+        return np.hstack([boxes_xywh[:, :2], boxes_xywh[:, :2] + boxes_xywh[:, 2:]])
 
 
 def areas_px2(boxes_xyxy: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 ClassNames = Mapping[int, str]
 PERSON_NAMES = ("person", "pedestrian", "human", "persons", "pedestrians", "people")
+_IGNORING_ATTRIBUTES = ("ignore", "ignored", "difficult", "iscrowd", "is_crowd")
+_TRUE = ("1", "1.0", "true", "yes")
 # `iscrowd` on a heap of oranges does not make it a place where people might be.
 _MAY_HOLD_PEOPLE = re.compile("person|people|pedestrian|human|rider|crowd|group|ignore")
 # The classes that WiderPerson, CityPersons and Caltech ignore, as their conversions spell them.
@@ -59,6 +61,14 @@ def roles(
 def are_regions(class_names: ClassNames, class_ids: Ints) -> Bools:
     """The boxes of classes that are no kind of object, and only mark a place to ignore."""
     return _are_named(lambda name: name.startswith("ignore"), class_names, class_ids)
+
+
+def is_marked_to_ignore(attributes: Iterable[tuple[str, object]]) -> bool:
+    """By the names and values of a box's attributes, as a labelling tool keeps them."""
+    return any(
+        name.lower() in _IGNORING_ATTRIBUTES and str(value).strip().lower() in _TRUE
+        for name, value in attributes
+    )
 
 
 def spell(class_names: ClassNames) -> str:

@@ -11,6 +11,7 @@ from widerperson.data.boxes import (
     Floats,
     ImageId,
     Ints,
+    Notes,
     Size,
     as_table,
     check_boxes,
@@ -32,6 +33,7 @@ class Detections:
     scores: Floats  # (boxes,)
     source: str = "detections"  # for messages
     sizes_wh: Mapping[ImageId, Size] = field(default_factory=dict)  # where the file states them
+    notes: Notes = field(default_factory=dict)
 
     @classmethod
     def from_images(

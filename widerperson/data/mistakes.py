@@ -1,199 +1,130 @@
-"""Refusing boxes that are well formed but cannot be what was meant: rows that were saved twice,
-and numbers that only make sense when read in another way.
+"""The one check of what was read, in whatever format. It refuses boxes that are well formed but
+cannot be what was meant: rows that were saved twice, and numbers in another convention.
 """
 
-import logging
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 
-from widerperson.data import agreement, names
+from widerperson.data import agreement, limits, names
 from widerperson.data.annotations import Annotations, Role
-from widerperson.data.boxes import Bools, Floats, Ints, areas_px2, boxes_xyxy_to_xywh
+from widerperson.data.boxes import Floats, Ints, areas_px2, check_count
 from widerperson.data.detections import Detections
 from widerperson.errors import InputError
 
-log = logging.getLogger(__name__)
-
-# Rounding and clipping make a real detector, or annotator, repeat the odd box. These are far past.
-_MIN_REPEATED, _MIN_REPEATED_SHARE = 5, 0.25
-_MIN_RESCORED, _MIN_RESCORED_SHARE = 20, 0.9  # for a box that comes again with another score
+_MIN_REPEATED = 5  # rounding and clipping make a real detector, or annotator, repeat the odd box
 _MIN_CORNERS_WITHOUT_SIZES = 30
-
-_AS_GIVEN = ""
 _CORNERS = "the boxes are corners, x1 y1 x2 y2, where the format has x y width height"
-_SIZES = "the boxes are x y width height, where the format has corners, x1 y1 x2 y2"
-_CENTRES = "the boxes start with their centre, not their top left corner"
-_SWAPPED = "x and y are swapped"
-_FRACTIONS = "the boxes are fractions of the image's size, not pixels"
-_RESIZED = "the boxes are in pixels of resized images, not of the originals"
-_FILE_NUMBERS = 'the ids are the numbers in the files\' names, so each row needs a "file_name"'
 
 
 def check_annotations(truth: Annotations) -> None:
-    """Refuse people who are listed twice."""
-    rows = np.flatnonzero(truth.roles == Role.PERSON)
-    repeats = _Repeats(truth.image_index[rows], truth.boxes_xyxy[rows])
-    if (row := repeats.suspect()) is not None:
-        image = truth.images[truth.image_index[rows[row]]]
+    names.check_distinct([image.id for image in truth.images], truth.source)
+    counts = np.bincount(truth.image_index, minlength=1)
+    place = f"{truth.source}, image {truth.images[counts.argmax()].id}"
+    check_count(int(counts.max()), limits.MAX_ANNOTATIONS_PER_IMAGE, place)
+    people = np.flatnonzero(truth.roles == Role.PERSON)
+    if len(twice := people[_repeats(truth.image_index[people], truth.boxes_xyxy[people], 0.25)]):
         raise InputError(
-            f"{truth.source}: {repeats.count:,} of its {len(rows):,} people repeat another's box, "
-            f"as in image {image.id}. Were the same annotations merged twice?"
+            f"{truth.source}: {len(twice):,} of its {len(people):,} people repeat another's box, "
+            f"as in image {truth.images[truth.image_index[twice[0]]].id}. Were the same "
+            "annotations merged twice?"
+        )
+    if truth.format in ("coco", "crowdhuman", "mot") and _are_corners(truth):
+        raise InputError(
+            f"{truth.source}: it seems that {_CORNERS}. Each box's width is over its x, and its "
+            "height over its y. If that is right, state sizes for the images that hold the boxes."
         )
 
 
 def check_against(truth: Annotations, found: Detections) -> None:
     """Refuse detections that are listed twice, or find the people only if read otherwise."""
     image_index = found.index_into(names.locate(found.image_ids, truth, found.source))
-    _check_repeats(found, image_index)
-    if len(found.scores) and 0 < found.boxes_xyxy.max() <= 2 < truth.boxes_xyxy.max(initial=0):
-        raise InputError(f"{found.source}: it seems that {_FRACTIONS}. None reaches past 2.")
-    if len(found.scores) >= _MIN_RESCORED and found.scores.min() == found.scores.max():
-        log.warning(
-            f"{found.source}: every score is {found.scores[0]:g}, as a tracker writes them. The MR "
-            "needs scores that rank the detections, so it means little here."
+    if len(twice := _repeats(image_index, found.boxes_xyxy, 0.5)):
+        raise InputError(
+            f"{found.source}: {len(twice):,} of its {len(found.scores):,} detections repeat "
+            f"another's box, and would count as false. One is {found.place_of(twice[0])}. Were two "
+            "runs joined, some images given to two processes, or several classes saved as one?"
         )
-    hits, tried = _hits_by_reading(truth, found, image_index)
-    reading, best = max(hits.items(), key=lambda item: item[1])
-    # Chance can favour another reading for a poor detector, but not by this much.
-    if best >= max(2 * hits[_AS_GIVEN] + np.clip(tried, 2, 5), tried / 5):
+    if cause := _other_convention(truth, found, image_index):
         # With no counts, which would let a leaderboard's entrant probe the held-out boxes.
-        raise InputError(
-            f"{found.source}: it seems that {reading}. Read so, over twice as many of the best "
-            "detections lie on people."
-        )
+        raise InputError(f"{found.source}: it seems that {cause}. Read so, far more lie on people.")
 
 
-def check_corners(truth: Annotations) -> None:
-    """Refuse `x2 y2` in place of a size: every box is then wider than its distance from x = 0."""
-    xywh = boxes_xyxy_to_xywh(truth.boxes_xyxy)
-    if len(xywh) < 2 or (xywh[:, 2:] < xywh[:, :2]).any(axis=1).mean() > 0.01:
-        return
-    if all(image.size_wh for image in truth.images):
-        edges = 1 + np.array([image.size_wh for image in truth.images])[truth.image_index]
-        leave, leave_as_corners = (
-            int((ends > edges).any(axis=1).sum()) for ends in (truth.boxes_xyxy[:, 2:], xywh[:, 2:])
-        )
-        if leave >= max(2 * leave_as_corners + 2, len(xywh) / 4):
-            raise InputError(
-                f"{truth.source}: it seems that {_CORNERS}. {leave:,} of the {len(xywh):,} leave "
-                f"their image, and {leave_as_corners:,} would as corners."
-            )
-    elif np.count_nonzero(np.unique(xywh, axis=0)[:, :2].all(axis=1)) >= _MIN_CORNERS_WITHOUT_SIZES:
-        raise InputError(
-            f"{truth.source}: it seems that {_CORNERS}. Each box's width is over its x, and its "
-            "height over its y. If that is right, state every image's size, in a COCO file."
-        )
+def _repeats(image_index: Ints, boxes_xyxy: Floats, least_share: float) -> Ints:
+    """The rows whose box comes again, if that goes for all of an image's or for `least_share`.
 
-
-class _Repeats:
-    """The rows of an image that are equal. Boxes with no area, which are padding, do not count."""
-
-    def __init__(self, image_index: Ints, boxes_xyxy: Floats, *others: Floats) -> None:
-        # Rows are told apart by a 64-bit hash, which sorts far faster than they would.
-        hashes = image_index.astype(np.uint64)
-        for column in (*boxes_xyxy.T, *others):
-            hashes ^= (column + 0.0).view(np.uint64)
-            hashes *= np.uint64(0x9E3779B97F4A7C15)
-            hashes ^= hashes >> np.uint64(29)
-        rows = np.flatnonzero(areas_px2(boxes_xyxy) > 0)
-        _, first, times = np.unique(hashes[rows], return_index=True, return_counts=True)
-        self._rows, self._is_repeated = rows[first], times > 1
-        self._images = image_index[self._rows]
-        self.count = len(rows) - len(first)
-
-    def widespread(self, least: int, least_share: float) -> int | None:
-        """A repeated row, if this many of the distinct rows are repeated."""
-        repeated = self._rows[self._is_repeated]
-        is_widespread = len(repeated) >= max(least, least_share * len(self._rows))
-        return int(repeated.min()) if is_widespread else None
-
-    def suspect(self) -> int | None:
-        """A repeated row, if there are many, or they are all that one image has."""
-        distinct = np.bincount(self._images)
-        is_doubled: Bools = (distinct >= _MIN_REPEATED) & (
-            distinct == np.bincount(self._images, self._is_repeated)
-        )
-        if is_doubled.any():
-            return int(self._rows[is_doubled[self._images]].min())
-        if len(self._rows) > 1 and self._is_repeated.all():
-            return int(self._rows.min())
-        return self.widespread(_MIN_REPEATED, _MIN_REPEATED_SHARE)
-
-
-def _check_repeats(found: Detections, image_index: Ints) -> None:
-    repeats = _Repeats(image_index, found.boxes_xyxy)
-    if not repeats.count:
-        return
-    exact = _Repeats(image_index, found.boxes_xyxy, found.scores)
-    if (row := exact.suspect()) is not None:
-        count, what = exact.count, "box and score"
-        cause = "Were two runs joined, or some images given to two processes?"
-    elif (row := repeats.widespread(_MIN_RESCORED, _MIN_RESCORED_SHARE)) is not None:
-        count, what = repeats.count, "box"
-        cause = "Were two runs joined, or several classes saved as one?"
-    else:
-        return
-    raise InputError(
-        f"{found.source}: {count:,} of its {len(found.scores):,} detections repeat another's "
-        f"{what}, and would count as false. One that is there twice is {found.place_of(row)}. "
-        f"{cause}"
-    )
-
-
-def _hits_by_reading(
-    truth: Annotations, found: Detections, image_index: Ints
-) -> tuple[Counter[str], int]:
-    """How many people the confident detections lie on, and how many detections that was.
-
-    An image's confident detections are its best, as many as it has people.
+    Boxes with no area, which are padding, do not count.
     """
-    sampled = [
-        (found.boxes_xyxy[rows[: len(people)]], people)
-        for rows, people in agreement.sample(truth, image_index, found.scores)
-    ]
-    hits, everyone = Counter({_AS_GIVEN: 0}), sum(len(people) for _, people in sampled)
+    hashes = image_index.astype(np.uint64)  # which sort far faster than rows would
+    for column in boxes_xyxy.T:
+        hashes = (hashes ^ (column + 0.0).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    rows = np.flatnonzero(areas_px2(boxes_xyxy) > 0)
+    _, first, times = np.unique(hashes[rows], return_index=True, return_counts=True)
+    images, is_repeated = image_index[rows[first]], times > 1
+    distinct = np.bincount(images)
+    is_doubled = (distinct >= _MIN_REPEATED) & (distinct == np.bincount(images, is_repeated))
+    enough = max(min(_MIN_REPEATED, len(first)), least_share * len(first), 2)
+    is_widespread = is_repeated.sum() >= enough
+    return np.sort(rows[first[is_repeated & (is_widespread | is_doubled[images])]])
+
+
+def _are_corners(truth: Annotations) -> bool:
+    """With `x2 y2` in place of a size, every box is wider than its distance from x = 0."""
+    starts, ends = np.hsplit(truth.boxes_xyxy, 2)
+    if len(starts) < 2 or (ends - starts < starts).mean() > 0.005:
+        return False
+    if not all(image.size_wh for image in truth.images):
+        distinct = np.unique(truth.boxes_xyxy[starts.all(axis=1)], axis=0)
+        return len(distinct) >= _MIN_CORNERS_WITHOUT_SIZES
+    as_corners = truth.leave_their_image(np.hstack([starts, ends - starts])).sum()
+    leave = truth.leave_their_image(truth.boxes_xyxy).sum()
+    return bool(leave >= max(2 * as_corners + 2, len(starts) / 4))
+
+
+def _other_convention(truth: Annotations, found: Detections, image_index: Ints) -> str | None:
+    """One in which over twice as many of the confident detections lie on people."""
+    if len(found.scores) and 0 < found.boxes_xyxy.max() <= 2 < truth.boxes_xyxy.max(initial=0):
+        return "the boxes are fractions of the image's size, not pixels"
+    sampled = _confident(truth, found, image_index)
+    as_given = sum(_hits(*each) for each in sampled)
+    if 2 * as_given >= sum(len(people) for _, people in sampled):
+        return None
+    hits: Counter[str] = Counter()
     for boxes, people in sampled:
-        if 2 * hits[_AS_GIVEN] < everyone:  # past that, no other reading can find twice as many
-            hits[_AS_GIVEN] += _hits(boxes, people)
-    could_be_doubled = 2 * hits[_AS_GIVEN] < everyone
-    for boxes, people in sampled if could_be_doubled else ():
-        for reading, read in _readings(boxes):
-            hits[reading] += _hits(read, people)
-        hits[_RESIZED] += _hits_if_resized(boxes, people)
-    if could_be_doubled and (by_file := _by_file_number(truth, found)) is not None:
-        for rows, people in agreement.sample(truth, by_file, found.scores):
-            hits[_FILE_NUMBERS] += _hits(found.boxes_xyxy[rows[: len(people)]], people)
-    return hits, sum(len(boxes) for boxes, _ in sampled)
+        hits.update(_hits_by_convention(boxes, people))
+    stems = [names.key(image.file_name) for image in truth.images]  # older Ultralytics' ids
+    if -1 not in (positions := names.look_up(list(map(names.key, found.image_ids)), stems)):
+        cause = 'the ids are the numbers in the files\' names, so each row needs a "file_name"'
+        hits[cause] = sum(_hits(*e) for e in _confident(truth, found, found.index_into(positions)))
+    # Chance can favour another convention for a poor detector, but not by this much.
+    tried = sum(len(boxes) for boxes, _ in sampled)
+    least = max(2 * as_given + np.clip(tried, 2, 5), tried / 5)
+    return next((cause for cause, count in hits.most_common(1) if count >= least), None)
 
 
-def _readings(boxes_xyxy: Floats) -> Iterator[tuple[str, Floats]]:
-    start, end = boxes_xyxy[:, :2], boxes_xyxy[:, 2:]
-    size = end - start
-    yield _CORNERS, np.hstack([start, size])
-    yield _SIZES, np.hstack([start, start + end])
-    yield _CENTRES, np.hstack([start - size / 2, start + size / 2])
-    yield _SWAPPED, boxes_xyxy[:, [1, 0, 3, 2]]
+def _confident(truth: Annotations, found: Detections, index: Ints) -> list[tuple[Floats, Floats]]:
+    """For a sample of the images: as many of the best detections as there are people, and those."""
+    sampled = agreement.sample(truth, index, found.scores)
+    return [(found.boxes_xyxy[rows[: len(people)]], people) for rows, people in sampled]
+
+
+def _hits_by_convention(boxes_xyxy: Floats, people_xyxy: Floats) -> dict[str, int]:
+    start, end = np.hsplit(boxes_xyxy, 2)
+    size, first = end - start, boxes_xyxy[:3]
+    conventions = {
+        _CORNERS: [start, size],
+        "the boxes are x y width height, where the format has x1 y1 x2 y2": [start, start + end],
+        "the boxes start with their centre, not their corner": [start - size / 2, end - size / 2],
+        "x and y are swapped": [start[:, ::-1], end[:, ::-1]],
+    }
+    hits = {cause: _hits(np.hstack(read), people_xyxy) for cause, read in conventions.items()}
+    # The scales that put one of the first boxes on somebody. That box is then no evidence.
+    scales = first @ people_xyxy.T / (first**2).sum(axis=1, keepdims=True).clip(1e-9)
+    fitting = scales[agreement.lies_on(scales[..., None] * first[:, None], people_xyxy)]
+    resized = max((_hits(scale * boxes_xyxy, people_xyxy) - 1 for scale in fitting[:9]), default=0)
+    return hits | {"the boxes are in pixels of resized images, not of the originals": resized}
 
 
 def _hits(boxes_xyxy: Floats, people_xyxy: Floats) -> int:
     return int(agreement.lies_on(boxes_xyxy, people_xyxy).any(axis=0).sum())
-
-
-def _hits_if_resized(boxes_xyxy: Floats, people_xyxy: Floats) -> int:
-    """At the best of the scales that put one of the first few boxes on somebody.
-
-    That box is no evidence, so it is not counted.
-    """
-    first = boxes_xyxy[:3]
-    scales = first @ people_xyxy.T / (first**2).sum(axis=1, keepdims=True).clip(1e-9)
-    fitting = scales[agreement.lies_on(scales[..., None] * first[:, None], people_xyxy)]
-    return max((_hits(scale * boxes_xyxy, people_xyxy) - 1 for scale in fitting[:9]), default=0)
-
-
-def _by_file_number(truth: Annotations, found: Detections) -> Ints | None:
-    """`image_index` if the ids are files' stems, as older Ultralytics has them; None if unfit."""
-    stems = [names.key(image.file_name) for image in truth.images]
-    positions = names.look_up([names.key(name) for name in found.image_ids], stems)
-    return None if -1 in positions else found.index_into(positions)

@@ -78,6 +78,11 @@ def unpadded(name: ImageId) -> str:
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
+def in_order(name: str) -> list[str]:
+    """A key that sorts `9.jpg` before `10.jpg`."""
+    return [part.rjust(20, "0") for part in re.split(r"(\d+)", name)]
+
+
 def folder_with(images: str, annotation_file: Path) -> Path:
     """The file's folder, or the one above if only that has a folder named `images`."""
     folder, above = annotation_file.parent, annotation_file.absolute().parent.parent

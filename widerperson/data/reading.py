@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from widerperson.data import splits
+from widerperson.data import account, splits
 from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.data.formats.registry import (
@@ -35,6 +35,8 @@ def read_annotations(
 ) -> Annotations:
     """Read one split of a dataset, as in `read_annotations("data/WiderPerson", "train")`.
 
+    It logs an account of what was read.
+
     Args:
         path: the dataset's folder, or the annotation file of one split.
         split: by default `val`; for Caltech `test`, and for AODRaw `test_slices`.
@@ -49,7 +51,9 @@ def read_annotations(
     check_annotations(truth)
     if truth.split == "test" and not len(truth.roles):  # held out, with files that say 0
         truth = replace(truth, labelled=False)
-    return _with_images_in(elsewhere, truth) if elsewhere else truth
+    truth = _with_images_in(elsewhere, truth) if elsewhere else truth
+    account.of_annotations(truth).tell(f"{truth.source} ({truth.split})")
+    return truth
 
 
 def read_detections(
@@ -70,6 +74,7 @@ def read_detections(
                 found := each.read_detections(source, truth, category_id), Detections
             ):
                 raise InputError(f"{source}: the {each.name} format must return Detections.")
+            account.warn(found.notes, source)
             return replace(found, source=str(source))
     raise InputError(
         f"{source}: expected a .json of COCO results or of CrowdHuman's dtboxes, or a folder or "

@@ -13,6 +13,7 @@ from widerperson.files import StrPath
 
 Splits = dict[str, tuple[Format, Path]]
 OWN_FORMAT = "A format of your own must recognise it, and be registered by an --import."
+_LISTS = ("", "ImageSets/", "ImageSets/*/", "splits/")  # where lists of images are kept
 _FILES_DESCRIBED = 50_000
 
 
@@ -38,6 +39,12 @@ def find_split(folder: Path, wanted: str | None) -> tuple[str, Format, Path]:
             return name, *found[name]
     found = find_splits(folder)
     if (whole := _whole(found)) and name in splits.USUAL:
+        lists = (file for inside in _LISTS for file in sorted(folder.glob(f"{inside}*.txt")))
+        if unread := next((f for f in lists if splits.is_usual(splits.of_file(f))), None):
+            raise InputError(
+                f"{unread}: lists a split, but the {found[whole][0].name} format has no lists. "
+                "Give each split its own annotations, or remove the list to read them as one."
+            )
         return name if wanted else whole, *found[whole]
     if wanted and (whole := _whole(inner := find_splits(folder / wanted))):  # DanceTrack's train1
         return wanted, *inner[whole]

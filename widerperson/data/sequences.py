@@ -15,6 +15,7 @@ from widerperson.data import agreement
 from widerperson.data.annotations import Annotations, Role
 from widerperson.data.boxes import Floats
 from widerperson.data.formats.caltech.layout import parse_frame
+from widerperson.data.names import in_order
 
 Frames = list[int]  # positions in the split, in the order of time
 _NUMBER = re.compile(r"(\d+)")
@@ -30,7 +31,7 @@ def find_sequences(truth: Annotations) -> list[Frames]:
     """The videos, each of two frames or more. An image that is in none is a photo."""
     stated: dict[object, Frames] = defaultdict(list)
     alike: dict[tuple[str, ...], dict[int, list[int]]] = defaultdict(dict)
-    for at, image in sorted(enumerate(truth.images), key=lambda each: _in_order(each[1].file_name)):
+    for at, image in sorted(enumerate(truth.images), key=lambda each: in_order(each[1].file_name)):
         if frame := parse_frame(image.file_name):
             stated[frame[0]].append(at)
         elif image.video is not None:
@@ -109,8 +110,3 @@ def _neighbours(videos: Iterable[Frames]) -> Iterator[tuple[int, int]]:
 
 def _some(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return pairs[:: 1 + len(pairs) // _PAIRS]
-
-
-def _in_order(name: str) -> list[str]:
-    """Sorts `9.jpg` before `10.jpg`."""
-    return [part.rjust(20, "0") for part in _NUMBER.split(name)]

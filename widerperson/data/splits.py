@@ -50,5 +50,7 @@ def of_file(annotation_file: PurePath) -> str:
     >>> [of_file(PurePath(f)) for f in ("val_gt.json", "anno_train.mat", "instances_val2017.json")]
     ['val', 'train', 'val2017']
     """
-    name = re.sub("^(anno|annotation|instances|image_info)_|_gt$", "", annotation_file.stem)
+    name = re.sub(
+        "^(anno|annotation|instances|image_info|autosplit)_|_gt$", "", annotation_file.stem
+    )
     return WHOLE if name == "_annotations.coco" else name

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from widerperson.data.account import Account
 from widerperson.evaluation.curves import Curve
 from widerperson.evaluation.matches import Matches
 from widerperson.version import __version__
@@ -38,6 +39,7 @@ class Result:
     matches: Matches = field(repr=False, compare=False)
     coco_ap_percent: Mapping[str, float] | None = None  # by class, for a detector of several
     note_on_scores: str | None = None  # where their spread, and not their order, costs MR
+    account: Mapping[str, Account] = field(default_factory=dict, compare=False)  # of each input
 
     @property
     def coco_map_percent(self) -> float | None:
@@ -48,10 +50,15 @@ class Result:
         hidden = ["curve"] if self.matches.rules.has_jaccard_index else ["curve", "ji_percent"]
         subsets = {name: _without(subset, *hidden) for name, subset in self.subsets.items()}
         absent = [key for key in ("coco_ap_percent", "note_on_scores") if vars(self)[key] is None]
-        return VERSIONS | _without(self, "matches", *absent) | {"subsets": subsets}
+        nested = {"subsets": subsets, "account": {k: v.to_dict() for k, v in self.account.items()}}
+        return VERSIONS | _without(self, "matches", *absent) | nested
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> list[str]:
         """What was left out of the figures, or suggests a mistake in the detections."""
+        return [*self.account["detections"].warnings(), *self.doubts()]
+
+    def doubts(self) -> Iterator[str]:
+        """The warnings that only scoring can give."""
         if self.detections == 0:
             yield (
                 "There are no detections, so every target is missed. Is the detector trained, and "
@@ -64,11 +71,6 @@ class Result:
         scores = self.matches.scores
         if self.matches.rules.has_jaccard_index and ((scores < 0) | (scores > 1)).any():
             yield "The Jaccard index expects scores from 0 to 1, and some lie outside that."
-        if self.detections and self.missing_images:
-            yield (
-                f"{self.missing_images:,} of {self.images:,} images are not in the detections, and "
-                "count as having none."
-            )
         if self.detections_over_cap:
             yield (
                 f"The {self.protocol} protocol keeps the best "

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from widerperson.data import Annotations, Detections, read_annotations, read_detections
+from widerperson.data import Annotations, Detections, account, read_annotations, read_detections
 from widerperson.data.mistakes import check_against
 from widerperson.errors import InputError
 from widerperson.evaluation.crowded_scores import note_on_scores
@@ -43,6 +43,7 @@ def evaluate(
 def score(truth: Annotations, detections: Detections, rules: Protocol) -> Result:
     """`evaluate` for a model's own output, however odd: early in training it can be anything."""
     matches = match(truth, detections, rules)
+    read = account.of_detections(detections, truth, matches.image_index, matches.missing_images)
     has_steps = rules.cut is cut_at_thousandths
     result = Result(
         protocol=rules.name,
@@ -53,9 +54,11 @@ def score(truth: Annotations, detections: Detections, rules: Protocol) -> Result
         detections_over_cap=matches.over_cap,
         subsets={subset.name: _summarise(matches, subset) for subset in rules.subsets},
         matches=matches,
+        account={"annotations": account.of_annotations(truth), "detections": read},
         note_on_scores=note_on_scores(matches, detections) if has_steps else None,
     )
-    for warning in result.warnings():
+    read.tell(detections.source, already_told=detections.notes)
+    for warning in result.doubts():
         log.warning("%s: %s", detections.source, warning)
     return result
 

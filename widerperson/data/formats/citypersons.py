@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from widerperson.data import names, splits
-from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
+from widerperson.data.annotations import Annotations, Image, Role
 from widerperson.data.boxes import boxes_xywh_to_xyxy, first_row, index_of_tables, visible_fraction
 from widerperson.data.detections import Detections
 from widerperson.data.formats.coco_results import coco_ids, write_coco_results
@@ -57,7 +57,6 @@ class CityPersons(Format):
         images = tuple(placed(Image(at + 1, name, SIZE_WH)) for at, name in enumerate(file_names))
         names.check_distinct(file_names, path)
         image_index = index_of_tables(tables)
-        check_fullest_image(image_index, images, path)
 
         def place(row: int) -> str:
             return f"{path}, image {file_names[image_index[row]]}"

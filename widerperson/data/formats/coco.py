@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from widerperson.data import classes, names, splits
-from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
+from widerperson.data.annotations import Annotations, Image, Role
 from widerperson.data.boxes import (
+    Bools,
     Floats,
     Ints,
     around_turned,
@@ -24,7 +25,6 @@ from widerperson.data.formats import citypersons
 from widerperson.data.formats.coco_results import coco_ids, read_coco_results, write_coco_results
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.images import placing, seq
-from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_json
 from widerperson.data.parsing.records import Record, Records, records
 from widerperson.data.parsing.text import START_BYTES, start_of
@@ -61,8 +61,7 @@ class Coco(Format):
         return {splits.of_file(file): file for file in files}
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        check_corners(truth := read_coco(path, options.person_category))
-        return truth
+        return read_coco(path, options.person_category)
 
     def write_annotations(self, truth: Annotations, path: Path) -> None:
         self.check_name(path)
@@ -99,11 +98,14 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         raise boxes[row].error(
             "category_id", f"one of the categories ({classes.spell(class_names)})"
         )
-    check_fullest_image(image_index := _image_index(boxes, images), images, path)
+    image_index = _image_index(boxes, images)
     _check_distinct_annotations(boxes)
 
     boxes_xyxy = boxes_xywh_to_xyxy(boxes.boxes_xywh("bbox"), boxes.place_of)
+    degrees, is_marked, is_cvats = _attributes(boxes)
     is_ignored, is_crowd = boxes.flags("ignore"), boxes.flags("iscrowd")
+    masks = np.count_nonzero(is_crowd & is_cvats & ~is_ignored & ~is_marked)
+    is_crowd = (is_crowd & ~is_cvats) | is_marked
     choices = _less_parents(class_names, content, class_ids) if boxes else class_names
     person = classes.person_class(choices, class_ids[~is_ignored], person_category, path)
     has_visibility = boxes.any_has(*_VISIBILITY_KEYS)
@@ -114,7 +116,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         root=path.parent,
         images=images,
         image_index=image_index,
-        boxes_xyxy=around_turned(boxes_xyxy, _rotations_degrees(boxes)),
+        boxes_xyxy=around_turned(boxes_xyxy, degrees),
         class_ids=class_ids,
         roles=classes.roles(class_names, class_ids, person, is_ignored, is_crowd),
         visibility=_visibilities(boxes) if has_visibility else np.ones(len(boxes)),
@@ -124,6 +126,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         is_crowd=is_ignored | is_crowd | classes.are_regions(class_names, class_ids),
         lacks_visibility=not has_visibility,
         converted_from=_converted_from(content.get("info")),
+        notes={"{} masks are read as single objects, as CVAT sets iscrowd on every mask.": masks},
     )
     if citypersons.is_cityscapes(images) and not truth.image_path(images[0]).exists():
         root = names.folder_with(citypersons.IMAGES, path)
@@ -257,18 +260,19 @@ def _check_distinct_annotations(boxes: Records) -> None:
         )
 
 
-def _rotations_degrees(boxes: Records) -> Floats:
-    """CVAT saves a turned box as it was before turning."""
-    if not boxes.any_has("attributes"):
-        return np.zeros(len(boxes))
-    return np.array([_rotation_degrees(box) for box in boxes])
+def _attributes(boxes: Records) -> tuple[Floats, Bools, Bools]:
+    """From CVAT's `attributes`: each box's angle, whether it is to be ignored, and if it is a mask.
 
-
-def _rotation_degrees(box: Record) -> float:
-    if not isinstance(box.fields.get("attributes"), dict):  # other tools keep a list there
-        return 0.0
-    attributes = box.child("attributes")
-    return attributes.number("rotation") if attributes.has("rotation") else 0.0
+    CVAT saves a turned box as it was before turning, and gives every shape `occluded`.
+    """
+    table = np.zeros((len(boxes), 3))
+    for at, box in enumerate(boxes if boxes.any_has("attributes") else ()):
+        if isinstance(box.fields.get("attributes"), dict):  # other tools keep a list there
+            own = box.child("attributes")
+            is_mask = own.has("occluded") and isinstance(box.fields.get("segmentation"), dict)
+            degrees = own.number("rotation") if own.has("rotation") else 0
+            table[at] = degrees, classes.is_marked_to_ignore(own.fields.items()), is_mask
+    return table[:, 0], table[:, 1] > 0, table[:, 2] > 0
 
 
 def _converted_from(info: object) -> str | None:

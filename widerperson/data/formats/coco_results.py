@@ -5,7 +5,7 @@ from pathlib import Path
 
 from widerperson.data import names
 from widerperson.data.annotations import Annotations
-from widerperson.data.boxes import ImageId, boxes_xyxy_to_xywh
+from widerperson.data.boxes import ImageId, boxes_xyxy_to_xywh, corners_of
 from widerperson.data.detections import Detections
 from widerperson.data.formats.registry import format_named
 from widerperson.data.parsing.categories import Candidates
@@ -27,7 +27,7 @@ def read_coco_results(path: Path, truth: Annotations | None, category_id: int | 
         if boxes[0].has("annotations"):
             boxes = records(boxes[0].fields["annotations"], str(path))
         categories, images = boxes.integers("category_id"), found.positions(_spellings(boxes))
-        found.add(images, categories, boxes.boxes_xywh("bbox"), boxes.numbers("score"))
+        found.add(images, categories, corners_of(boxes.boxes_xywh("bbox")), boxes.numbers("score"))
     return found.people(_image_ids(list(found.images), truth), truth, category_id)
 
 

@@ -1,6 +1,5 @@
 """CrowdHuman: annotations as `.odgt`, and detections as `dtboxes`. Both have an object an image."""
 
-import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,20 +8,17 @@ import numpy as np
 
 from rawlight.writing import atomic
 from widerperson.data import names, splits
-from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
-from widerperson.data.boxes import ImageId, Size, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh
+from widerperson.data.annotations import Annotations, Image, Role
+from widerperson.data.boxes import ImageId, Size, boxes_xywh_to_xyxy, boxes_xyxy_to_xywh, corners_of
 from widerperson.data.detections import Detections
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.images.sizes import detected_sizes_wh
-from widerperson.data.mistakes import check_corners
 from widerperson.data.parsing.categories import Candidates
 from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_records
 from widerperson.data.parsing.records import Record, records
 from widerperson.data.parsing.text import start_of
 from widerperson.errors import InputError, some_of
 from widerperson.files import json_text
-
-log = logging.getLogger(__name__)
 
 PERSON = 1
 
@@ -38,8 +34,7 @@ class CrowdHuman(Format):
         return file.suffix.lower() == ".odgt"
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        check_corners(truth := _read_odgt(path))
-        return truth
+        return _read_odgt(path)
 
     def is_detections(self, path: Path) -> bool:
         """By the keys near its start, as COCO results have the same suffix."""
@@ -67,7 +62,8 @@ class CrowdHuman(Format):
                 sizes_wh[name] = (_extent_px(image, "width"), _extent_px(image, "height"))
             boxes = records(image.fields.get("dtboxes"), f"{image.place}, dtboxes")
             tags = np.array([_tag(box) for box in boxes], dtype=np.int64)
-            found.add(found.image(name), tags, boxes.boxes_xywh("box"), boxes.numbers("score"))
+            boxes_xyxy = corners_of(boxes.boxes_xywh("box"))
+            found.add(found.image(name), tags, boxes_xyxy, boxes.numbers("score"))
         return replace(found.people(list(found.images), truth, category_id), sizes_wh=sizes_wh)
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
@@ -118,12 +114,10 @@ def _read_odgt(path: Path) -> Annotations:
         images.append(Image(image_id, f"{image_id}.jpg", folder="Images"))
     if unlabelled and boxes:  # in a held-out split, no line has them
         raise unlabelled[0].error("gtboxes", "a list")
-    names.check_distinct([image.id for image in images], path)
-    check_fullest_image(np.array(image_index, dtype=np.int64), images, path)
 
     tags = [box.text("tag").lower() for box in boxes]
-    if unusual := sorted(set(tags) - {"person", "mask"}):
-        log.warning("%s: boxes tagged %s are taken to be ignore regions.", path, some_of(unusual))
+    unusual = [tag for tag in tags if tag not in ("person", "mask")]
+    note = f"{{}} boxes tagged {some_of(sorted(set(unusual)))} are taken to be ignore regions."
     class_by_tag = {tag: at for at, tag in enumerate(dict.fromkeys(["person", *tags]), PERSON)}
     class_ids = np.array([class_by_tag[tag] for tag in tags], dtype=np.int64)
     flagged = np.array([box.child("extra").flag("ignore") for box in boxes], dtype=bool)
@@ -144,6 +138,7 @@ def _read_odgt(path: Path) -> Annotations:
         person_class=PERSON,
         labelled=bool(boxes),
         lacks_visibility=not any(box.has("vbox") for box in boxes),
+        notes={note: len(unusual)},
     )
 
 

@@ -1,26 +1,24 @@
 """CVAT's own export, "CVAT for images": one `annotations.xml`."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from widerperson.data import limits, splits
+import numpy as np
+
+from widerperson.data import classes, limits, splits
 from widerperson.data.annotations import Annotations, Image
-from widerperson.data.boxes import around_points
+from widerperson.data.boxes import around_points, around_turned
 from widerperson.data.formats.labelled import Box, split_from
 from widerperson.data.formats.registry import Format, ReadOptions, register_format
 from widerperson.data.images import placing
-from widerperson.data.parsing.text import parse_rows, split_lines, start_of
-from widerperson.data.parsing.xml_files import is_true, number_of, read_xml, text_of
+from widerperson.data.parsing.text import parse_rows, read_once, split_lines, start_of
+from widerperson.data.parsing.xml_files import number_of, read_xml, text_of
 from widerperson.errors import InputError, some_of
 
-log = logging.getLogger(__name__)
-
-_SHAPES = ("box", "polygon", "mask")
-_IGNORING_ATTRIBUTES = ("ignore", "difficult", "iscrowd", "is_crowd")
+_SHAPES = ("box", "polygon", "mask", "ellipse")
 
 
 @register_format
@@ -30,9 +28,7 @@ class Cvat(Format):
 
     def guess_splits(self, folder: Path) -> Mapping[str, Path]:
         file = folder / "annotations.xml"
-        if not self.is_annotations(file):
-            return {}
-        return dict.fromkeys(_subsets(read_xml(file, limits.MAX_JSON_BYTES), file), file)
+        return dict.fromkeys(_read(file)[0], file) if self.is_annotations(file) else {}
 
     def is_annotations(self, file: Path) -> bool:
         return (
@@ -40,50 +36,73 @@ class Cvat(Format):
         )
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        content = read_xml(path, limits.MAX_JSON_BYTES)
-        subsets = _subsets(content, path)
+        subsets, labels = _read(path)
         name = next(iter(subsets)) if len(subsets) == 1 else options.split or "val"
         if (name := name if name in subsets else splits.usual_name(name)) not in subsets:
             raise InputError(f"{path}: has no {name!r} split, only {some_of(subsets, shown=6)}.")
-        shapes = Counter(shape.tag for image in subsets[name] for shape in image)
-        for kind in sorted(shapes.keys() - {*_SHAPES, "tag"}):
-            log.warning(f"{path}: left out {shapes[kind]:,} shapes of the kind {kind}.")
-        labels = [text_of(label, "name") for label in content.iterfind("meta/*/labels/label")]
         images = [_image(element, path) for element in subsets[name]]
-        truth = split_from(self.name, path, replace(options, split=name), images, labels)
+        notes = Counter(
+            f"left out {{}} shapes of the kind {shapes[0].tag}, which give no box."
+            for element in subsets[name]
+            for shapes in _objects(element)
+            if not any(shape.tag in _SHAPES for shape in shapes)
+        )
+        truth = split_from(self.name, path, replace(options, split=name), images, notes, labels)
         return placing.beside_source(truth)
 
 
-def _subsets(content: Element, path: Path) -> dict[str, list[Element]]:
-    """A project's images name their subset, and a task's do not."""
+@read_once
+def _read(path: Path) -> tuple[dict[str, list[Element]], list[str]]:
+    """Each split's images, and the labels. Only a project's images name their subset."""
+    content = read_xml(path, limits.MAX_JSON_BYTES)
     if content.find("track") is not None:
         raise InputError(f'{path}: has tracks. Export it as "CVAT for images", COCO or MOT.')
     subsets = defaultdict(list)
     for image in content.iterfind("image"):
         subsets[image.get("subset") or splits.WHOLE].append(image)
-    return splits.by_usual_name(subsets) or {splits.WHOLE: []}
+    labels = [text_of(label, "name") for label in content.iterfind("meta/*/labels/label")]
+    return splits.by_usual_name(subsets) or {splits.WHOLE: []}, labels
+
+
+def _objects(image: Element) -> list[list[Element]]:
+    """The shapes of each. Those of one label in one group are the parts of one object."""
+    objects = defaultdict(list)
+    for shape in image:
+        if shape.tag != "tag":
+            group = shape.get("group_id", "").lstrip("0")
+            objects[shape.get("label"), group or shape].append(shape)
+    return list(objects.values())
 
 
 def _image(element: Element, path: Path) -> tuple[Image, list[Box]]:
     name = text_of(element, "name").replace("\\", "/")
     place = f"{path}, image {name or element.get('id')}"
     width, height = (int(number_of(element, side, place)) for side in ("width", "height"))
-    boxes = [_box(shape, place) for shape in element if shape.tag in _SHAPES]
-    return Image(name, name, (width, height)), boxes
+    objects = ([shape for shape in shapes if shape.tag in _SHAPES] for shapes in _objects(element))
+    return Image(name, name, (width, height)), [_box(parts, place) for parts in objects if parts]
 
 
-def _box(shape: Element, place: str) -> Box:
+def _box(parts: list[Element], place: str) -> Box:
+    """Round the parts that are boxes, or else round them all, as in CVAT's own COCO export."""
+    label, boxes = text_of(parts[0], "label"), [part for part in parts if part.tag == "box"]
+    corners = [_corners(part, place) for part in boxes or parts]
+    degrees = [number_of(part, "rotation", place, 0) for part in boxes or parts]
+    attributes = (each for part in parts for each in part.iterfind("attribute"))
+    is_ignored = classes.is_marked_to_ignore((a.get("name", ""), a.text) for a in attributes)
+    if len(corners) == 1:
+        return Box(label, corners[0], place, is_ignored, degrees[0])
+    whole = around_points(around_turned(np.array(corners), np.array(degrees)))
+    return Box(label, whole, place, is_ignored)
+
+
+def _corners(shape: Element, place: str) -> list[float]:
     if shape.tag == "box":
-        corners = [number_of(shape, side, place) for side in ("xtl", "ytl", "xbr", "ybr")]
-    elif shape.tag == "mask":
+        return [number_of(shape, side, place) for side in ("xtl", "ytl", "xbr", "ybr")]
+    if shape.tag == "mask":
         x, y, w, h = (number_of(shape, side, place) for side in ("left", "top", "width", "height"))
-        corners = [x, y, x + w, y + h]
-    else:
-        points = split_lines(text_of(shape, "points").replace(";", "\n")) or [(1, [])]
-        corners = around_points(parse_rows(points, f"{place}, points", "x y", has_commas=False))
-    is_ignored = any(
-        each.get("name", "").lower() in _IGNORING_ATTRIBUTES and is_true(each.text)
-        for each in shape.iterfind("attribute")
-    )
-    degrees = number_of(shape, "rotation", place, 0)
-    return Box(text_of(shape, "label"), corners, place, is_ignored, degrees)
+        return [x, y, x + w, y + h]
+    if shape.tag == "ellipse":
+        x, y, rx, ry = (number_of(shape, side, place) for side in ("cx", "cy", "rx", "ry"))
+        return [x - rx, y - ry, x + rx, y + ry]
+    points = split_lines(text_of(shape, "points").replace(";", "\n")) or [(1, [])]
+    return around_points(parse_rows(points, f"{place}, points", "x y", has_commas=False))

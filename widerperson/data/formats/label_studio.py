@@ -1,6 +1,5 @@
 """Label Studio's own export: a JSON list of tasks."""
 
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,7 +19,7 @@ from widerperson.data.parsing.records import Record, records
 from widerperson.data.parsing.text import start_of
 from widerperson.errors import InputError
 
-log = logging.getLogger(__name__)
+_TASK = re.compile(rb'"annotations"\s*:\s*\[')
 
 
 @register_format
@@ -34,21 +33,21 @@ class LabelStudio(Format):
 
     def is_annotations(self, file: Path) -> bool:
         start = start_of(file) if file.suffix.lower() == ".json" and file.is_file() else b""
-        return start.startswith(b"[") and b'"annotations"' in start and b'"result"' in start
+        return start.startswith(b"[") and bool(_TASK.search(start))
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         """A task that nobody has submitted is left out: it may well show people."""
         tasks = [(task, _submitted(task)) for task in read_records(path)]
-        if unfinished := sum(not submitted for _, submitted in tasks):
-            log.warning(f"{path}: left out {unfinished:,} tasks that were skipped or not labelled.")
-        if several := sum(len(submitted) > 1 for _, submitted in tasks):
-            log.warning(
-                f"{path}: {several:,} tasks were labelled more than once. The annotation that is "
-                "marked as ground truth is read, or else the last."
-            )
         images = [_image(task, submitted[-1]) for task, submitted in tasks if submitted]
+        read = (each for _, done in tasks if done for each in done[-1].fields["result"])
+        notes = {
+            "left out {} tasks that were skipped or not labelled.": len(tasks) - len(images),
+            "{} tasks were labelled more than once. The annotation that is marked as ground truth "
+            "is read, or else the last.": sum(len(submitted) > 1 for _, submitted in tasks),
+            "left out {} keypoints.": sum("keypoint" in str(each.get("type")) for each in read),
+        }
         options = replace(options, split=splits.of_file(path))
-        return placing.beside_source(split_from(self.name, path, options, images))
+        return placing.beside_source(split_from(self.name, path, options, images, notes))
 
 
 def _submitted(task: Record) -> list[Record]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from widerperson.data import classes, names, splits
-from widerperson.data.annotations import Annotations, Image, check_fullest_image
-from widerperson.data.boxes import around_turned, check_boxes
+from widerperson.data.annotations import Annotations, Image
+from widerperson.data.boxes import Notes, around_turned, check_boxes
 from widerperson.data.formats.registry import ReadOptions
 
 
@@ -25,6 +25,7 @@ def split_from(
     source: Path,
     options: ReadOptions,
     images: Sequence[tuple[Image, Sequence[Box]]],
+    notes: Notes,
     labels: Sequence[str] = (),
 ) -> Annotations:
     """Classes count from 0: first `labels`, and then any others in alphabetical order.
@@ -34,7 +35,6 @@ def split_from(
     listed, boxes = tuple(image for image, _ in images), [box for _, own in images for box in own]
     names.check_distinct([image.id for image in listed], source)
     image_index = np.repeat(np.arange(len(listed)), [len(own) for _, own in images])
-    check_fullest_image(image_index, listed, source)
     boxes_xyxy = np.array([box.xyxy for box in boxes], dtype=np.float64).reshape(-1, 4)
     check_boxes(boxes_xyxy, lambda row: boxes[row].place)
 
@@ -63,4 +63,5 @@ def split_from(
         labelled=bool(boxes),
         is_crowd=is_ignored | classes.are_regions(class_names, class_ids),
         lacks_visibility=True,
+        notes=notes,
     )

@@ -7,20 +7,22 @@ from pathlib import Path, PurePosixPath
 from xml.etree.ElementTree import Element
 
 from rawlight.paths import files_under, folders_in
-from widerperson.data import limits, names, splits
+from widerperson.data import classes, limits, names, splits
 from widerperson.data.annotations import Annotations, Image
+from widerperson.data.boxes import Notes
 from widerperson.data.formats.labelled import Box, split_from
 from widerperson.data.formats.registry import Format, ReadOptions, register_format
 from widerperson.data.images import placing
+from widerperson.data.parsing.bundles import unlisted
 from widerperson.data.parsing.text import read_names, start_of
-from widerperson.data.parsing.xml_files import is_true, number_of, read_xml, text_of
+from widerperson.data.parsing.xml_files import number_of, read_xml, text_of
 from widerperson.errors import InputError, some_of
 
 log = logging.getLogger(__name__)
 
 _FOLDERS = ("Annotations", "annotations", "labels")
 _ROTATION = "attribute[name='rotation']/value"
-_LISTS = PurePosixPath("ImageSets", "Main")
+_LISTS = ("ImageSets/*", "", "ImageSets", "ImageSets/Main")  # of two with one name, the later wins
 
 
 @register_format
@@ -32,25 +34,14 @@ class PascalVoc(Format):
         if not (annotations := _xml_folder(folder)):
             return {}
         inside = {each.name: each for each in folders_in(annotations) if splits.is_usual(each.name)}
-        lists = filter(self.is_annotations, sorted((folder / _LISTS).glob("[!.]*")))
-        return (
-            {file.stem: file for file in lists}
-            or (annotations != folder and inside)
-            or {splits.WHOLE: folder}
-        )
+        return _lists(folder) or (annotations != folder and inside) or {splits.WHOLE: folder}
 
     def is_annotations(self, file: Path) -> bool:
-        """A list of ids, but not one such as `person_val.txt`, which has a 1 or -1 after each."""
-        if file.suffix.lower() != ".txt" or file.absolute().parts[-3:-1] != _LISTS.parts:
-            return False
-        lines = [line.split() for line in start_of(file).splitlines()[:9]]
-        return not all(len(line) > 1 and line[-1] in (b"1", b"0", b"-1") for line in lines)
+        return file.suffix.lower() == ".txt" and _root_of(file) is not None
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         is_inside = splits.is_usual(path.name) and path.absolute().parent.name in _FOLDERS
-        root = (
-            path.absolute().parents[2] if path.is_file() else path.parents[1] if is_inside else path
-        )
+        root = path.parents[1] if is_inside else _root_of(path) or path
         if not (folder := _xml_folder(root)):
             raise InputError(f"{root}: has no XML files in Annotations/.")
         found = files_under(folder) if folder != root else sorted(root.glob("[!.]*"))
@@ -60,17 +51,37 @@ class PascalVoc(Format):
             if file.suffix.lower() == ".xml"
         }
         if path.is_file():
-            options, images = replace(options, split=path.stem), _listed(path, files)
+            options, listed = replace(options, split=path.stem), _listed(path, files, root)
+            others = files.keys() - {name for name, _ in listed}
+            notes = {**unlisted(others, set(_lists(root).values()) - {path.absolute()})}
+            lacking = 0 if path.stem == "test" else sum(file is None for _, file in listed)
+            notes["{} listed images have no XML file, and count as showing nobody."] = lacking
         else:
-            images = [
-                _read_image(name, file) for name, file in files.items() if file.is_relative_to(path)
-            ]
-        truth = replace(split_from(self.name, path, options, images), root=root)
+            listed = [(name, file) for name, file in files.items() if file.is_relative_to(path)]
+            notes = {}
+        images = [_read_image(name, file) for name, file in listed]
+        truth = replace(split_from(self.name, path, options, images, notes), root=root)
         usual = (root / name for name in ("JPEGImages", "images") if (root / name).is_dir())
         truth = _placed(truth, options.images or next(usual, root))
-        if path.is_dir():
-            _warn_of_unread_images(truth)
-        return truth
+        return replace(truth, notes=_unread_images(truth)) if path.is_dir() else truth
+
+
+def _lists(root: Path) -> dict[str, Path]:
+    """The lists of ids. Those such as `person_val.txt`, with a 1 or -1 after each, are not."""
+    found = {}
+    for inside in _LISTS:
+        for file in sorted(root.glob(f"{inside or '.'}/[!.]*.[tT][xX][tT]")):
+            if inside == _LISTS[-1] or splits.is_usual(file.stem.removeprefix("train") or "train"):
+                lines = [line.split() for line in start_of(file).splitlines()[:9]]
+                if not all(len(line) > 1 and line[-1] in (b"1", b"0", b"-1") for line in lines):
+                    found[file.stem] = file
+    return found
+
+
+def _root_of(id_list: Path) -> Path | None:
+    above = id_list.absolute().parents[:3] if id_list.is_file() else ()
+    with_it = (root for root in above if id_list.absolute() in _lists(root).values())
+    return next(filter(_xml_folder, with_it), None)
 
 
 def _xml_folder(root: Path) -> Path | None:
@@ -82,37 +93,41 @@ def _xml_folder(root: Path) -> Path | None:
     return None
 
 
-def _listed(id_list: Path, files: Mapping[str, Path]) -> list[tuple[Image, list[Box]]]:
-    """Only the split `test` may come without XML files."""
-    listed = read_names(id_list)
-    ids = [name.rpartition(".")[0] if names.is_image_name(name) else name for name in listed]
-    known = {names.unpadded(name): name for name in files}  # a spreadsheet turns 000041 into 41
-    lacking = [name for name in ids if names.unpadded(name) not in known]
-    if splits.usual_name(id_list.stem) == "test" and len(lacking) == len(ids):
-        return [(Image(name, f"{name}.jpg"), []) for name in ids]
-    if lacking:
+def _listed(id_list: Path, files: Mapping[str, Path], root: Path) -> list[tuple[str, Path | None]]:
+    """Each id and its XML file. Only a held-out split has none, and Datumaro's empty images."""
+    known = {names.key(name): name for name in files}  # a spreadsheet turns 000041 into 41
+    ids = []
+    for line in read_names(id_list):
+        name = names.composed(line.rpartition(".")[0] if names.is_image_name(line) else line)
+        is_spelled_otherwise = name not in files and (names.is_image_name(line) or "/" not in name)
+        ids.append(known.get(names.key(line), name) if is_spelled_otherwise else name)
+    lacking = [name for name in ids if name not in files]
+    is_held_out = splits.usual_name(id_list.stem) == "test" and len(lacking) == len(ids)
+    if lacking and not is_held_out and not (root / "labelmap.txt").is_file():
         raise InputError(f"{id_list}: there is no XML file for {some_of(lacking)}.")
-    spelled = (name if name in files else known[names.unpadded(name)] for name in ids)
-    return [_read_image(name, files[name]) for name in spelled]
+    return [(name, files.get(name)) for name in ids]
 
 
-def _read_image(name: str, file: Path) -> tuple[Image, list[Box]]:
+def _read_image(name: str, file: Path | None) -> tuple[Image, list[Box]]:
     """The image is named for the file, as `filename` stays the same when both are renamed."""
+    if file is None:
+        return Image(name, f"{name}.jpg"), []
     content = read_xml(file, limits.MAX_TEXT_BYTES)
     if content.tag != "annotation":
         raise InputError(f"{file}: expected Pascal VOC's <annotation>, found <{content.tag}>.")
     width, height = (int(number_of(content, f"size/{s}", file, 0)) for s in ("width", "height"))
     stated = text_of(content, "filename")
     suffix = PurePosixPath(stated).suffix if names.is_image_name(stated) else ".jpg"
+    first_px = 0 if text_of(content, "source/annotation") == "Unknown" else 1  # CVAT's mark
     objects = enumerate(content.findall("object"), start=1)
     return (
         Image(name, f"{name}{suffix}", (width, height) if width > 0 and height > 0 else None),
-        [_box(each, f"{file}, object {number}") for number, each in objects],
+        [_box(each, f"{file}, object {number}", first_px) for number, each in objects],
     )
 
 
-def _box(element: Element, place: str) -> Box:
-    """Corners count from 1, and include their pixel. A `part`, such as a hand, is not read."""
+def _box(element: Element, place: str, first_px: int) -> Box:
+    """Corners count from `first_px`. A `part`, such as a hand, is not read."""
     if not (label := text_of(element, "name")):
         raise InputError(f"{place}: has no <name>.")
     if (corners := element.find("bndbox")) is None:
@@ -120,8 +135,10 @@ def _box(element: Element, place: str) -> Box:
     x1, y1, x2, y2 = (number_of(corners, side, place) for side in ("xmin", "ymin", "xmax", "ymax"))
     attributes = element.find("attributes")  # CVAT's
     degrees = 0 if attributes is None else number_of(attributes, _ROTATION, place, 0)
-    is_difficult = is_true(element.findtext("difficult") or element.findtext("Difficult"))
-    return Box(label, (x1 - 1, y1 - 1, x2, y2), place, is_difficult, degrees)
+    marks = [(each.tag, each.text) for each in element]
+    marks += [(text_of(a, "name"), a.findtext("value")) for a in element.iterfind("attributes/*")]
+    is_ignored = classes.is_marked_to_ignore(marks)
+    return Box(label, (x1 - first_px, y1 - first_px, x2, y2), place, is_ignored, degrees)
 
 
 def _placed(truth: Annotations, folder: Path) -> Annotations:
@@ -138,14 +155,12 @@ def _placed(truth: Annotations, folder: Path) -> Annotations:
     return replace(truth, images=tuple(replace(image, folder=above) for image in images))
 
 
-def _warn_of_unread_images(truth: Annotations) -> None:
+def _unread_images(truth: Annotations) -> Notes:
     read = set(map(truth.image_path, truth.images))
     beside = (file for folder in {path.parent for path in read} for file in folder.glob("[!.]*"))
-    if unread := sorted(f.name for f in beside if names.is_image_name(f.name) and f not in read):
-        log.warning(
-            f"{truth.source}: left out {len(unread):,} images that have no XML file "
-            f"({some_of(unread)}). If they show nobody, give each a file with no object."
-        )
+    unread = sorted(f.name for f in beside if names.is_image_name(f.name) and f not in read)
+    note = f"left out {{}} images that have no XML file ({some_of(unread)})."
+    return {f"{note} If they show nobody, give each a file with no object.": len(unread)}
 
 
 def _at(image: Image, paths: Sequence[str]) -> Image:

@@ -1,7 +1,7 @@
 """WiderPerson: `Images/`, `Annotations/` and lists of ids; and submissions of `ID.txt` files."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from widerperson.data.boxes import Floats, ImageId, Ints, check_boxes, index_of_
 from widerperson.data.detections import Detections, check_detections, check_total
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.formats.widerperson_targets import read_target_lists
-from widerperson.data.parsing.bundles import is_bundle, one_for_each_image, write_texts
+from widerperson.data.parsing.bundles import is_bundle, one_for_each_image, unlisted, write_texts
 from widerperson.data.parsing.text import format_counted_rows, parse_counted_rows, read_text
 from widerperson.errors import InputError, some_of
 from widerperson.files import write_text
@@ -56,7 +56,7 @@ class WiderPerson(Format):
         return is_list and is_beside and first.suffix.lower() != ".xml"  # which is Pascal VOC
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        return _read_split(path)
+        return _read_split(path, self._id_lists(path.parent).values())
 
     def write_annotations(self, truth: Annotations, path: Path) -> None:
         self.check_name(path)
@@ -128,7 +128,7 @@ def nearest_classes(truth: Annotations) -> Ints:
     return np.where(truth.roles == Role.PERSON, PEDESTRIAN, np.array(named, dtype=np.int64))
 
 
-def _read_split(id_list: Path) -> Annotations:
+def _read_split(id_list: Path, every_list: Iterable[Path]) -> Annotations:
     """The split whose ids are in `id_list`, such as `WiderPerson/val.txt`.
 
     Only the split named `test` may come without annotation files.
@@ -153,7 +153,9 @@ def _read_split(id_list: Path) -> Annotations:
         images.append(Image(image_id, f"Images/{file_name}"))
         tables.append(_read_boxes(label_file) if label_file else np.empty((0, 5)))
 
-    truth = from_tables(id_list, images, tables, labelled)
+    others = label_files.keys() - map(names.key, ids)
+    notes = unlisted(others, set(every_list) - {id_list}) if others else {}
+    truth = replace(from_tables(id_list, images, tables, labelled), notes=notes)
     mat = root / "Evaluation" / f"widerperson_{id_list.stem}_info.mat"
     if labelled and mat.is_file():
         return replace(truth, target_lists=read_target_lists(mat, images, list(map(len, tables))))

@@ -3,15 +3,23 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 
 from rawlight.paths import is_clutter
 from rawlight.writing import atomic
 from widerperson.data import limits, names
-from widerperson.data.parsing.text import START_BYTES, check_size, decode, read_text, split_lines
-from widerperson.errors import InputError
+from widerperson.data.boxes import Notes
+from widerperson.data.parsing.text import (
+    START_BYTES,
+    check_size,
+    decode,
+    read_names,
+    read_text,
+    split_lines,
+)
+from widerperson.errors import InputError, some_of
 
 
 def is_bundle(path: Path) -> bool:
@@ -63,6 +71,13 @@ def one_for_each_image(path: Path, skipped: Container[str] = ()) -> Iterator[tup
         if (twin := seen.setdefault(names.key(file.stem), file)) is not file:
             raise InputError(f"{path}: {twin} and {file} are for the same image. Remove one.")
         yield file, text
+
+
+def unlisted(label_stems: Iterable[str], lists: Iterable[Path]) -> Notes:
+    """A note on the label files whose image is in none of a dataset's lists."""
+    listed = {names.key(name) for file in lists for name in read_names(file)}
+    left = sorted(stem for stem in label_stems if names.key(stem) not in listed)
+    return {f"left out {{}} label files that no split lists ({some_of(left)}).": len(left)}
 
 
 def write_texts(texts: Mapping[str, str], path: Path) -> None:

@@ -1,6 +1,5 @@
 """Collecting a file's detections, and deciding which of their categories is people."""
 
-import logging
 from array import array
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -17,8 +16,6 @@ from widerperson.data.boxes import Floats, ImageId, Ints
 from widerperson.data.detections import Detections, check_total
 from widerperson.data.formats.registry import format_named
 from widerperson.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
 
 
 class Candidates:
@@ -38,11 +35,9 @@ class Candidates:
             self.image(name)
         return list(map(self.images.__getitem__, image_names))
 
-    def add(self, images: ArrayLike, categories: Ints, boxes_xywh: Floats, scores: Floats) -> None:
+    def add(self, images: ArrayLike, categories: Ints, boxes_xyxy: Floats, scores: Floats) -> None:
         """`images` are positions from `image`: one for each box, or one for them all."""
-        corners = boxes_xywh[:, :2]
-        table = np.column_stack([corners, corners + boxes_xywh[:, 2:], scores])
-        self._rows.frombytes(table.tobytes())
+        self._rows.frombytes(np.column_stack([boxes_xyxy, scores]).tobytes())
         self._image_index.frombytes(np.full(len(scores), images, dtype=np.int64).tobytes())
         self._categories.frombytes(categories.tobytes())
         check_total(len(self._categories), self._path)
@@ -65,10 +60,9 @@ class Candidates:
         person = _person_category(found, categories, truth, category_id)
         if (keep := categories == person).all():
             return found
-        others = np.count_nonzero(~keep)
-        log.warning(f"{self._path}: left out {others:,} detections that are not category {person}.")
+        notes = {f"left out {{}} detections that are not category {person}.": int(np.sum(~keep))}
         columns = ("image_index", "boxes_xyxy", "scores")
-        return replace(found, **{name: getattr(found, name)[keep] for name in columns})
+        return replace(found, notes=notes, **{name: getattr(found, name)[keep] for name in columns})
 
 
 def _person_category(

@@ -2,9 +2,12 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from widerperson.data import limits
 from widerperson.data.boxes import Floats, check_count
 from widerperson.errors import InputError
 
+T = TypeVar("T")
 Line = tuple[int, list[str]]
 START_BYTES = 2**16  # of a file, by which its format is recognised
 _SEPARATORS = str.maketrans(',;"', "   ")
@@ -43,6 +47,12 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
         return file.read()
 
 
+def read_once(read: Callable[[Path], T]) -> Callable[[Path], T]:
+    """Keep the last result until its file changes, for a file that holds several splits."""
+    kept = lru_cache(1)(lambda path, *_: read(path))
+    return lambda path: kept(path, (now := path.stat()).st_ino, now.st_size, now.st_ctime_ns)
+
+
 def start_of(path: Path) -> bytes:
     """Enough of a file to recognise its format by, less any byte-order mark and space."""
     with path.open("rb") as file:
@@ -50,8 +60,12 @@ def start_of(path: Path) -> bytes:
 
 
 def read_names(path: Path) -> list[str]:
-    """The lines of a list of names that are not blank, less a spreadsheet's quotes and commas."""
-    return [name for line in read_text(path).splitlines() if (name := line.strip(' \t,;"'))]
+    """The lines of a list of names that are not blank, less a spreadsheet's quotes and commas.
+
+    PaddleDetection has an image and then its XML file on each line, of which this is the image.
+    """
+    lines = (line.strip(' \t,;"') for line in read_text(path).splitlines())
+    return [line.rsplit(maxsplit=1)[0] if line.endswith(".xml") else line for line in lines if line]
 
 
 def decode(content: bytes, name: object) -> str:

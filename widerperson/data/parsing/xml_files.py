@@ -29,7 +29,3 @@ def number_of(element: Element, name: str, place: object, default: float | None 
     except ValueError:
         pass
     raise InputError(f"{place}: {name} must be a number; found {text[:80]!r}.")
-
-
-def is_true(text: str | None) -> bool:
-    return (text or "").strip().lower() in ("1", "1.0", "true", "yes")

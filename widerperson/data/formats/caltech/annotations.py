@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rawlight.paths import is_clutter
-from widerperson.data import names
-from widerperson.data.annotations import Annotations, check_fullest_image
+from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import index_of_tables
 from widerperson.data.formats.caltech import bbgt, layout, vbb
 from widerperson.errors import InputError, some_of
@@ -16,6 +15,8 @@ from widerperson.progress import track
 
 log = logging.getLogger(__name__)
 
+_TEST_IMAGES = 4_024
+_PARTIAL = f"has {{}} test images, and Caltech has {_TEST_IMAGES:,}. Papers score them all."
 Files = dict[tuple[Path, bool], list[Path]]  # by their folder, and whether they are .vbb
 
 
@@ -55,22 +56,18 @@ def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Anno
     [((source, is_vbb), files)] = found.items()
     read = vbb.read_vbb if is_vbb else bbgt.read_bbgt
     frames = [frame for file in track(files, "Reading", len(files)) for frame in read(file)]
-    names.check_distinct([frame.video.image_id(frame.number) for frame in frames], source)
     frames.sort(key=lambda frame: (frame.video, frame.number))
-    layout.warn_if_partial(source, split, len(frames))
 
     folder = source.absolute().parent.parent if source.is_file() else source.absolute()
     near = [folder.parent, folder, folder.parent.parent]
     root, images = layout.place_images([(frame.video, frame.number) for frame in frames], near)
-    image_index = index_of_tables([frame.boxes_xyxy for frame in frames])
-    check_fullest_image(image_index, images, source)
     return Annotations(
         format="caltech" if is_vbb else "caltech-text",
         source=source,
         split=split,
         root=root,
         images=images,
-        image_index=image_index,
+        image_index=index_of_tables([frame.boxes_xyxy for frame in frames]),
         boxes_xyxy=np.concatenate([frame.boxes_xyxy for frame in frames]),
         class_ids=np.concatenate([frame.class_ids for frame in frames]),
         roles=np.concatenate([frame.roles for frame in frames]),
@@ -78,6 +75,7 @@ def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Anno
         class_names=layout.CLASS_NAMES,
         person_class=layout.PERSON,
         track_ids=np.concatenate([frame.track_ids for frame in frames]) if is_vbb else None,
+        notes={_PARTIAL: len(frames)} if split == "test" and len(frames) != _TEST_IMAGES else {},
     )
 
 

@@ -1,6 +1,5 @@
 """How Caltech names its videos and frames, what its splits are, and where their files lie."""
 
-import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,8 +13,6 @@ from widerperson.data.boxes import Floats, ImageId, Ints
 from widerperson.data.images import image_exists
 from widerperson.errors import InputError
 
-log = logging.getLogger(__name__)
-
 PERSON, PERSON_FA, IGNORE = 1, 4, 5
 CLASS_NAMES = {
     PERSON: "person",
@@ -26,7 +23,7 @@ CLASS_NAMES = {
 }
 SIZE_WH = (640, 480)
 STEP_BY_SPLIT = {"train": 3, "test": 30}  # a split has frames step - 1, 2 * step - 1, ...
-_FIRST_TEST_SET, _TEST_IMAGES = 6, 4_024
+_FIRST_TEST_SET = 6
 _FRAME = re.compile(r"set(\d\d)_V(\d{3})_I(\d{5})", re.IGNORECASE)
 _VIDEO = re.compile(r"set(\d\d)/V(\d{3})", re.IGNORECASE)
 
@@ -114,11 +111,3 @@ def place_images(
         Image(v.image_id(f), f"{v.image_id(f)}{suffix}", SIZE_WH, folder.format(video=v))
         for v, f in frames
     )
-
-
-def warn_if_partial(source: Path, split: str, images: int) -> None:
-    if split == "test" and images != _TEST_IMAGES:
-        log.warning(
-            f"{source}: has {images:,} test images, and Caltech has {_TEST_IMAGES:,}. "
-            "Figures on them cannot be compared with published ones."
-        )

@@ -4,8 +4,8 @@ A row is `frame x y w h score`, with frames counted from 1. The official code al
 each frame, `setNN/VNNN/INNNNN.txt`, counted from 0, whose rows lack the first column.
 """
 
-import logging
 import re
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -25,8 +25,6 @@ from widerperson.data.formats.caltech.layout import Video, parse_frame
 from widerperson.data.parsing.bundles import is_bundle, read_texts, text_names, write_texts
 from widerperson.data.parsing.text import format_rows, parse_rows, split_lines
 from widerperson.errors import InputError, some_of
-
-log = logging.getLogger(__name__)
 
 _FILE = re.compile(r"(.*/)?set(\d\d)/V(\d{3})(?:/I(\d{5}))?\.txt", re.IGNORECASE)
 _MAX_FRAME = 100_000  # an image's name has five digits
@@ -48,10 +46,10 @@ def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detect
     found: Found = {}
     whole_videos: set[Video] = set()
     first_file: dict[tuple[Video, str | None], PurePath] = {}
-    detectors: set[str] = set()
+    detectors, skipped = set[str](), 0
     for file, text in read_texts(path, limits.MAX_VIDEO_TEXT_BYTES):
         if not (match := _match(path.resolve().name, file)):
-            log.warning("%s: skipped %s, which is not named setNN/VNNN.txt.", path, file)
+            skipped += 1
             continue
         detectors.add(match[1] or "./")
         if len(detectors) > 1:
@@ -70,12 +68,14 @@ def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detect
     if twice := min(whole_videos & {video for video, frame in first_file if frame}, default=None):
         raise InputError(f"{path}: has both {twice}.txt and the folder {twice}. Remove one.")
 
-    by_id: dict[ImageId, Floats]
-    if truth is None:
-        by_id = {video.image_id(frame): found[video, frame] for video, frame in sorted(found)}
-    else:
-        by_id = _in_split(found, whole_videos, truth, path)
-    return Detections.from_images(by_id, source=str(path))
+    by_id: dict[ImageId, Floats] = {v.image_id(f): found[v, f] for v, f in sorted(found)}
+    by_id = _in_split(found, whole_videos, truth, path) if truth else by_id
+    left_out = sum(map(len, found.values())) - sum(map(len, by_id.values()))
+    notes = {
+        "left out {} files that are not named setNN/VNNN.txt.": skipped,
+        "left out {} detections on frames that are not scored.": left_out,
+    }
+    return replace(Detections.from_images(by_id, source=str(path)), notes=notes)
 
 
 def write_caltech_results(detections: Detections, path: Path) -> None:
@@ -145,15 +145,11 @@ def _in_split(
         for frame, image_id in ids.items()
         if frame in found or frame[0] in whole_videos
     }
-    scored, others = sum(map(len, kept.values())), [frame for frame in found if frame not in ids]
-    left_out = sum(len(found[frame]) for frame in others)
-    if not kept or (left_out and not scored):
-        early = any((video, frame + 1) in ids for video, frame in others)
+    if not kept or (any(map(len, found.values())) and not any(map(len, kept.values()))):
+        early = any((video, frame + 1) in ids for video, frame in found)
         hint = "In VNNN.txt, frames count from 1: image I00029 is frame 30."
         raise InputError(
             f"{path}: has no detections on the frames of {truth.source}. "
             f"{hint if early else 'Are they for another split?'}"
         )
-    if left_out:
-        log.warning(f"{path}: left out {left_out:,} detections on frames that are not scored.")
     return kept

@@ -28,4 +28,4 @@ class MotChallenge(Format):
         return results.is_mot_results(path)
 
     def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
-        return results.read_results(path, truth)
+        return results.read_results(path, truth, category_id)

@@ -3,17 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from widerperson.data import limits
-from widerperson.data.annotations import Annotations
-from widerperson.data.boxes import Floats, ImageId, group_rows
+from widerperson.data import limits, names
+from widerperson.data.annotations import Annotations, Image
+from widerperson.data.boxes import Floats, Ints
 from widerperson.data.detections import Detections
 from widerperson.data.formats.mot import rows
 from widerperson.data.formats.mot.sequences import FRAMES
 from widerperson.data.parsing.bundles import first_fields, is_bundle, read_texts, text_names
+from widerperson.data.parsing.categories import Candidates
 from widerperson.data.parsing.text import read_text, split_lines, start_of
 from widerperson.errors import InputError, some_of
 
@@ -29,27 +31,54 @@ def is_mot_results(path: Path) -> bool:
     return path.name == _PUBLIC[1] or (bool(lines) and len(lines[0][1]) >= rows.LEAST_COLUMNS)
 
 
-def read_results(path: Path, truth: Annotations | None) -> Detections:
-    """Every frame of a sequence that has a file counts as seen, with or without rows."""
-    known, found = _frames_by_sequence(truth), dict[ImageId, Floats]()
+def read_results(path: Path, truth: Annotations | None, category_id: int | None) -> Detections:
+    """A frame with no row is one that the detections do not mention."""
+    known, found = _frames_by_sequence(truth), Candidates(path)
     seen: dict[str, PurePath] = {}
-    for name, file, text in _texts(path):
-        sequence = (
-            _sequence_named(name, known, file, is_alone=not is_bundle(path)) if truth else name
-        )
+    texts, copies, has_classes = list(_texts(path)), 0, False
+    given = {name for name, _, _ in texts}
+    for name, file, text in texts:
+        sequence = _sequence_named(name, known, file, not is_bundle(path)) if truth else name
+        if name != sequence and sequence in given and rows.video_of(name) != name:
+            copies += 1
+            continue
         if (twin := seen.setdefault(sequence, file)) is not file:
             raise InputError(f"{twin} and {file} are both for {sequence}. Give only one.")
-        own = rows.parse(text, file, "score x y z")
-        table = np.column_stack([own.boxes_xyxy, own.further[:, 0]])
-        last = int(own.frames.max(initial=0))
-        frames = known.get(sequence) or {
-            frame: f"{sequence}/{FRAMES}/{frame:06d}.jpg" for frame in range(1, last + 1)
-        }
-        if strangers := sorted(set(own.frames.tolist()) - frames.keys()):
-            raise InputError(f"{file}: has frames that {sequence} lacks: {some_of(strangers)}.")
-        groups = group_rows(own.frames, max(frames, default=0) + 1)
-        found |= {image_id: table[groups[frame]] for frame, image_id in frames.items()}
-    return Detections.from_images(found, str(path))
+        own = rows.parse(text, file, "score class y z")
+        used = own.frames.tolist()
+        unknown = (f"{sequence}/{FRAMES}/{frame:06d}.jpg" for frame in sorted(set(used)))
+        frames = known.get(sequence) or [Image(each, each) for each in unknown]
+        numbers = rows.frame_numbers([image.file_name for image in frames], 0 in used)
+        ids = {number: image.id for number, image in zip(numbers, frames, strict=True)}
+        if strangers := sorted(set(used) - ids.keys()):
+            raise InputError(
+                f"{file}: has frames that {sequence} lacks: {some_of(strangers)}. Its frames count "
+                f"from {numbers[0]} to {numbers[-1]}."
+            )
+        scores, classes = _scores_and_classes(own.further)
+        has_classes |= bool((classes != -1).any())
+        images = found.positions([ids[frame] for frame in used])
+        found.add(images, classes, own.boxes_xyxy, scores)
+    people = found.people(list(found.images), truth, category_id if has_classes else None)
+    note = "left out {} files for the other copies of a video, which MOT17 has."
+    return replace(people, notes={**people.notes, note: copies})
+
+
+def _scores_and_classes(further: Floats) -> tuple[Floats, Ints]:
+    """Trackers differ in what follows the box. A class is -1 where they give none.
+
+    MOTChallenge has `score x y z`. Others write `score class`, `class score` or `1 class score`.
+
+    >>> _scores_and_classes(np.array([[1, 2, 0.9]]))
+    (array([0.9]), array([2]))
+    """
+    columns = np.hstack([further, np.full((len(further), 2), -1)]).T[:3]
+    is_whole = (columns == columns.round()).all(axis=1)
+    are_scores = ~is_whole & ((columns >= 0) & (columns <= 1)).all(axis=1)
+    score_at = int(are_scores.argmax()) if is_whole[0] else 0
+    class_at = 0 if score_at == 1 else 1
+    classes = columns[class_at] if is_whole[class_at] else np.full(len(further), -1)
+    return columns[score_at], classes.astype(np.int64)
 
 
 def _texts(path: Path) -> Iterator[tuple[str, PurePath, str]]:
@@ -71,15 +100,15 @@ def _name(file: PurePath) -> str:
     return file.parts[-3] if file.parts[-2:] == _PUBLIC else file.stem
 
 
-def _frames_by_sequence(truth: Annotations | None) -> dict[str, dict[int, ImageId]]:
-    """Each numbered image's id. Its sequence is its folder, or the one above `img1`."""
-    known: dict[str, dict[int, ImageId]] = defaultdict(dict)
-    for image in truth.images if truth else ():
-        if image.path.stem.isdecimal() and int(image.path.stem) <= rows.MAX_FRAME:
+def _frames_by_sequence(truth: Annotations | None) -> dict[str, list[Image]]:
+    """In order. A numbered image's sequence is its folder, or the one above `img1`."""
+    known = defaultdict(list)
+    for image in sorted(truth.images if truth else (), key=lambda i: names.in_order(i.file_name)):
+        if isinstance(image.video, str):
+            known[image.video].append(image)
+        elif image.path.stem.isdecimal():
             folder = image.path.parent
-            own = image.video if isinstance(image.video, str) else None
-            name = own or (folder.parent if folder.name == FRAMES else folder).name
-            known[name][int(image.path.stem)] = image.id
+            known[(folder.parent if folder.name == FRAMES else folder).name].append(image)
     return known
 
 
@@ -88,7 +117,9 @@ def _sequence_named(name: str, known: Collection[str], file: PurePath, is_alone:
     alike = [
         each
         for each in known
-        if each.startswith(f"{name}-") or name.startswith((f"{each}-", f"{each}."))
+        if each.startswith(f"{name}-")
+        or name.startswith((f"{each}-", f"{each}."))
+        or rows.video_of(each) == rows.video_of(name)
     ]
     if is_alone and not re.match(r"MOT\d", name):
         alike = alike or list(known)

@@ -1,9 +1,12 @@
 """MOTChallenge's rows: `frame id x y w h`, and then one to four more numbers."""
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from widerperson.data import names
 from widerperson.data.boxes import Floats, Ints, boxes_xywh_to_xyxy, first_row
 from widerperson.data.parsing.text import parse_rows, split_rows
 from widerperson.errors import InputError
@@ -13,10 +16,26 @@ MAX_FRAME = 10**6
 
 
 class Rows(NamedTuple):
-    frames: Ints  # from 1
+    frames: Ints
     track_ids: Ints
-    boxes_xyxy: Floats  # from 0, where the file counts from 1
+    boxes_xyxy: Floats  # from 0
     further: Floats  # the columns after the box
+
+
+def video_of(sequence: str) -> str:
+    """MOT17 has each video three times, named for a detector whose output lies with it."""
+    return re.sub("-(DPM|FRCNN|SDP)$", "", sequence)
+
+
+def frame_numbers(pictures: Sequence[str], counts_from_0: bool) -> list[int]:
+    """The numbers that name the pictures, or else their positions from 1.
+
+    >>> frame_numbers(["5.jpg", "9.jpg"], False), frame_numbers(["0.jpg", "1.jpg"], False)
+    ([5, 9], [1, 2])
+    """
+    numbers = [int(stem) for stem in map(names.stem, pictures) if stem.isdecimal()]
+    is_named = len(set(numbers)) == len(pictures) and (counts_from_0 or 0 not in numbers)
+    return numbers if is_named else list(range(1, len(pictures) + 1))
 
 
 def format_frame(frame: int, detections: Floats) -> str:
@@ -27,7 +46,7 @@ def format_frame(frame: int, detections: Floats) -> str:
     )
 
 
-def parse(text: str, name: object, further_columns: str) -> Rows:
+def parse(text: str, name: object, further_columns: str, first_px: int = 1) -> Rows:
     """All rows are as wide as the first. `further_columns` names four, for messages."""
     lines = split_rows(text, name)
     width = int(np.clip(len(lines[0][1]) if lines else 0, LEAST_COLUMNS, _MOST_COLUMNS))
@@ -40,9 +59,9 @@ def parse(text: str, name: object, further_columns: str) -> Rows:
     if (row := first_row(~np.isfinite(table))) is not None:
         raise InputError(f"{place_of(row)}: holds NaN or infinity.")
     frames = table[:, 0]
-    if (row := first_row(frames != frames.round().clip(1, MAX_FRAME))) is not None:
+    if (row := first_row(frames != frames.round().clip(0, MAX_FRAME))) is not None:
         raise InputError(
             f"{place_of(row)}: the frame is {frames[row]:g}; frames count from 1 to {MAX_FRAME:,}."
         )
-    boxes_xyxy = boxes_xywh_to_xyxy(table[:, 2:6] - [1, 1, 0, 0], place_of).round(9)
+    boxes_xyxy = boxes_xywh_to_xyxy(table[:, 2:6] - [first_px, first_px, 0, 0], place_of).round(9)
     return Rows(frames.astype(np.int64), table[:, 1].astype(np.int64), boxes_xyxy, table[:, 6:])

@@ -1,26 +1,23 @@
 """MOTChallenge's sequences: `img1/`, `gt/gt.txt` and `seqinfo.ini`."""
 
 import configparser
-import logging
-import re
-from collections import Counter
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from rawlight.paths import folders_in
 from widerperson.data import classes, limits, names, splits
-from widerperson.data.annotations import Annotations, Image, Role, check_fullest_image
-from widerperson.data.boxes import Floats, Size, first_row
+from widerperson.data.annotations import Annotations, Image, Role
+from widerperson.data.boxes import Floats, Ints, Size, first_row
 from widerperson.data.formats.mot import rows
 from widerperson.data.formats.registry import ReadOptions
+from widerperson.data.images.placing import images_under
 from widerperson.data.parsing.text import read_names, read_text, start_of
-from widerperson.errors import InputError
-
-log = logging.getLogger(__name__)
+from widerperson.errors import InputError, some_of
 
 TRUTH, FRAMES, _INFO = PurePosixPath("gt/gt.txt"), "img1", "seqinfo.ini"
-_IGNORED = (2, 7, 8, 12, 13)
+_IGNORED = ("person on vehicle", "static person", "distractor", "reflection", "crowd")
+_IGNORED_IN_MOT20 = 6
 _CLASS_NAMES = (
     *("pedestrian", "person on vehicle", "car", "bicycle", "motorbike", "non-motorised vehicle"),
     *("static person", "distractor", "occluder", "occluder on the ground", "full occluder"),
@@ -41,29 +38,34 @@ def find_sequences(folder: Path) -> list[Path]:
 
 def read_split(folder: Path, options: ReadOptions) -> Annotations:
     """Images go by their paths, such as `MOT17-05/img1/000001.jpg`."""
-    sequences = [each.absolute() for each in find_sequences(folder)]
+    copies = [each.absolute() for each in find_sequences(folder)]
+    by_video = {rows.video_of(s.name): s for s in sorted(copies, key=lambda s: "FRCNN" in s.name)}
+    sequences = sorted(by_video.values())
     unlabelled = [
         each for each in sequences if not ((each / TRUTH).is_file() and start_of(each / TRUTH))
     ]
     if 0 < len(unlabelled) < len(sequences):
         raise InputError(f"{unlabelled[0]}: its {TRUTH} is missing or empty, unlike the others'.")
-    _warn_of_copies(sequences, folder)
+    own_names = _own_class_names(sequences)
     images: list[Image] = []
     tables, are_tracked = [], True
     for number, sequence in enumerate(sequences):
         text = "" if unlabelled else read_text(sequence / TRUTH, limits.MAX_VIDEO_TEXT_BYTES)
-        own = rows.parse(text, sequence / TRUTH, "flag class visibility z")
+        own = rows.parse(text, sequence / TRUTH, "flag class visibility z", 0 if own_names else 1)
+        frames = _frames(sequence, own.frames, is_cvats=bool(own_names))
         tracks = number * _MAX_TRACKS + own.track_ids
         are_tracked &= bool((own.track_ids >= 0).all())
-        index = len(images) + own.frames - 1
-        tables.append(np.column_stack([index, tracks, own.boxes_xyxy, _described(own.further)]))
-        images += _frames(sequence, int(own.frames.max(initial=0)))
-    names.check_distinct([image.id for image in images], folder)
+        index = len(images) + np.searchsorted(list(frames), own.frames)
+        is_mot20 = np.full(len(index), sequence.name.startswith("MOT20"))
+        columns = [index, tracks, own.boxes_xyxy, _described(own.further), is_mot20]
+        tables.append(np.column_stack(columns))
+        images += frames.values()
 
     table = np.concatenate(tables)
-    image_index, track_ids, flags, class_ids = table[:, [0, 1, 6, 7]].astype(np.int64).T
-    check_fullest_image(image_index, images, folder)
-    own_names = _own_class_names(sequences)
+    image_index, track_ids, class_ids = table[:, [0, 1, 7]].astype(np.int64).T
+    flags, visibility, in_mot20 = table[:, [6, 8, 9]].T
+    # CVAT writes 0 for a box that is ticked as occluded, however little of it is hidden.
+    lacks_visibility = bool(own_names) and bool(np.isin(visibility, (0, 1)).all())
     class_names = dict(enumerate(own_names or _CLASS_NAMES, start=1))
     if (row := first_row(~np.isin(class_ids, list(class_names)))) is not None:
         raise InputError(
@@ -71,8 +73,9 @@ def read_split(folder: Path, options: ReadOptions) -> Annotations:
             f"{class_ids[row]}; expected 1 to {len(class_names)}."
         )
     person = classes.person_class(class_names, class_ids, options.person_category, folder)
-    is_ignored = (class_ids == person) & (flags == 0)
-    is_ignored |= np.isin(class_ids, () if own_names else _IGNORED) & (class_ids != person)
+    ignored = [n for n, name in class_names.items() if name in _IGNORED and n != person]
+    is_ignored = ((class_ids == person) & (flags == 0)) | np.isin(class_ids, ignored)
+    is_ignored |= (class_ids == _IGNORED_IN_MOT20) & (in_mot20 > 0)
     roles = classes.roles(class_names, class_ids, person, is_ignored, np.zeros_like(is_ignored))
     return Annotations(
         format="mot",
@@ -84,12 +87,14 @@ def read_split(folder: Path, options: ReadOptions) -> Annotations:
         boxes_xyxy=table[:, 2:6],
         class_ids=class_ids,
         roles=roles,
-        visibility=table[:, 8],
+        visibility=np.ones(len(table)) if lacks_visibility else visibility,
         class_names=class_names,
         person_class=person,
         labelled=bool(len(table)),
         track_ids=track_ids if are_tracked else None,
         is_crowd=roles == Role.IGNORE,
+        lacks_visibility=lacks_visibility,
+        notes={"left out {} copies of its videos, which MOT17 has.": len(copies) - len(sequences)},
     )
 
 
@@ -110,25 +115,27 @@ def _own_class_names(sequences: list[Path]) -> list[str]:
     return first
 
 
-def _frames(sequence: Path, last_annotated: int) -> list[Image]:
-    """As many as `seqinfo.ini` says, or else as there are pictures or annotated frames."""
+def _frames(sequence: Path, annotated: Ints, is_cvats: bool) -> dict[int, Image]:
+    """By number, ascending: the pictures that are there, and those that `seqinfo.ini` counts."""
     info = _read_info(sequence / _INFO)
-    folder = info.get("imdir", FRAMES)
-    pictures = (each for each in (sequence / folder).glob("[0-9]*") if each.stem.isdecimal())
-    files = {int(each.stem): each.name for each in pictures if names.is_image_name(each.name)}
-    count = _whole(info, "seqlength", sequence) or max(files, default=last_annotated)
-    if not last_annotated <= count <= rows.MAX_FRAME:
-        raise InputError(
-            f"{sequence}: has {count:,} frames, but {TRUTH} goes up to frame {last_annotated:,}."
-        )
-    if 0 in files:
-        raise InputError(f"{sequence / folder}: has {files[0]}, but frames count from 1.")
+    folder, used = info.get("imdir", FRAMES), set(annotated.tolist())
+    pictures = images_under(sequence / folder)
+    if all(names.stem(name).isdecimal() for name in pictures):
+        pictures.sort(key=names.in_order)
+    elif pictures != sorted(pictures, key=names.in_order):
+        raise InputError(f"{sequence / folder}: the frames' order is unclear. Pad their numbers.")
+    # Beside 000000.jpg, CVAT's frames count from 0 and everyone else's from 1.
+    numbers = rows.frame_numbers(pictures, 0 in used or (is_cvats and len(pictures) not in used))
+    count = _whole(info, "seqlength", sequence) or (0 if pictures else max(used, default=0))
+    first, suffix = min([1, *numbers]), info.get("imext", ".jpg")
+    files = {frame: f"{frame:06d}{suffix}" for frame in range(first, first + count)}
+    files |= zip(numbers, pictures, strict=True)
+    if lacking := sorted(used - files.keys()):
+        raise InputError(f"{sequence}: {TRUTH} has frames that it lacks: {some_of(lacking)}.")
     size_wh: Size = (_whole(info, "imwidth", sequence), _whole(info, "imheight", sequence))
-    paths = (
-        f"{sequence.name}/{folder}/{files.get(frame) or f'{frame:06d}' + info.get('imext', '.jpg')}"
-        for frame in range(1, count + 1)
-    )
-    return [Image(p, p, size_wh if all(size_wh) else None, video=sequence.name) for p in paths]
+    paths = {frame: f"{sequence.name}/{folder}/{files[frame]}" for frame in sorted(files)}
+    stated = size_wh if all(size_wh) else None
+    return {frame: Image(p, p, stated, video=sequence.name) for frame, p in paths.items()}
 
 
 def _read_info(file: Path) -> dict[str, str]:
@@ -142,15 +149,9 @@ def _read_info(file: Path) -> dict[str, str]:
 
 def _whole(info: dict[str, str], key: str, sequence: Path) -> int:
     """0 where absent."""
-    if not (text := info.get(key) or "0").isdecimal():
-        raise InputError(f"{sequence / _INFO}: {key} must be a whole number; found {text!r}.")
-    return int(text)
-
-
-def _warn_of_copies(sequences: list[Path], folder: Path) -> None:
-    videos = Counter(re.sub("-(DPM|FRCNN|SDP)$", "", each.name) for each in sequences)
-    if len(videos) < len(sequences):
-        log.warning(
-            f"{folder}: has each video once for each public detector, as MOT17 does, and all the "
-            "copies are read. To count each person once, keep only the -FRCNN folders."
+    if not (text := info.get(key) or "0").isdecimal() or int(text) > rows.MAX_FRAME:
+        raise InputError(
+            f"{sequence / _INFO}: {key} must be a whole number up to {rows.MAX_FRAME:,}; found "
+            f"{text!r}."
         )
+    return int(text)

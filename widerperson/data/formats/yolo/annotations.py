@@ -2,118 +2,130 @@
 
 import logging
 import os
+import re
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from rawlight.paths import is_clutter
 from rawlight.writing import atomic
 from widerperson.data import images, names, splits
 from widerperson.data.annotations import Annotations, Image, Role
-from widerperson.data.boxes import Size, areas_px2, boxes_xywh_to_xyxy
+from widerperson.data.boxes import areas_px2, first_row
 from widerperson.data.formats.labelled import Box, split_from
 from widerperson.data.formats.registry import ReadOptions
 from widerperson.data.formats.yolo import layout, rows
 from widerperson.data.images import image_exists, seq
 from widerperson.data.images.sizes import known_sizes_wh
-from widerperson.data.parsing.text import Line, read_text, split_rows
+from widerperson.data.parsing.text import read_text, start_of
 from widerperson.errors import InputError, some_of
 from widerperson.files import write_text
 from widerperson.progress import track
 
 log = logging.getLogger(__name__)
 
+_LABEL = re.compile(rb'"?\d+(\.0*)?"?[\s,;]|$')  # how a label file starts
 _SETTINGS = "".join(f"{name}: images/{name}\n" for name in splits.USUAL) + "names:\n  0: person\n"
 
 
 def read_split(split: layout.Split, options: ReadOptions) -> Annotations:
     """An image with no label file shows nobody."""
-    files = list(split.images.values())
-    if not files or not image_exists(files[0]):
+    pictures = list(dict.fromkeys(layout.pictures(split, options.images)))
+    if not pictures or not image_exists(pictures[0].folder / pictures[0].name):
         raise InputError(
             f"{split.source}: its {split.name} split lists no images, or they are missing. YOLO's "
             "boxes are fractions of their sizes, so give their folder with --images."
         )
-    sizes_wh = list(map(images.stated_size_wh, files))
-    root = Path(os.path.commonpath(list(map(os.path.abspath, [split.root, *files]))))
-    listed = []
-    for (place, file), size_wh, labels in zip(
-        split.images.items(), sizes_wh, _label_files(split), strict=True
-    ):
-        image_id, name = (os.path.relpath(*each) for each in ((place, split.root), (file, root)))
-        image = Image(Path(image_id).as_posix(), Path(name).as_posix(), size_wh)
-        listed.append((image, _boxes(labels, size_wh, split) if labels else []))
-    options = replace(options, split=split.name)
-    return replace(split_from("yolo", split.source, options, listed, split.labels), root=root)
+    files = _label_files(split, pictures)
+    steps = track(pictures, "Reading image sizes", len(pictures))
+    sizes_wh = [images.stated_size_wh(each.folder / each.name) for each in steps]
+    steps_too = track(files, "Reading labels", len(files))
+    texts = ((str(file), read_text(file) if file else "") for file in steps_too)
+    own = rows.parse(texts, sizes_wh, has_keypoints=split.has_keypoints)
+    if split.labels and (row := first_row(own.classes >= len(split.labels))) is not None:
+        raise InputError(
+            f"{own.place_of(row)}: the class is {own.classes[row]}, but only {len(split.labels)} "
+            "are named, counted from 0."
+        )
+    boxes: list[list[Box]] = [[] for _ in pictures]
+    columns = (own.file_index, own.classes, own.boxes_xyxy)
+    for at, number, xyxy in zip(*(column.tolist() for column in columns), strict=True):
+        boxes[at].append(Box(split.labels[number] if split.labels else str(number), xyxy, ""))
 
-
-def _label_files(split: layout.Split) -> list[Path | None]:
-    """For each image. Unlike Ultralytics, this also takes `a.jpg.txt` and `a.TXT`."""
-    folders = {folder: layout.label_folder(folder) for folder in {p.parent for p in split.images}}
-    files = {
-        (folder, names.composed(names.stem(file.stem))): file
-        for folder in set(folders.values())
-        for file in folder.glob("[!.]*.[tT][xX][tT]")
-        if file.name not in layout.NAME_FILES
-    }
-    files = {
-        (folder, names.as_before_upload(stem)): f for (folder, stem), f in files.items()
-    } | files
-    found = [
-        files.get((folders[p.parent], names.composed(names.stem(p.stem)))) for p in split.images
+    folders = {split.root, *(each.folder for each in pictures)}
+    root = Path(os.path.commonpath(list(map(os.path.abspath, folders))))
+    ids = {place: _path_from(split.root, place) for place in {each.place for each in pictures}}
+    paths = {folder: _path_from(root, folder) for folder in folders}
+    listed = [
+        Image(ids[place] + name, paths[folder] + name, size_wh)
+        for (place, folder, name), size_wh in zip(pictures, sizes_wh, strict=True)
     ]
-    _check_none_is_anothers(split, found)
+    lacking = files.count(None) if any(files) else 0
+    notes = {"{} images have no label file, and count as showing nobody.": lacking}
+    options, labelled = replace(options, split=split.name), list(zip(listed, boxes, strict=True))
+    truth = split_from("yolo", split.source, options, labelled, notes, split.labels)
+    return replace(truth, root=root)
+
+
+def _label_files(split: layout.Split, pictures: list[layout.Picture]) -> list[Path | None]:
+    """For each image. Unlike Ultralytics, this also takes `a.jpg.txt` and `a.TXT`."""
+    folders = {place: layout.label_folder(place) for place in {each.place for each in pictures}}
+    searched = set(folders.values())
+    for place in filter(Path.is_dir, split.places):  # a subfolder's images may all be missing
+        if (top := layout.label_folder(place)) != place:
+            searched.update(f for f in top.glob("**") if not is_clutter(f.relative_to(top)))
+    texts = [(folder, file) for folder in searched for file in folder.glob("[!.]*.[tT][xX][tT]")]
+    files = {(folder, _stem(file.stem)): file for folder, file in texts}
+    wanted = [(folders[each.place], _stem(each.name)) for each in pictures]
+    if files.keys().isdisjoint(wanted):  # Label Studio renames the photos that are uploaded
+        files = {(f, names.as_before_upload(stem)): file for (f, stem), file in files.items()}
+    found = list(map(files.get, wanted))
     if not any(found) and split.name != "test":
-        first = next(iter(split.images))
         raise InputError(
             f"{split.source}: no image of its {split.name} split has a label file. Expected, for "
-            f"example, {folders[first.parent] / first.stem}.txt."
+            f"example, {Path(*wanted[0])}.txt."
         )
-    if None in found and (strays := sorted(set(files.values()) - set(found))):
-        log.warning(
-            f"{split.source}: {found.count(None):,} images have no label file, and are taken to "
-            f"show nobody. No image of this split is named for {some_of([s.name for s in strays])}."
-        )
+    _check_pairs(split, list(zip(pictures, found, strict=True)), [file for _, file in texts])
     return found
 
 
-def _check_none_is_anothers(split: layout.Split, label_files: list[Path | None]) -> None:
-    """In one folder with all the splits' images, the others' would seem to show nobody."""
-    pairs = zip(split.images.items(), label_files, strict=True)
-    if moved := {
-        file.stem: file for (place, file), labels in pairs if file != place and not labels
-    }:
+def _check_pairs(
+    split: layout.Split, pairs: list[tuple[layout.Picture, Path | None]], label_files: list[Path]
+) -> None:
+    """Refuse a label file that serves no image or two, and an image that is another split's."""
+    times = Counter(file for _, file in pairs if file)
+    if shared := [file for file in times if times[file] > 1]:
+        raise InputError(f"{shared[0]}: several images have its name. Rename all but one.")
+    if others := sorted(set(label_files) - times.keys()):
+        # Where lists divide one folder, the other splits' labels have their images there.
+        beside = (file for folder in {p.folder for p, _ in pairs} for file in folder.iterdir())
+        unlisted = {_stem(file.name) for file in beside if names.is_image_name(file.name)}
+        unlisted -= {_stem(picture.name) for picture, _ in pairs}
+        left = [f for f in others if _stem(f.stem) not in unlisted and _LABEL.match(start_of(f))]
+        if left:
+            raise InputError(
+                f"{split.source}: {len(left):,} label files are left over ({some_of(left)}), so "
+                "their people would be lost. Restore their images, or remove them."
+            )
+    if moved := {_stem(p.name) for p, file in pairs if p.place != p.folder and not file}:
         known = (each for each in split.root.rglob("*.txt") if "labels" in each.parts)
         if other := next((each for each in known if each.stem in moved), None):
             raise InputError(
-                f"{moved[other.stem]}: has its labels in {other.parent}, so it is not in the "
-                f"{split.name} split. Give --images a folder with a subfolder for each split."
+                f"{other}: is for an image that is not in the {split.name} split. Give --images a "
+                "folder with a subfolder for each split."
             )
 
 
-def _boxes(file: Path, size_wh: Size, split: layout.Split) -> list[Box]:
-    lines = [_less_extras(line, file, split) for line in split_rows(read_text(file), file)]
-    places = [f"{file}, line {number}" for number, _ in lines]
-    classes, boxes_xywh = rows.parse_boxes(lines, file, size_wh)
-    if split.labels and classes.max(initial=0) >= len(split.labels):
-        raise InputError(
-            f"{places[classes.argmax()]}: the class is {classes.max()}, but only "
-            f"{len(split.labels)} are named, counted from 0."
-        )
-    labels = [split.labels[c] if split.labels else str(c) for c in classes.tolist()]
-    return list(map(Box, labels, boxes_xywh_to_xyxy(boxes_xywh, places.__getitem__), places))
+def _stem(name: str) -> str:
+    return names.composed(names.stem(names.stem(name)))
 
 
-def _less_extras(line: Line, file: Path, split: layout.Split) -> Line:
-    """After its box, a row may have keypoints, or the number of its track."""
-    number, fields = line
-    if len(fields) == 6 and not fields[5].isdecimal():
-        raise InputError(
-            f"{file}, line {number}: expected {rows.BOX}, but found a sixth number. If that is a "
-            "score, these are detections, and the truth comes first."
-        )
-    return (number, fields[:5]) if split.has_keypoints or len(fields) == 6 else line
+def _path_from(root: Path, folder: Path) -> str:
+    """Which ends in a slash, unless it is empty."""
+    return f"{Path(os.path.relpath(folder, root)).as_posix()}/".removeprefix("./")
 
 
 def write_split(truth: Annotations, root: Path) -> None:

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from rawlight.paths import folders_in
 from widerperson.data import names, splits
 from widerperson.data.formats.registry import ReadOptions
 from widerperson.data.images.placing import images_under
-from widerperson.data.parsing.text import read_names, read_text, start_of
+from widerperson.data.parsing.text import read_names, read_once, read_text, start_of
 from widerperson.errors import InputError, some_of
 
 YAML = "data.yaml"
@@ -24,9 +24,15 @@ class Split:
     source: Path
     name: str
     root: Path
-    images: dict[Path, Path]  # each image's file, by the place that the dataset gives it
+    places: Sequence[Path]  # its folders of images, or lists of them
     labels: Sequence[str]  # the classes' names, if they are stated
-    has_keypoints: bool = False
+    has_keypoints: bool
+
+
+class Picture(NamedTuple):
+    place: Path  # the folder that the dataset gives it
+    folder: Path  # where it lies, which `--images` may change
+    name: str
 
 
 def is_yaml(file: Path) -> bool:
@@ -34,10 +40,9 @@ def is_yaml(file: Path) -> bool:
 
 
 def is_image_list(file: Path) -> bool:
-    """Darknet's `train.txt`, which lies beside the classes' names."""
-    if file.suffix.lower() != ".txt" or not _name_file(file.parent):
-        return False
-    return splits.is_usual(file.stem)
+    """Such as Darknet's `train.txt`, which lies beside the labels or the classes' names."""
+    is_named = file.suffix.lower() == ".txt" and splits.is_usual(splits.of_file(file))
+    return is_named and bool(_name_file(file.parent) or _has_folders(file.parent))
 
 
 def find_splits(folder: Path) -> dict[str, Path]:
@@ -45,9 +50,8 @@ def find_splits(folder: Path) -> dict[str, Path]:
     if file := _yaml_in(folder):
         return dict.fromkeys(_entries(file, _read_yaml(file)), file)
     if lists := list(filter(is_image_list, sorted(folder.glob("*.txt")))):
-        return {file.stem: file for file in lists}
-    has_folders = (folder / "labels").is_dir() and (folder / "images").is_dir()
-    if has_folders and not any(folder.glob("labels/*.xml")):
+        return {splits.of_file(file): file for file in lists}
+    if _has_folders(folder):
         inside = [each for each in folders_in(folder / "images") if splits.is_usual(each.name)]
         return {each.name: each for each in inside} or {splits.WHOLE: folder / "images"}
     is_flat = _name_file(folder) and any(names.is_image_name(f.name) for f in folder.iterdir())
@@ -64,9 +68,8 @@ def split_at(path: Path, options: ReadOptions) -> Split:
     settings = _read_yaml(yaml_file) if yaml_file else {}
     labels = _labels(settings, yaml_file) or (read_names(name_file) if name_file else [])
     root = path.parent if path.is_file() else path
-    images = _images([path], root, options.images)
-    name = path.stem if path.is_file() else options.split or splits.WHOLE
-    return Split(path, name, root, images, labels, "kpt_shape" in settings)
+    name = splits.of_file(path) if path.is_file() else options.split or splits.WHOLE
+    return Split(path, name, root, [path], labels, "kpt_shape" in settings)
 
 
 def label_folder(image_folder: Path) -> Path:
@@ -91,25 +94,33 @@ def _split_in_yaml(file: Path, options: ReadOptions) -> Split:
                 "lie elsewhere, give their folder with --images."
             )
         places.append(place)
-    images = _images(places, file.parent, options.images)
-    return Split(file, name, file.parent, images, _labels(settings, file), "kpt_shape" in settings)
+    return Split(file, name, file.parent, places, _labels(settings, file), "kpt_shape" in settings)
 
 
-def _images(places: Sequence[Path], root: Path, elsewhere: Path | None) -> dict[Path, Path]:
-    """Of folders and lists. `elsewhere` stands for the dataset's folder, or for one inside it."""
-    images = {}
-    for place in places:
+def pictures(split: Split, elsewhere: Path | None) -> Iterator[Picture]:
+    """`elsewhere` stands for the dataset's folder, or for one inside it."""
+    for place in split.places:
         if place.is_file():
-            for line in read_names(place):
-                own = _found(line, [place.parent, root]) or _with_labels(line, place.parent)
-                moved = elsewhere and _found(line, [elsewhere], least_parts=1)
-                images[own] = moved or own
+            paths = [line.replace("\\", "/") for line in read_names(place)]
         else:
-            inside = os.path.relpath(place, root)
-            folder = (_found(inside, [elsewhere], 1) or elsewhere) if elsewhere else place
-            own = place if _has_labels(place) else folder
-            images |= {own / name: folder / name for name in images_under(folder)}
-    return images
+            inside = os.path.relpath(place, split.root)
+            top = (_found(inside, [elsewhere], 1) or elsewhere) if elsewhere else place
+            paths = images_under(top)
+        folders: dict[str, tuple[Path, Path]] = {}  # each is looked for once
+        for path in paths:
+            start, _, name = path.rpartition("/")
+            if start not in folders and place.is_file():
+                own = _found(path, [place.parent, split.root]) or _with_labels(path, place.parent)
+                moved = elsewhere and _found(path, [elsewhere], least_parts=1)
+                folders[start] = own.parent, (moved or own).parent
+            elif start not in folders:
+                folders[start] = (place if _has_labels(place) else top) / start, top / start
+            yield Picture(*folders[start], name)
+
+
+def _has_folders(root: Path) -> bool:
+    has_both = (root / "labels").is_dir() and (root / "images").is_dir()
+    return has_both and not any(root.glob("labels/*.xml"))
 
 
 def _tails(entry: str, least_parts: int) -> Iterator[PurePosixPath]:
@@ -179,6 +190,7 @@ def _name_file(folder: Path) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
+@read_once
 def _read_yaml(file: Path) -> dict[str, Any]:
     import yaml  # slow to import
 

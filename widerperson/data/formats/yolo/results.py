@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from widerperson.data import limits, names
+from widerperson.data import names
 from widerperson.data.annotations import Annotations
-from widerperson.data.boxes import ImageId, Size, check_count, first_row
+from widerperson.data.boxes import ImageId, Size
 from widerperson.data.detections import Detections
 from widerperson.data.formats.yolo import rows
 from widerperson.data.formats.yolo.layout import NAME_FILES
@@ -18,10 +18,7 @@ from widerperson.data.parsing.bundles import (
     write_texts,
 )
 from widerperson.data.parsing.categories import Candidates
-from widerperson.data.parsing.text import Line, parse_rows, split_rows
 from widerperson.errors import InputError
-
-_SAVE_SCORES = "Without scores there is no curve. Save the detections with save_conf=True."
 
 
 def is_yolo_results(path: Path) -> bool:
@@ -34,17 +31,11 @@ def is_yolo_results(path: Path) -> bool:
 
 def read_results(path: Path, truth: Annotations | None, category_id: int | None) -> Detections:
     texts = dict(one_for_each_image(path, NAME_FILES))
-    found = Candidates(path)
     ids, sizes_wh = _images([f"{names.stem(file.stem)}.jpg" for file in texts], truth, path)
-    for (file, text), size_wh in zip(texts.items(), sizes_wh, strict=True):
-        lines = split_rows(text, name := f"{path}/{file}")
-        check_count(len(lines), limits.MAX_DETECTIONS_PER_IMAGE, name)
-        lines = [_less_track(line, name) for line in lines]
-        classes, boxes_xywh = rows.parse_boxes([(n, f[:-1]) for n, f in lines], name, size_wh)
-        scores = parse_rows([(n, f[-1:]) for n, f in lines], name, "score", False)[:, 0]
-        if (row := first_row(~((scores >= 0) & (scores <= 1)))) is not None:
-            raise InputError(f"{name}, line {lines[row][0]}: ends in no score. {_SAVE_SCORES}")
-        found.add(found.image(file), classes, boxes_xywh, scores)
+    own = rows.parse(((f"{path}/{file}", text) for file, text in texts.items()), sizes_wh, True)
+    found = Candidates(path)
+    found.positions(ids)
+    found.add(own.file_index, own.classes, own.boxes_xyxy, own.scores)
     return found.people(ids, truth, category_id)
 
 
@@ -79,18 +70,3 @@ def _images(
             f"{truth.image_path(lacking[0])} is unknown. Give the images with --images."
         )
     return [truth.images[at].id for at in positions], [sizes[at] for at in positions]
-
-
-def _less_track(line: Line, name: str) -> Line:
-    """A tracker puts its number after the score."""
-    number, fields = line
-    if len(fields) == 7 and fields[6].isdecimal():
-        return number, fields[:6]
-    if len(fields) == 5:
-        raise InputError(f"{name}, line {number}: has a box and no score. {_SAVE_SCORES}")
-    if len(fields) % 2:
-        raise InputError(
-            f"{name}, line {number}: expected {rows.BOX} score, or a polygon and a score. It has "
-            f"{len(fields)} numbers, so it has keypoints or lacks the score. {_SAVE_SCORES}"
-        )
-    return line
