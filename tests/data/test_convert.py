@@ -1,10 +1,13 @@
 import json
+import shutil
+from itertools import count
+from pathlib import Path
 
 import pytest
 from pycocotools.coco import COCO
 
 from tests.builders import box, citypersons, coco, counted, release, seq_video, vbb, write
-from widerperson import convert, evaluate, read_annotations, read_detections
+from widerperson import InputError, convert, evaluate, read_annotations, read_detections
 from widerperson.data.images import check_images, read_rgb
 
 BOX = (100, 100, 41, 100)
@@ -109,6 +112,56 @@ def test_frames_and_coco_make_a_custom_dataset(videos, tmp_path):
     assert check_images(read_annotations(tmp_path / "out", "test")) == [(640, 480)] * 3
     assert convert(video, tmp_path / "out", "frames") == "30 frames"
     assert read_rgb(tmp_path / "out" / "set07_V000_I00012.jpg")[0, 0, 0] == 12
+
+
+@pytest.mark.parametrize(
+    ("source", "dest", "to", "has_train"),
+    [
+        *(("in/val.json", "out", to, has) for to in ("widerperson", "yolo") for has in (0, 1)),
+        ("in/val.json", "out.json", "coco", False),
+        ("found.json", "out", "widerperson", False),
+        ("found.json", "out.zip", "yolo", False),
+    ],
+)
+def test_a_conversion_that_is_killed_at_any_step_finishes_when_repeated(
+    tmp_path, monkeypatch, source, dest, to, has_train
+):
+    truth = coco(tmp_path / "in" / "val.json", [box(0, 0, 9, 30)], 2, size_wh=(64, 48))
+    write(tmp_path / "found.json", [box(0, 0, 9, 30, score=1)])
+    (start := tmp_path / "start").mkdir()
+    if has_train:
+        image = dict(id=1, file_name="other.jpg", width=64, height=48)
+        train = dict(images=[image], annotations=[box(0, 0, 9, 30)])
+        convert(write(tmp_path / "train.json", train), start / dest, to)
+
+    def finished(folder):
+        convert(tmp_path / source, folder / dest, to, truth=source == "found.json" and truth)
+        files = filter(Path.is_file, folder.rglob("*"))
+        return {f.relative_to(folder): f.suffix == ".zip" or f.read_bytes() for f in files}
+
+    rename, steps = Path.replace, count()
+
+    def keep_what_a_kill_would_leave(path, target):
+        shutil.copytree(start, tmp_path / "killed" / str(next(steps)))
+        rename(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", keep_what_a_kill_would_leave)
+        wanted = finished(start)
+    assert [finished(each) for each in (tmp_path / "killed").iterdir()] == [wanted] * next(steps)
+
+
+@pytest.mark.parametrize("to", ["widerperson", "yolo"])
+@pytest.mark.parametrize("people", [0, 1])
+def test_a_split_is_never_mixed_with_other_files_of_its_names(tmp_path, to, people):
+    theirs = [
+        write(tmp_path / "out" / name, "1")
+        for name in ("Annotations/photo1.jpg.txt", "labels/val/a.txt")
+    ]
+    source = coco(tmp_path / "val.json", [box(0, 0, 9, 30)] * people, size_wh=(64, 48))
+    with pytest.raises(InputError, match="already has"):
+        convert(source, tmp_path / "out", to)
+    assert sorted(filter(Path.is_file, (tmp_path / "out").rglob("*"))) == theirs
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,7 @@ def interval_table(comparison: Comparison) -> Table:
             rows.append([subset, name, own.targets, own.mr_percent, interval, *rates])
     drawn = f"{comparison.resamples:,} resamples of {comparison.units.describe()}"
     notes = [] if comparison.units.is_one_video else [f"MR's interval comes from {drawn}."]
+    notes += comparison.notes_on_intervals()
     notes += [f"{n}: {r.note_on_scores}" for n, r in comparison.results.items() if r.note_on_scores]
     return Table(
         "scores",
@@ -104,21 +105,19 @@ def interval_table(comparison: Comparison) -> Table:
 
 def difference_table(comparison: Comparison) -> Table:
     if comparison.units.is_one_video:
-        verdict, note = "not tested", "One short video gives no interval, so nothing is tested."
+        note = "One short video gives no interval, so nothing is tested."
     elif (images := comparison.any_result.images) < MIN_IMAGES:
-        verdict = "not tested"
         note = (
             f"A test needs {MIN_IMAGES} images, and this split has {images}. With so few the "
             "interval is too narrow, so it proves nothing even if it excludes 0."
         )
     else:
-        verdict = "unclear"
         note = "A detector is better if the interval excludes 0. Otherwise it is unclear."
     rows: list[list[Cell]] = [
         [
             *(each.subset, each.first, each.second),
             *(each.points, each.interval_points or (None, None), each.p_value),
-            each.better or verdict,
+            each.better or ("not tested" if each.p_value is None else "unclear"),
         ]
         for each in comparison.differences
     ]

@@ -16,7 +16,7 @@ from widerperson.data.formats.widerperson_targets import read_target_lists
 from widerperson.data.parsing.bundles import is_bundle, one_for_each_image, unlisted, write_texts
 from widerperson.data.parsing.text import format_counted_rows, parse_counted_rows, read_text
 from widerperson.errors import InputError, some_of
-from widerperson.files import write_text
+from widerperson.files import adding_split, write_text
 
 log = logging.getLogger(__name__)
 
@@ -167,14 +167,15 @@ def _write_split(truth: Annotations, root: Path) -> None:
     ids = [names.stem(image.file_name) for image in truth.images]
     if len({names.key(name) for name in ids}) < len(ids):
         raise InputError(f"{truth.source}: two images have the same name apart from its folder.")
-    id_list, files = root / f"{truth.split}.txt", [root / f"Annotations/{n}.jpg.txt" for n in ids]
-    if taken := next(filter(Path.exists, [id_list, *files]), None):
-        raise InputError(f"{root}: already has {taken.relative_to(root)}. Choose another folder.")
-    if truth.labelled:
-        table = np.column_stack([nearest_classes(truth), truth.boxes_xyxy])
-        for file, rows in zip(files, truth.rows_by_image(), strict=True):
-            write_text(file, format_counted_rows(table[rows]))
-    write_text(id_list, "".join(f"{name}\n" for name in ids))
+    files = [f"Annotations/{name}.jpg.txt" for name in ids]
+    if not truth.labelled and (taken := next((f for f in files if (root / f).exists()), None)):
+        raise InputError(f"{root}: already has {taken}. Choose another folder.")
+    with adding_split(root, truth.split) as new:
+        if truth.labelled:
+            table = np.column_stack([nearest_classes(truth), truth.boxes_xyxy])
+            for file, rows in zip(files, truth.rows_by_image(), strict=True):
+                write_text(new / file, format_counted_rows(table[rows]))
+        write_text(new / f"{truth.split}.txt", "".join(f"{name}\n" for name in ids))
 
 
 def _read_ids(id_list: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Many text files that belong together, in a folder or a zip."""
 
+import lzma
 import os
 import zipfile
 import zlib
@@ -20,6 +21,9 @@ from widerperson.data.parsing.text import (
     split_lines,
 )
 from widerperson.errors import InputError, some_of
+
+# Each kind of compression has its own error. bzip2's is OSError.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, ValueError)
 
 
 def is_bundle(path: Path) -> bool:
@@ -128,5 +132,5 @@ def _opened_zip(
             named = ((PurePosixPath(m.filename.replace("\\", "/").lstrip("/")), m) for m in members)
             yield archive, [(file, m) for file, m in named if _is_text(file) and not m.is_dir()]
     # zipfile raises RuntimeError for a password, and for a compression that it does not know.
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (*_DAMAGE, RuntimeError) as error:
         raise InputError(f"{path}: cannot be read as a zip ({error}).") from None

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from rawlight.paths import is_clutter
-from rawlight.writing import atomic
 from widerperson.data import images, names, splits
 from widerperson.data.annotations import Annotations, Image, Role
 from widerperson.data.boxes import areas_px2, first_row
@@ -22,7 +21,7 @@ from widerperson.data.images import image_exists, seq
 from widerperson.data.images.sizes import known_sizes_wh
 from widerperson.data.parsing.text import read_text, start_of
 from widerperson.errors import InputError, some_of
-from widerperson.files import write_text
+from widerperson.files import adding_split, write_text
 from widerperson.progress import track
 
 log = logging.getLogger(__name__)
@@ -136,18 +135,16 @@ def write_split(truth: Annotations, root: Path) -> None:
     if split not in splits.USUAL:
         log.warning(f"YOLO's splits are train, val and test, so {truth.split!r} is written as val.")
         split = "val"
-    settings, photos, labels = root / layout.YAML, root / "images" / split, root / "labels" / split
-    is_foreign = settings.exists() and read_text(settings) != _SETTINGS
-    needed = [photos, labels, settings] if is_foreign else [photos, labels]
-    if taken := next(filter(Path.exists, needed), None):
-        raise InputError(f"{root}: already has {taken.relative_to(root)}. Choose another folder.")
+    if (root / "labels" / split).exists() and (root / layout.YAML).exists():  # before the copying
+        raise InputError(f"{root}: already has labels/{split}. Choose another folder.")
     file_names, texts = _file_names(truth), _label_texts(truth)
-    with atomic(labels) as new_labels:
-        new_labels.mkdir()
+    with adding_split(root, split) as new:
+        (labels := new / "labels" / split).mkdir(parents=True)
         for name, text in zip(file_names, texts, strict=True) if truth.labelled else ():
-            (new_labels / f"{names.stem(name)}.txt").write_text(text, encoding="utf-8")
-        _copy_images(truth, file_names, photos)
-    write_text(settings, _SETTINGS)
+            (labels / f"{names.stem(name)}.txt").write_text(text, encoding="utf-8")
+        if absent := _copy_images(truth, file_names, new / "images" / split):
+            log.warning(f"{absent:,} images were not found. Put them in {root / 'images' / split}.")
+        write_text(new / layout.YAML, _SETTINGS)
 
 
 def _file_names(truth: Annotations) -> list[str]:
@@ -184,16 +181,14 @@ def _label_texts(truth: Annotations) -> list[str]:
     return [rows.format_boxes(clipped[own[is_kept[own]]], size_wh) for own, size_wh in by_image]
 
 
-def _copy_images(truth: Annotations, file_names: list[str], folder: Path) -> None:
-    """Not links, as Ultralytics rewrites any JPEG that it finds damaged."""
+def _copy_images(truth: Annotations, file_names: list[str], folder: Path) -> int:
+    """Returns how many are missing. Not links, as Ultralytics rewrites JPEGs that seem damaged."""
     sources = dict(zip(file_names, map(truth.image_path, truth.images), strict=True))
     there = {name: source for name, source in sources.items() if image_exists(source)}
-    if len(there) < len(sources):
-        log.warning(f"{len(sources) - len(there):,} images were not found. Put them in {folder}.")
-    with atomic(folder) as temporary:
-        temporary.mkdir()
-        for name, source in track(there.items(), "Copying images", len(there)):
-            if seq.is_frame(source):
-                (temporary / name).write_bytes(seq.read_frame(source))
-            else:
-                shutil.copyfile(names.on_disk(source), temporary / name)
+    folder.mkdir(parents=True)
+    for name, source in track(there.items(), "Copying images", len(there)):
+        if seq.is_frame(source):
+            (folder / name).write_bytes(seq.read_frame(source))
+        else:
+            shutil.copyfile(names.on_disk(source), folder / name)
+    return len(sources) - len(there)
