@@ -87,7 +87,7 @@ def of_detections(
     if not len(scores):
         return Account(counts, found.notes)
     is_long = run >= max(_LONG_RUN, _LONG_RUN_SHARE * images)
-    are_equal = len(scores) >= _MIN_EQUAL_SCORES and scores.min() == scores.max()
+    are_equal = len(scores) >= min(_MIN_EQUAL_SCORES, images + 1) and scores.min() == scores.max()
     doubts = {
         f"{{}} of {images:,} images are not in the detections, and count as having none.": missing,
         f"{{}} of {images:,} images in a row have no detection, so all their people count as "

@@ -39,6 +39,7 @@ class Result:
     matches: Matches = field(repr=False, compare=False)
     coco_ap_percent: Mapping[str, float] | None = None  # by class, for a detector of several
     note_on_scores: str | None = None  # where their spread, and not their order, costs MR
+    training_images: int | None = None  # how many of the images the model was trained on
     account: Mapping[str, Account] = field(default_factory=dict, compare=False)  # of each input
 
     @property
@@ -49,7 +50,8 @@ class Result:
         """The object that `--json` prints and `result.json` holds."""
         hidden = ["curve"] if self.matches.rules.has_jaccard_index else ["curve", "ji_percent"]
         subsets = {name: _without(subset, *hidden) for name, subset in self.subsets.items()}
-        absent = [key for key in ("coco_ap_percent", "note_on_scores") if vars(self)[key] is None]
+        optional = ("coco_ap_percent", "note_on_scores", "training_images")
+        absent = [key for key in optional if vars(self)[key] is None]
         nested = {"subsets": subsets, "account": {k: v.to_dict() for k, v in self.account.items()}}
         return VERSIONS | _without(self, "matches", *absent) | nested
 

@@ -24,6 +24,8 @@ def result_table(result: Result) -> Table:
     ]
     bold = frozenset((row, 2) for row in range(len(rows)))
     notes = [result.note_on_scores] if result.note_on_scores else []
+    if seen := result.training_images:
+        notes.append(f"{seen:,} of the images are the model's own training images.")
     if by_class := result.coco_ap_percent:
         notes.append(f"COCO's mAP over {len(by_class)} classes: {result.coco_map_percent:.2f}%.")
     return Table(
