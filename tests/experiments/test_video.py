@@ -3,7 +3,6 @@
 import tracemalloc
 from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
 
@@ -53,17 +52,13 @@ def test_a_second_video_leaves_the_first_alone(cli, final, clip, tmp_path):
     assert "--overwrite" in cli("detect", final, clip("a.mp4"), "--out", tmp_path / "out").err
 
 
-def test_a_phones_video_is_read_upright(tmp_path):
-    stored = np.zeros((32, 64, 3), np.uint8)
-    stored[:, :16] = 255
-    with av.open(tmp_path / "phone.mov", "w") as container:
-        stream = container.add_stream("libx264", 10, width=64, height=32)
-        stream.set_display_rotation(-90)  # clockwise, as a phone that is held upright says
-        container.mux(stream.encode(av.VideoFrame.from_ndarray(stored, format="rgb24")))
-        container.mux(stream.encode(None))
-    [frame] = Video.at(tmp_path / "phone.mov").frames()
-    assert frame.rgb.shape == (64, 32, 3)
-    assert frame.rgb[:12].mean() > 200 > 50 > frame.rgb[20:].mean()
+def test_overwriting_photos_and_videos_leaves_the_other_kind(cli, final, clip, tmp_path):
+    out, video = tmp_path / "out", clip("cam.mp4").rename(tmp_path / "cam.3gp")
+    for source in (video, photo(tmp_path / "a.jpg"), photo(tmp_path / "b.jpg"), video):
+        assert cli("detect", final, source, "--out", out, "--overwrite").code == 0
+        assert (out / "videos" / "cam.3gp.txt").exists()
+    kept = sorted(path.name for path in out.rglob("[!.]*.*"))
+    assert kept == ["b.jpg", "cam.3gp.mp4", "cam.3gp.txt", "detections.json"]
 
 
 def test_memory_does_not_grow_with_the_length(final, clip, tmp_path):

@@ -52,13 +52,16 @@ def check_images(truth: Annotations, levels: Levels | None = None) -> list[Size]
     return sizes_wh
 
 
-def check_levels(images: Sequence[object], levels: Levels | None = None) -> None:
+def check_levels(
+    images: Sequence[object], levels: Levels | None = None, name: object = "An image"
+) -> None:
     """Refuse a set whose pictures of over 8 bits would be spoilt, and name the levels that fit.
 
     That is 12-bit data in 16-bit files, thermal frames, floats up to 255 and the like. `images`
-    are paths, or what `as_rgb` takes. One that cannot be read is left for its reader to name.
+    are paths, or what `as_rgb` takes, which the message calls `name`. A file that cannot be read is
+    left for its reader to refuse.
     """
-    check_spreads(_spreads(images), levels)
+    check_spreads(_spreads(images, name), levels)
 
 
 def fitting_levels(images: Sequence[object]) -> Levels | None:
@@ -83,10 +86,10 @@ def check_size(
         )
 
 
-def _spreads(images: Sequence[object]) -> list[Spread]:
+def _spreads(images: Sequence[object], name: object = "") -> list[Spread]:
     def spread(at: int) -> Spread | None:
         if not isinstance(image := images[at], str | os.PathLike):
-            return spread_in_memory(image)
+            return spread_in_memory(image, name)
         try:
             with opened(Path(image).expanduser()) as photo:
                 return photo.deep.spread(image) if photo.deep else None

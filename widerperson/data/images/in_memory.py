@@ -29,13 +29,13 @@ def as_rgb(image: object, levels: Levels | None = None) -> Pixels:
     return np.require(np.broadcast_to(values, (*values.shape[:2], 3)), requirements=("C", "W"))
 
 
-def spread_in_memory(image: object) -> Spread | None:
+def spread_in_memory(image: object, name: object) -> Spread | None:
     """For `check_levels`. None for 8 bits."""
     if isinstance(image, PIL.Image.Image):
-        return deep.spread("An image") if (deep := Photo(image).deep) else None
+        return deep.spread(name) if (deep := Photo(image).deep) else None
     if (values := _channels(image)).dtype == np.uint8:
         return None
-    spread = _deep(values).spread("An array")
+    spread = _deep(values).spread(name)
     # A program that gives 0 to 1, or 0 to 255, means that scale, however dark the picture is.
     is_meant = spread.full_scale <= 255 and not spread.is_off_scale
     return spread._replace(low=0, high=spread.full_scale) if is_meant else spread

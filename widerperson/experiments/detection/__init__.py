@@ -20,7 +20,7 @@ from widerperson.data.boxes import Size
 from widerperson.data.formats.coco_results import write_coco_results
 from widerperson.data.formats.crowdhuman import write_dtboxes
 from widerperson.data.images import Levels, Pixels, check_levels, read_rgb, stated_size_wh
-from widerperson.data.images.video import Video, is_video_name
+from widerperson.data.images.video import Video
 from widerperson.errors import InputError
 from widerperson.experiments.detection.inputs import PICTURES, VIDEOS, find_inputs, output_names
 from widerperson.experiments.detection.videos import boxes_file, detect_in_video
@@ -72,12 +72,11 @@ def detect(
     """
     out = Path(out).expanduser()
     outputs = Outputs(out, "detect")
-    paths = find_inputs([inputs] if isinstance(inputs, str | os.PathLike) else inputs, outputs)
-    photos = _jobs({n: p for n, p in paths.items() if not is_video_name(n)}, out / PICTURES, ".jpg")
-    videos = _jobs({n: p for n, p in paths.items() if is_video_name(n)}, out / VIDEOS, ".mp4")
+    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    photo_paths, video_paths = find_inputs(given, outputs)
+    photos, videos = _jobs(photo_paths, out / PICTURES), _jobs(video_paths, out / VIDEOS, True)
     _check_format(to, [job.name for job in photos])
-    listing = [out / DETECTIONS] if photos else []
-    outputs.check(listing, overwrite)
+    outputs.check([out / DETECTIONS] if photos else [], overwrite)
     written = [out / UNFINISHED, *(file for job in photos + videos for file in job.files)]
     outputs.check(written, overwrite or (out / _JOURNAL).exists())
     photos, videos = (list(_readable(jobs, skip_unreadable)) for jobs in (photos, videos))
@@ -89,21 +88,24 @@ def detect(
         check_levels([job.source for job in photos], levels)
     fingerprint = f"{detector.model.identity} {min_score}"
     afresh = overwrite and fingerprint_of(out / _JOURNAL) != fingerprint
-    with open_journal(out / _JOURNAL, fingerprint, afresh) as journal:
-        work = _Work(detector, outputs, journal, min_score, to, skip_unreadable, levels)
-        try:
-            work.detect_in_photos(photos)
-            work.detect_in_videos(videos)
-        except BaseException:  # Ctrl-C too
-            work.write_unfinished(len(photos))
-            raise
-        detections = work.write(DETECTIONS) if photos else work.detections
-        if overwrite:
-            outputs.keep_only({*listing, *(file for job in work.finished for file in job.files)})
+    with outputs.locked():
+        with open_journal(out / _JOURNAL, fingerprint, afresh) as journal:
+            work = _Work(detector, outputs, journal, min_score, to, skip_unreadable, levels)
+            try:
+                work.detect_in_photos(photos)
+                work.detect_in_videos(videos)
+            except BaseException:  # Ctrl-C too
+                work.write_unfinished(len(photos))
+                raise
+        if photos:
+            work.write(DETECTIONS)
+        if photos and overwrite:  # the pictures go with that one list; each video has its own
+            pictures = {file for file in outputs.own() if file.is_relative_to(out / PICTURES)}
+            outputs.remove(pictures - {job.annotated for job in work.finished})
         outputs.remove([out / UNFINISHED])
-    (out / _JOURNAL).unlink()
+        (out / _JOURNAL).unlink()
     warn_of_caps(shot.figures["caps"] for shot in work.finished.values())
-    return detections
+    return work.detections
 
 
 @dataclass(eq=False)
@@ -113,12 +115,9 @@ class _Job:
     name: str
     source: Path
     annotated: Path
+    is_video: bool
     size_wh: Size = (0, 0)  # of a photo
     rgb: Pixels | None = None  # of a photo, from when it is read until it is drawn on
-
-    @property
-    def is_video(self) -> bool:
-        return is_video_name(self.name)
 
     @property
     def files(self) -> list[Path]:
@@ -149,8 +148,9 @@ class _Work:
     def _earlier(self) -> dict[int, list[Shot]]:
         return self.journal.read()
 
-    @property
+    @cached_property
     def detections(self) -> Detections:
+        """The photos', once the work has ended."""
         photos = [job for job in self.finished if not job.is_video]
         found = Detections.from_images({job.name: self.finished[job].detections for job in photos})
         return replace(found, sizes_wh={job.name: job.size_wh for job in photos})
@@ -187,10 +187,9 @@ class _Work:
                 )
                 self._finish(job, Shot(np.empty((0, 5)), dict(caps=caps)))
 
-    def write(self, name: str) -> Detections:
+    def write(self, name: str) -> None:
         with self.outputs.writing(self.outputs.folder / name) as temporary:
-            WRITERS[self.to](detections := self.detections, temporary)
-        return detections
+            WRITERS[self.to](self.detections, temporary)
 
     def write_unfinished(self, photos: int) -> None:
         """Under a name of its own: scored as the whole, it would miss the other photos' people."""
@@ -211,9 +210,9 @@ class _Work:
         self.finished[job] = shot
 
 
-def _jobs(sources: Mapping[str, Path], folder: Path, suffix: str) -> list[_Job]:
-    annotated = output_names(list(sources), suffix)
-    return [_Job(name, source, folder / annotated[name]) for name, source in sources.items()]
+def _jobs(sources: Mapping[str, Path], folder: Path, are_videos: bool = False) -> list[_Job]:
+    annotated = output_names(list(sources), ".mp4" if are_videos else ".jpg")
+    return [_Job(name, sources[name], folder / annotated[name], are_videos) for name in sources]
 
 
 def _check_format(to: str, photos: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from rawlight.paths import files_under
 from widerperson.data import names
-from widerperson.data.images.video import is_video_name
+from widerperson.data.images.video import is_video
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
 from widerperson.outputs import Outputs
@@ -17,9 +17,12 @@ log = logging.getLogger(__name__)
 PICTURES, VIDEOS = "pictures", "videos"
 
 
-def find_inputs(inputs: Sequence[StrPath], outputs: Outputs) -> dict[str, Path]:
-    """By their paths from the common folder. What an earlier run wrote is never taken for one."""
-    paths: list[Path] = []
+def find_inputs(inputs: Sequence[StrPath], outputs: Outputs) -> list[dict[str, Path]]:
+    """The photos and the videos, by their paths from the common folder.
+
+    What an earlier run wrote is never taken for one.
+    """
+    kinds: dict[Path, bool] = {}  # whether each is a video
     out = outputs.folder.resolve()
 
     def is_output(file: Path) -> bool:
@@ -32,21 +35,26 @@ def find_inputs(inputs: Sequence[StrPath], outputs: Outputs) -> dict[str, Path]:
             raise InputError(f"{given}: no such file or folder.")
         if path.resolve().is_relative_to(out / PICTURES) or is_output(path):
             raise InputError(f"{given}: lies where the pictures are written. Choose another --out.")
-        files = [file for file in files_under(path) if not is_output(file)]
-        known = [file for file in files if _is_known(file.name)]
+        files = {file: is_video(file) for file in files_under(path) if not is_output(file)}
+        known = {
+            file: kind for file, kind in files.items() if kind or names.is_image_name(file.name)
+        }
         if path.is_dir() and not known:
             raise InputError(
                 f"{given}: holds no images ({' '.join(names.IMAGE_SUFFIXES)}) or videos."
             )
-        if skipped := [file.name for file in files if not _is_known(file.name)]:
+        if skipped := [file.name for file in files if file not in known]:
             log.warning(
                 "%s: skipped %s: not a known kind of image or video.", given, some_of(skipped)
             )
-        paths += known or [path]
-    if not paths:
+        kinds |= known or {path: is_video(path)}
+    if not kinds:
         raise InputError("Give at least one image, video or folder.")
-    root = os.path.commonpath([path.parent for path in paths])
-    return {path.relative_to(root).as_posix(): path for path in paths}
+    root = os.path.commonpath([path.parent for path in kinds])
+    return [
+        {path.relative_to(root).as_posix(): path for path in kinds if kinds[path] == kind}
+        for kind in (False, True)
+    ]
 
 
 def output_names(inputs: Sequence[str], suffix: str) -> dict[str, str]:
@@ -68,7 +76,3 @@ def output_names(inputs: Sequence[str], suffix: str) -> dict[str, str]:
         taken.add(folded(output))
         outputs[name] = output
     return outputs
-
-
-def _is_known(name: str) -> bool:
-    return names.is_image_name(name) or is_video_name(name)

@@ -35,7 +35,7 @@ def detect_in_video(
         outputs.writing(annotated) as new_video,
         outputs.writing(boxes_file(annotated)) as new_boxes,
         new_boxes.open("w", encoding="utf-8") as boxes,
-        video_writer(new_video, video.rate, video.pixel_aspect) as add,
+        video_writer(new_video, video.rate) as add,
         closing(video.frames()) as decoded,  # type: ignore[type-var]
     ):
         results = detector.stream(decoded, attrgetter("rgb"))
