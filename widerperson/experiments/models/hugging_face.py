@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 PREFIX = "hf:"
 _MIN_SCORE = 0.01  # far below where a miss rate is decided
-_MAX_ASPECT = 100  # past this an image is a strip, which resizing leaves almost no rows
+_MAX_ASPECT = 100  # past this an image is a strip, and stretching it shows nobody
+_LEAST_SIDE_PX = 16  # one patch; a strip that is resized to less has nobody either
 
 
 class HuggingFaceModel:
@@ -38,13 +39,13 @@ class HuggingFaceModel:
     ) -> None:
         self.device = chosen_device(device)
         self._processor, self.network = _load(name)
+        settings = self.network.config
         if input_size:
-            self._processor.size = _resized(self._processor.size, input_size)
+            self._resize_to(input_size)
         sides = [side for side in dict(self._processor.size).values() if side]
         self.input_size = max(sides), min(sides)
         self.network.to(self.device).eval()
         self.dtype = accelerate(self.network, precision)
-        settings = self.network.config
         self._person_labels = _person_labels(settings.id2label, name)
         self._cap = getattr(settings, "num_queries", None) or getattr(
             settings, "num_detection_tokens", None
@@ -58,16 +59,25 @@ class HuggingFaceModel:
     @cached_property
     def identity(self) -> str:
         settings = [self._processor.to_json_string(), self._person_labels, self.dtype]
+        if getattr(self._processor, "pad_size", None):
+            settings.append("boxes are fractions of the padded image")
         return identity_of(self.network, settings)
 
     def prepare(self, image: Pixels | Path) -> Prepared | None:
         assert not isinstance(image, Path)
-        height, width = image.shape[:2]
-        if max(height, width) > _MAX_ASPECT * min(height, width):
+        aspect = max(image.shape[:2]) / min(image.shape[:2])
+        is_stretched = self._processor.size.get("height")
+        if aspect > (_MAX_ASPECT if is_stretched else self.input_size[0] / _LEAST_SIDE_PX):
             return None
-        inputs = self._processor(image, return_tensors="pt", input_data_format="channels_last")
-        rows, columns = inputs["pixel_values"].shape[2:]
-        return Prepared((rows, columns), (inputs, (height, width)))
+        process = partial(
+            self._processor, image, return_tensors="pt", input_data_format="channels_last"
+        )
+        inputs = process()
+        own_hw = tuple(inputs["pixel_values"].shape[2:])
+        if (taken_hw := _nearest_taken(self.network.config, own_hw)) != own_hw:
+            size = dict(height=taken_hw[0], width=taken_hw[1])
+            inputs = process(size=size, pad_size=size, do_resize=True)
+        return Prepared(taken_hw, (inputs, image.shape[:2]))
 
     @torch.no_grad()
     def find(self, batch: list[Any]) -> list[Found]:
@@ -77,8 +87,30 @@ class HuggingFaceModel:
         finish = self._processor.post_process_object_detection
         # Some keep only the best 100 unless they are told otherwise.
         most = dict(top_k=self._cap) if "top_k" in inspect.signature(finish).parameters else {}
-        results = finish(outputs, threshold=_MIN_SCORE, target_sizes=list(sizes_hw), **most)
+        padded_hw = list(map(_padded_hw, inputs, sizes_hw))
+        results = finish(outputs, threshold=_MIN_SCORE, target_sizes=padded_hw, **most)
         return list(map(self._people, results, sizes_hw))
+
+    def _resize_to(self, input_size: tuple[int, int]) -> None:
+        """In the processor's own way: stretched, fitted into a square, or fitted as it is."""
+        processor, settings, (short, long) = (
+            self._processor,
+            self.network.config,
+            sorted(input_size),
+        )
+        as_size, pads = type(processor.size), getattr(processor, "pad_size", None)
+        is_stretched = processor.size.get("height")
+        height, width = _nearest_taken(settings, (short if is_stretched else long, long))
+        if is_stretched:
+            processor.size = as_size(height=height, width=width)
+        elif pads or processor.size.get("max_height"):
+            processor.size = as_size(max_height=height, max_width=width)
+        else:
+            processor.size = as_size(shortest_edge=short, longest_edge=long)
+        if pads:
+            processor.pad_size = as_size(height=height, width=width)
+        processor.do_resize = True
+        settings.anchor_image_size = None  # with one, anchors are made once, for that size only
 
     def _people(self, result: dict[str, torch.Tensor], size_hw: tuple[int, int]) -> Found:
         boxes, scores = (result[key].cpu().double().numpy() for key in ("boxes", "scores"))
@@ -128,14 +160,37 @@ def _quiet(transformers: Any) -> Iterator[None]:
         transformers.logging.set_verbosity(level)
 
 
-def _resized(size: Any, input_size: tuple[int, int]) -> Any:
-    """A processor's `size`, in the terms that it has."""
-    short, long = sorted(input_size)
-    if size.get("height"):  # it stretches images to this
-        return type(size)(height=short, width=long)
-    if size.get("max_height"):
-        return type(size)(max_height=long, max_width=long)
-    return type(size)(shortest_edge=short, longest_edge=long)
+def _nearest_taken(settings: Any, size_hw: Sequence[int]) -> tuple[int, int]:
+    """The nearest size that an architecture takes. DETR's takes any.
+
+    RT-DETR's family joins feature maps, and LW-DETR's cuts one into windows, so their sides must
+    divide. Both pick each query from a cell of those maps, so there must be enough cells.
+    """
+    backbone = getattr(settings, "backbone_config", None)
+    if windows := getattr(backbone, "num_windows_side", getattr(backbone, "num_windows", None)):
+        patch_px = settings.backbone_config.patch_size
+        step = patch_px * windows
+        strides = [patch_px / zoom for zoom in getattr(settings, "projector_scale_factors", [1])]
+    elif strides := getattr(settings, "feat_strides", []):
+        step = max(32, *strides)
+    else:
+        return size_hw[0], size_hw[1]
+    if settings.model_type == "rf_detr":  # its windows scramble the patches of any other shape
+        size_hw = [round(sum(size_hw) / 2)] * 2
+    zoom = 1.0
+    while True:
+        height, width = (step * max(1, round(zoom * side / step)) for side in size_hw)
+        if sum(height * width / stride**2 for stride in strides) >= settings.num_queries:
+            return height, width
+        zoom *= 1.01
+
+
+def _padded_hw(inputs: Any, size_hw: tuple[int, int]) -> tuple[float, float]:
+    """An image with its padding, in its own pixels. A model learns boxes as fractions of that."""
+    if "pixel_mask" not in inputs:
+        return size_hw
+    [mask] = inputs["pixel_mask"].double()
+    return size_hw[0] / mask[:, 0].mean().item(), size_hw[1] / mask[0].mean().item()
 
 
 def _person_labels(names: dict[int, str], model: str) -> list[int]:
