@@ -5,6 +5,7 @@ import re
 import mmcv
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from mmdet.registry import MODELS
@@ -69,6 +70,37 @@ def test_the_graph_resizes_as_the_pipeline_does(trained, scenes, size_hw):
     rgb = read_rgb(scenes / "Images" / "val_0000.jpg")[: size_hw[0], : size_hw[1]].copy()
     ours = graph.resized(torch.from_numpy(rgb))[0].permute(1, 2, 0).numpy()
     assert np.abs(ours - mmcv.imrescale(rgb, graph.input_size)).max() <= 1
+
+
+def test_sizes_are_worked_out_in_whole_numbers_as_openvino_needs(exported):
+    graph = onnx.load(exported).graph
+    makers = {name: node for node in graph.node for name in node.output}
+    resize, pad = (next(n for n in graph.node if n.op_type == kind) for kind in ("Resize", "Pad"))
+    wanted, nodes = [resize.input[3], pad.input[1]], {}
+    while wanted:
+        if (
+            (node := makers.get(wanted.pop()))
+            and node.op_type != "Shape"
+            and node.name not in nodes
+        ):
+            nodes[node.name] = node
+            wanted += node.input
+    casts = {node.attribute[0].i for node in nodes.values() if node.op_type == "Cast"}
+    assert "Div" in {node.op_type for node in nodes.values()}
+    assert casts <= {onnx.TensorProto.INT64}
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.parametrize("claimed", [[], ["CUDAExecutionProvider"]])
+def test_a_gpu_that_onnxruntime_does_not_use_is_an_error(exported, monkeypatch, claimed):
+    if "CUDAExecutionProvider" in (own := onnxruntime.get_available_providers()):
+        pytest.skip("This onnxruntime has a GPU.")
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: claimed + own)
+    for device in ("cuda", 0, "mps"):
+        with pytest.raises(InputError, match=f"cannot run on {device}"):
+            Detector(exported, device=device)
+    for device in (None, "cpu"):
+        assert Detector(exported, device=device).device.type == "cpu"
 
 
 def test_the_docs_lines_run_it_without_this_package_or_torch(exported, scenes, tmp_path):

@@ -71,17 +71,24 @@ class OnnxModel:
 def _session(file: Path, device: object) -> Any:
     onnxruntime = import_extra("onnxruntime", "onnx")
     kind, _, number = str(f"cuda:{device}" if str(device).isdecimal() else device).partition(":")
-    has_gpu = _CUDA in onnxruntime.get_available_providers()
-    if device is not None and kind != "cpu" and not (kind == "cuda" and has_gpu):
-        raise InputError(f"This onnxruntime cannot run on {device}. A GPU needs onnxruntime-gpu.")
-    gpus = [(_CUDA, dict(device_id=int(number or 0)))] if has_gpu and kind != "cpu" else []
+    has_gpu = kind != "cpu" and _CUDA in onnxruntime.get_available_providers()
+    gpus = [(_CUDA, dict(device_id=int(number or 0)))] if has_gpu else []
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
     try:
-        return onnxruntime.InferenceSession(str(file), options, [*gpus, "CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(str(file), options, [*gpus, "CPUExecutionProvider"])
     except Exception as error:  # its errors have no common base
         cause = str(error).rpartition(":")[2].strip(" .")
         raise InputError(f"{file}: cannot be read as an ONNX model ({cause}).") from None
+    # Where the GPU fails it, at the start or later, onnxruntime would go on with the CPU.
+    if device is not None and kind != ("cuda" if _CUDA in session.get_providers() else "cpu"):
+        raise InputError(
+            f"onnxruntime cannot run on {device}. A GPU needs onnxruntime-gpu, with the versions "
+            "of CUDA and cuDNN that it was built for."
+        )
+    if device is not None:
+        session.disable_fallback()
+    return session
 
 
 def _description(session: Any, file: Path) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class WholeGraph(nn.Module):
         planes, size_wh = self.resized(image), _size_wh(image)
         resized_wh = self._resized_wh(size_wh)
         boxes, scores = self._find(self._normalised(planes, resized_wh), resized_wh.float())
-        return boxes * (size_wh / resized_wh).float().repeat(2), scores
+        return boxes * (size_wh.float() / resized_wh.float()).repeat(2), scores
 
     def resized(self, image: Tensor) -> Tensor:
         """Shape (1, 3, height, width). It is within one grey level of what mmdet's step gives."""
@@ -41,8 +41,12 @@ class WholeGraph(nn.Module):
         return (planes + 0.5).floor()
 
     def _resized_wh(self, size_wh: Tensor) -> Tensor:
-        zoom = (max(self.input_size) / size_wh.max()).minimum(min(self.input_size) / size_wh.min())
-        return (size_wh * zoom + 0.5).long().clamp(min=1)
+        """In whole numbers throughout: OpenVINO takes any tensor that leads to a size for such."""
+        by_long, by_short = (
+            (2 * size_wh * limit + side) // (2 * side)  # size_wh * limit / side, rounded
+            for limit, side in zip(self.input_size, (size_wh.max(), size_wh.min()), strict=True)
+        )
+        return by_long.minimum(by_short).clamp(min=1)
 
     def _normalised(self, rgb: Tensor, size_wh: Tensor) -> Tensor:
         settings = self.network.data_preprocessor
@@ -79,7 +83,7 @@ class WholeGraph(nn.Module):
 
 
 def _size_wh(image: Tensor) -> Tensor:
-    return torch.stack([torch.as_tensor(image.shape[axis]) for axis in (1, 0)]).double()
+    return torch.stack([torch.as_tensor(image.shape[axis]) for axis in (1, 0)])
 
 
 def _input_size(model: MmdetModel, source: object) -> tuple[int, int]:
@@ -92,4 +96,5 @@ def _input_size(model: MmdetModel, source: object) -> tuple[int, int]:
             f"{source}: `export` needs a test pipeline that only loads a photo and resizes it with "
             f"keep_ratio. This one has {', '.join(step['type'] for step in model.steps)}."
         )
-    return size_pair(resize["scale"])
+    sides = size_pair(resize["scale"])
+    return max(sides), min(sides)
