@@ -1,5 +1,7 @@
 """Using the annotation server: through its API, and on its page with a photo of 300 by 400."""
 
+import secrets
+
 from playwright.sync_api import expect
 
 
@@ -12,7 +14,8 @@ class Person:
         return self.client.get(f"/api/images/{image}").json
 
     def post(self, action, image=1, **fields):
-        body = dict(revision=self.state(image).get("revision")) | fields
+        revision = self.state(image).get("revision")
+        body = dict(revision=revision, id=secrets.token_hex(8), fates=[]) | fields
         return self.client.post(f"/api/images/{image}/{action}", json=body)
 
     def draw(self, name, after, before=None, image=1, **fields):

@@ -14,7 +14,6 @@ from tests.curation.annotating import Person
 from widerperson import InputError, read_annotations
 from widerperson.curation.annotation.app import annotation_app
 from widerperson.curation.annotation.exporting import export
-from widerperson.curation.annotation.merging import Change, merge
 from widerperson.curation.annotation.store import Store
 from widerperson.curation.leaderboard.board import Board
 from widerperson.curation.photos import curate
@@ -49,13 +48,25 @@ def app(photos, database):
         (THEIRS, (OLD, MINE), [THEIRS, MINE], "Both are kept"),
         (THEIRS, (OLD, None), [THEIRS], "it stays"),
         (None, (OLD, MINE), [MINE], "It is back"),
+        (MINE, (OLD, MINE), [MINE], "in the same way"),
     ],
 )
-def test_a_clash_keeps_both_sides_work_and_a_repeat_changes_nothing(now, change, boxes, notice):
-    merged = merge({"x": now} if now else {}, changes := [Change("x", *change)])
-    assert list(merged.boxes.values()) == boxes
-    assert [notice in text for text in merged.notices] == [True] * bool(notice)
-    assert merge(merged.boxes, changes).boxes == merged.boxes
+def test_a_clash_keeps_both_sides_work_and_a_repeat_changes_nothing(
+    app, now, change, boxes, notice
+):
+    Person(app, "first").draw("x", now)
+    before, after = change
+    reply, repeated = (Person(app, "second").draw("x", after, before, id="step").json for _ in "12")
+    assert [tuple(box) for _, box in reply["boxes"]] == boxes
+    assert [notice in text for text in reply["notices"]] == [True] * bool(notice)
+    assert repeated == reply
+
+
+def test_a_step_that_was_refused_is_not_taken_for_applied(app):
+    (person := Person(app, "a")).post("finish")
+    assert person.draw("x", OLD, id="step").status_code == 409
+    kept = person.draw("x", OLD, id="step", reopens=person.state()["review"])
+    assert kept.json["boxes"] == [["x", list(OLD)]]
 
 
 def test_people_drawing_at_once_lose_nothing(app):
@@ -127,7 +138,7 @@ def test_a_bad_box_is_refused_with_all_that_came_with_it(app, after):
 @pytest.mark.parametrize("votes", [0, 2, 3])
 def test_a_late_save_leaves_a_review_alone_and_reopening_says_what_it_cancelled(app, votes):
     author, late = Person(app, "author"), Person(app, "late")
-    author.draw("x", OLD)
+    author.draw("x", OLD, id="step")
     author.post("finish")
     for number in range(votes):
         outdated = late.state()["review"]
@@ -135,7 +146,7 @@ def test_a_late_save_leaves_a_review_alone_and_reopening_says_what_it_cancelled(
         assert late.draw("y", MINE, reopens=outdated).status_code == 409
     before = late.state()
     assert (late.draw("y", MINE).status_code, late.state()) == (409, before)
-    assert author.draw("x", OLD).status_code == 200  # sent again, after a lost reply
+    assert author.draw("x", OLD, id="step").status_code == 200  # sent again, after a lost reply
     after = late.draw("y", MINE, reopens=before["review"]).json
     assert (after["status"], len(after["boxes"])) == ("draft", 2)
     assert author.state()["cancelled"] == (dict(by="late", votes=votes) if votes else None)
@@ -351,8 +362,22 @@ def test_a_photo_that_is_gone_is_set_aside_and_an_export_among_the_photos_is_not
         annotation_app(photos.parent / "more", database)
 
 
+def test_a_finished_photo_that_was_renamed_is_counted_and_named(app, photos, database, tmp_path):
+    for image in (1, 3):
+        Person(app, "a").post("finish", image)
+    (photos / "a.jpg").rename(photos / "renamed.jpg")
+    annotation_app(photos, database)
+    said = export(Store(database), tmp_path / "out").describe()
+    assert ("Wrote 1 train" in said, "no longer kept: 1 (a.jpg)" in said) == (True, True)
+    (photos / "c d.jpg").rename(photos / "d.jpg")
+    annotation_app(photos, database)
+    with pytest.raises(InputError, match="no longer kept: 2"):
+        export(Store(database), tmp_path / "nothing")
+
+
 def test_a_page_of_another_database_or_person_saves_nothing(app):
-    client, body = Person(app, "Zoë").client, dict(changes=[dict(id="x", after=OLD)])
+    client = Person(app, "Zoë").client
+    body = dict(id="step", changes=[dict(id="x", after=OLD)], fates=[])
     own = {"X-Project": client.get("/api/images").json["id"], "X-Person": "Zo%C3%AB"}
     replies = [
         client.post("/api/images/1/changes", json=body, headers=own | other)
@@ -371,8 +396,8 @@ def test_a_database_has_a_version_and_is_not_taken_for_another(app, database, tm
     with pytest.raises(InputError, match="is not an annotation database"):
         Store(write(tmp_path / "notes.txt", "text" * 99), create=True)
     with sqlite3.connect(database) as connection:
-        assert connection.execute("PRAGMA user_version").fetchone() == (2,)
-        connection.execute("PRAGMA user_version = 3")
+        assert connection.execute("PRAGMA user_version").fetchone() == (3,)
+        connection.execute("PRAGMA user_version = 4")
     with pytest.raises(InputError, match="Upgrade"):
         Store(database)
 

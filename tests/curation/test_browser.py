@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.builders import box, photo, release, write
-from tests.curation.annotating import click, drag, expect_saved, look, press
+from tests.curation.annotating import click, drag, expect_saved, look, on_screen, press
 from widerperson import read_annotations
 from widerperson.curation.annotation.store import Store
 from widerperson.data.images import read_rgb
@@ -206,6 +206,33 @@ def test_drawing_beside_the_last_box_draws_and_a_handle_collapses_nothing(start,
     expect_saved(page, "96 100 104 120", "98 101 106 121")
     drag(page, 102, 121, 102, 141)
     expect_saved(page, "96 100 104 120", "94 101 110 141")
+
+
+def test_a_click_that_slips_selects_and_draws_nothing(start, visit, photos):
+    page = visit(start("annotate", photos)[1], "first")
+    drag(page, 100, 100, 100, 300)
+    for kind, right, down in (("1", 4, 2), ("1", 0, 4), ("1", 12, 3), ("3", 5, 5)):
+        press(page, kind, "Escape")
+        x, y = on_screen(page, 80, 150)
+        page.mouse.move(x, y)
+        page.mouse.down()
+        page.mouse.move(x + right, y + down)
+        page.mouse.up()
+        expect(page.locator("#boxes [aria-current=true]")).to_have_count(1)
+        expect_saved(page, "59 100 141 300")
+
+
+@pytest.mark.parametrize("count", [397, 1500])
+def test_the_list_reaches_every_photo(start, visit, tmp_path, count):
+    content = photo(tmp_path / "photos" / "0000.jpg").read_bytes()
+    for number in range(count):
+        write(tmp_path / "photos" / f"{number:04d}.jpg", content)
+    page = visit(start("annotate", tmp_path / "photos")[1], "first")
+    page.locator("#images").evaluate("list => list.scrollTo(0, list.scrollHeight)")
+    page.click(f"#images li:has-text('{count - 1:04d}.jpg')")
+    expect(page.locator("#file")).to_contain_text(f"{count - 1:04d}.jpg")
+    page.evaluate("location.hash = 2")
+    expect(page.locator("#images [aria-current=true]")).to_be_in_viewport()
 
 
 def test_notices_lie_beside_the_photo_and_go_with_their_image(start, visit, tmp_path):

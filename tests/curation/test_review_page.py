@@ -85,7 +85,7 @@ def test_a_reviewer_is_told_when_their_image_is_reopened(visit, address, store):
     vote(store, [True])
     page = visit(address, "reviewer")
     change = Change("new", None, (3, 100, 100, 150, 150))
-    store.change(1, "author", [change], reopens=store.image(1)["review"])
+    store.change(1, "author", "step", [change], reopens=store.image(1)["review"])
     expect(page.locator("#notices")).to_contain_text("reopened and changed this image")
     expect(page.locator("#votes")).to_contain_text("author reopened it, which cancelled 1 vote")
 

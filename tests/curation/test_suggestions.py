@@ -48,7 +48,7 @@ def test_a_fate_is_settled_once_and_outlasts_a_restart_with_another_order(source
     app = annotation_app(source, database, suggestions=detections(tmp_path))
     with ThreadPoolExecutor(3) as pool:
         replies = list(pool.map(lambda name: take_all(Person(app, name)), "abc"))
-    assert sorted(len(reply["skipped"]) for reply in replies) == [0, 3, 3]
+    assert sorted(len(reply["notices"]) for reply in replies) == [0, 1, 1]
     (deleted, before), (corrected, old), _ = (person := Person(app, "a")).state()["boxes"]
     person.draw(deleted, None, before)
     person.draw(corrected, [1, 0, 0, 41, 100], old)
@@ -69,6 +69,13 @@ def test_a_repeated_detection_is_offered_once_and_one_outside_the_photo_never(so
     found = detections(tmp_path, [FOUND[0], (100.2, 100, 41, 100), (300, 0, 41, 100)])
     person = Person(annotation_app(source, tmp_path / "db", suggestions=found), "a")
     assert [each["box_xyxy"] for each in offered(person)] == [[100, 100, 141, 200]]
+
+
+def test_detections_that_give_one_pedestrian_are_offered_once(source, tmp_path):
+    wider, nearly = (90, 100, 61, 100), (95, 101, 52, 100)
+    found = detections(tmp_path, [FOUND[0], wider, nearly, FOUND[1]])
+    person = Person(annotation_app(source, tmp_path / "db", suggestions=found), "a")
+    assert [each["box_xyxy"][0] for each in offered(person)] == [100, 110]
 
 
 @pytest.mark.parametrize("fates", ["s1", [dict(id="s1", after=5)], [dict(after="x")], [None]])
@@ -145,8 +152,31 @@ def test_two_people_who_take_all_get_each_box_once(visit, address):
     for page in (first, second):
         page.click("text=Take all")
         expect_saved(page, LEFT, RIGHT, APART)
-    expect(second.locator("#notices")).to_contain_text("not added again")
-    expect(second.locator("button:text('Undo')")).to_be_disabled()  # they are the other's boxes
+    expect(second.locator("#notices")).to_contain_text("already taken")
+    with second.expect_response("**/changes"):
+        press(second, "Control+z")
+    expect_saved(second, LEFT, RIGHT, APART)  # they are the other's boxes
+
+
+@pytest.mark.slow
+def test_a_box_that_is_nudged_across_a_suggestion_and_back_leaves_it_on_offer(visit, address):
+    page = visit(address, "first")
+    drag(page, 170.3, 250, 170.3, 350)
+    press(page, *["Shift+ArrowRight"] * 9, *["Shift+ArrowLeft"] * 9)
+    expect_saved(page, drawn := "150 250 191 350")
+    page.click("text=Take all")
+    expect_saved(page, drawn, LEFT, RIGHT, APART)
+
+
+@pytest.mark.slow
+def test_take_all_gives_no_box_twice_in_a_real_crowd(start, visit, reference):
+    found = (crowds := reference / "crowds") / "detr_r50_coco.json"
+    served = start("annotate", crowds / "val.json", "--blank", "--suggestions", found)[1]
+    page = visit(f"{served}#28", "first")
+    page.click("text=Take all")
+    expect(page.locator("#saving")).to_have_text("Saved")
+    boxes = page.locator("#boxes li").all_text_contents()
+    assert len(set(boxes)) == len(boxes) > 20
 
 
 @pytest.mark.slow

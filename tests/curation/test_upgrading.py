@@ -1,4 +1,4 @@
-"""Both servers' databases of format 1, as the first release wrote them."""
+"""Both servers' databases as earlier releases wrote them."""
 
 import json
 import shutil
@@ -41,13 +41,15 @@ def contents(file):
 
 
 @BOTH
+@pytest.mark.parametrize(("release", "old_version"), [("7150e9a", 1), ("529f14b", 2)])
 def test_an_upgrade_keeps_every_row_and_gives_the_tables_of_a_new_file(
-    stored, tmp_path, kind, name
+    reference, tmp_path, kind, name, release, old_version
 ):
+    shutil.copyfile(reference / "stored" / release / name, tmp_path / name)
     version, old_columns, old_rows = contents(file := tmp_path / name)
     kind(file)
     new_version, columns, rows = contents(kind(file).path)
-    assert (version, new_version) == (1, 2)
+    assert (version, new_version) == (old_version, kind.VERSION)
     assert columns == contents(kind(tmp_path / "new.sqlite", create=True).path)[1]
     for table, wanted in old_rows.items():
         assert [row[: len(old_columns[table])] for row in rows[table]] == wanted
@@ -56,7 +58,8 @@ def test_an_upgrade_keeps_every_row_and_gives_the_tables_of_a_new_file(
 @BOTH
 def test_an_upgrade_that_fails_changes_nothing(stored, tmp_path, monkeypatch, kind, name):
     before = contents(tmp_path / name)
-    monkeypatch.setattr(kind, "UPGRADES", {2: [*kind.UPGRADES[2], "DROP TABLE absent"]})
+    failing = {kind.VERSION: [*kind.UPGRADES[kind.VERSION], "DROP TABLE absent"]}
+    monkeypatch.setattr(kind, "UPGRADES", kind.UPGRADES | failing)
     with pytest.raises(InputError, match="could not be upgraded"):
         kind(tmp_path / name)
     assert contents(tmp_path / name) == before
@@ -90,6 +93,16 @@ def test_the_fates_of_suggestions_taken_before_the_upgrade_are_recovered(stored,
     person.post("changes", 4, changes=[], fates=[dict(id=restored, before="deleted")])
     annotation_app(stored / "scenes" / "Images", file, **settings)
     assert person.state(4)["fates"] == kept
+
+
+def test_work_goes_on_in_a_database_of_format_2(reference, stored, tmp_path):
+    shutil.copyfile(reference / "stored" / "529f14b" / "annotations.sqlite", file := tmp_path / "2")
+    person = Person(annotation_app(stored / "scenes" / "Images", file), "a")
+    state, drawn = person.state(), [2, 10, 10, 30, 60]
+    assert (state["status"], state["boxes"]) == ("accepted", [["drawn1", drawn]])
+    after = person.draw("drawn1", None, drawn, reopens=state["review"]).json
+    assert (after["boxes"], after["notices"], after["cancelled"]["votes"]) == ([], [], 3)
+    assert sorted(after["fates"].values()) == ["dismissed", "taken1"]
 
 
 def test_the_upgraded_leaderboard_keeps_its_title_and_takes_entries(stored, tmp_path):

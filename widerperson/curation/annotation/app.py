@@ -18,6 +18,7 @@ from widerperson.curation.annotation.merging import Change, FateChange
 from widerperson.curation.annotation.sources import read_source
 from widerperson.curation.annotation.store import StaleError, Store, UnknownImageError
 from widerperson.curation.annotation.suggestions import recover_fates, suggestions_from
+from widerperson.curation.database import checked_name
 from widerperson.curation.files import detections_by_file
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Floats
@@ -128,9 +129,9 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
     @app.post("/api/images/<int:image>/changes")
     def change(image: int) -> dict[str, Any]:
         who, changes = person(), list(map(Change.parse, _field("changes", list)))
-        body = request.get_json()
-        fates = list(map(FateChange.parse, _field("fates", list))) if "fates" in body else []
-        return store.change(image, who, changes, fates, body.get("reopens"))
+        fates = list(map(FateChange.parse, _field("fates", list)))
+        step = checked_name(_field("id", str), "step's id")
+        return store.change(image, who, step, changes, fates, request.get_json().get("reopens"))
 
     @app.post("/api/images/<int:image>/finish")
     def finish(image: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from widerperson.data import Floats, write
 from widerperson.data.annotations import Image
 from widerperson.data.formats import widerperson
 from widerperson.data.images import Pixels, image_exists, jpeg, plain_jpeg, read_rgb, stated_size_wh
-from widerperson.errors import InputError
+from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath, write_text
 from widerperson.progress import track
 from widerperson.report import Table
@@ -30,6 +30,7 @@ class Export:
     held_out: Path | None  # the test split's annotations, which are not to be released
     images: Mapping[str, int]  # by split
     left_out: Mapping[str, int]  # by status
+    set_aside: Sequence[str]  # the files that would have been exported, but are gone or not kept
     strays: int = 0  # boxes that were left out, as they had been moved out of their photos
 
     def describe(self) -> str:
@@ -42,6 +43,8 @@ class Export:
             sentences.append(f"The test annotations are apart, in {self.held_out}.")
         if left_out:
             sentences.append(f"Left out: {left_out}.")
+        if self.set_aside:
+            sentences.append(_missing(self.set_aside))
         if self.strays:
             sentences.append(f"Boxes left out for lying outside their photo: {self.strays:,}.")
         return " ".join(sentences)
@@ -58,8 +61,9 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
         raise InputError(f"{taken[0]}: already exists. Export to a new folder.")
     wanted = (ACCEPTED,) if only_accepted else (FINISHED, ACCEPTED)
     with store.transaction() as db:  # so that all is of one moment
-        every = list(map(dict, db.execute("SELECT * FROM images WHERE NOT is_dropped ORDER BY id")))
-        images = [image for image in every if image["status"] in wanted]
+        every = list(map(dict, db.execute("SELECT * FROM images ORDER BY id")))
+        done = [image for image in every if image["status"] in wanted]
+        images = [image for image in done if not image["is_dropped"]]
         tables, strays = {}, 0
         for image in images:
             boxes = boxes_of(db, image["id"])
@@ -67,6 +71,9 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
                 del boxes[name]
                 strays += 1
             tables[image["id"]] = np.reshape(list(boxes.values()), (-1, 5))
+    set_aside = [image["file"] for image in done if image["is_dropped"]]
+    if set_aside and not images:
+        raise InputError(f"There is nothing to export. {_missing(set_aside)}")
     if not images:
         raise InputError(f"No image is {' or '.join(wanted)} yet, so there is nothing to export.")
     counts = Counter(image["split"] for image in images)
@@ -83,9 +90,17 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
         if HELD_OUT in counts:
             with atomic(held_out) as secret:
                 _write_split(secret, HELD_OUT, images, tables, labelled=True)
-    left_out = Counter(image["status"] for image in every if image["status"] not in wanted)
+    others = (image for image in every if not (image["status"] in wanted or image["is_dropped"]))
+    left_out = Counter(image["status"] for image in others)
     apart = held_out if HELD_OUT in counts else None
-    return Export(folder, apart, dict(counts), dict(left_out), strays)
+    return Export(folder, apart, dict(counts), dict(left_out), set_aside, strays)
+
+
+def _missing(files: Sequence[str]) -> str:
+    return (
+        "Annotated photos left out, as they are renamed, gone or no longer kept: "
+        f"{len(files):,} ({some_of(files)}). Bring them back, and start `annotate` again."
+    )
 
 
 def upright_pixels(root: Path, image: Mapping[str, Any]) -> Pixels:

@@ -1,19 +1,22 @@
 """Applying one person's changes to boxes that another may have changed since.
 
 A change says what its box was before, so a clash is seen, and settled by keeping both sides' work.
+The versions of one box have ids that are the same up to a dot, and a change goes to the version
+that is as it expects. So nobody changes a box that they have not seen, and the changes that a
+person made after a clash, before they heard of it, follow their own version.
 """
 
-import hashlib
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from widerperson.data import limits
 from widerperson.data.formats.widerperson import CLASS_NAMES
 from widerperson.errors import InputError
 
 Box = tuple[float, ...]  # class x1 y1 x2 y2
-_ID = re.compile(r"[\w-]{1,40}", re.A)
+_ID = re.compile(r"[\w.-]{1,80}", re.A)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Change:
 class FateChange:
     """A fate is the id of the box that stands for a suggestion, or "dismissed". None is open.
 
-    Taking a suggestion is this change together with a new box, which has the suggestion's id.
+    Taking a suggestion is this change together with a new box, whose id is a version of its own.
     """
 
     id: str  # the suggestion's
@@ -51,67 +54,61 @@ class FateChange:
 
 
 @dataclass
-class Merged:
+class Work:
+    """An image's boxes and fates, each by id."""
+
     boxes: dict[str, Box]
-    notices: list[str] = field(default_factory=list)  # one for each clash
-    renamed: dict[str, str] = field(default_factory=dict)  # where a changed box became a second one
-    fates: dict[str, str] = field(default_factory=dict)
-    skipped: list[str] = field(default_factory=list)  # suggestions that someone had settled first
+    fates: dict[str, str]
 
+    def merge(self, changes: Sequence[Change], fate_changes: Sequence[FateChange]) -> list[str]:
+        """Apply one step, and return what to tell its author of the clashes.
 
-def merge(boxes: Mapping[str, Box], changes: Sequence[Change]) -> Merged:
-    """Changes that are sent twice, as after a lost reply, take effect once."""
-    merged = Merged(dict(boxes))
-    for change in changes:
-        name, current = change.id, merged.boxes.get(change.id)
-        if current == change.after:
-            continue
-        if change.after is None and current != change.before:
-            merged.notices.append("Someone has changed a box that you deleted, so it stays.")
-        elif change.after is None:
-            del merged.boxes[name]
-        elif current is None or current == change.before:
-            merged.boxes[name] = change.after
-            if current != change.before:
-                merged.notices.append("Someone had deleted a box that you changed. It is back.")
-        else:
-            twin = hashlib.sha256(repr(change).encode()).hexdigest()[:16]
-            merged.renamed[name], merged.boxes[twin] = twin, change.after
-            merged.notices.append("Someone changed the same box as you. Both are kept: delete one.")
-    if len(merged.boxes) > limits.MAX_ANNOTATIONS_PER_IMAGE:
-        raise InputError(f"An image can have {limits.MAX_ANNOTATIONS_PER_IMAGE:,} boxes at most.")
-    return merged
+        The first person to settle a suggestion decides its fate. Another's taking it adds no box,
+        and their undoing that deletes none.
+        """
+        late = {each.id for each in fate_changes if self.fates.get(each.id) != each.before}
+        notices = [self._change(each) for each in changes if _origin(each.id) not in late]
+        if len(self.boxes) > limits.MAX_ANNOTATIONS_PER_IMAGE:
+            raise InputError(
+                f"An image can have {limits.MAX_ANNOTATIONS_PER_IMAGE:,} boxes at most."
+            )
+        for each in fate_changes:
+            if each.id in late:
+                notices.append("Someone had already taken or dismissed a suggestion. That stands.")
+            elif each.before not in self.boxes:  # it stays with a box that stays
+                self.fates.pop(each.id, None)
+                self.fates |= {each.id: each.after} if each.after else {}
+        return list(dict.fromkeys(filter(None, notices)))
 
-
-def merge_with_fates(
-    boxes: Mapping[str, Box],
-    fates: Mapping[str, str],
-    changes: Sequence[Change],
-    fate_changes: Sequence[FateChange],
-) -> Merged:
-    """The first person to settle a suggestion decides its fate, so it never gives two boxes."""
-    late = {each.id for each in fate_changes if fates.get(each.id) != each.before}
-    retaken = {each.id for each in changes if each.id in late and each.before is None}
-    merged = merge(boxes, [each for each in changes if each.id not in retaken])
-    merged.fates, merged.skipped = dict(fates), sorted(late)
-    if retaken:
-        merged.notices.append(
-            "Suggestions that had already been taken or dismissed were not added again."
-        )
-    for each in fate_changes:
-        if each.id in late or each.before in merged.boxes:  # it stays with a box that stays
-            continue
-        if each.after is None:
-            merged.fates.pop(each.id, None)
-        else:
-            merged.fates[each.id] = each.after
-    return merged
+    def _change(self, change: Change) -> str | None:
+        origin = _origin(change.id)
+        ids = [change.id, *(name for name in self.boxes if _origin(name) == origin)]
+        versions = {name: self.boxes[name] for name in ids if name in self.boxes}
+        if seen := next((name for name, box in versions.items() if box == change.before), None):
+            if change.after:
+                self.boxes[seen] = change.after
+            else:
+                del self.boxes[seen]
+            return None
+        if not change.after:
+            return "Someone has changed a box that you deleted, so it stays." if versions else None
+        if change.after in versions.values():
+            return "Someone changed the same box as you, in the same way."
+        name = f"{origin}.{secrets.token_hex(6)}" if change.id in versions else change.id
+        self.boxes[name] = change.after
+        if versions:
+            return "Someone changed the same box as you. Both are kept: delete one."
+        return "Someone had deleted a box that you changed. It is back." if change.before else None
 
 
 def is_in_photo(box: Box, width: int, height: int) -> bool:
     """Whether any part of it is."""
     _, x1, y1, x2, y2 = box
     return x2 > 0 and y2 > 0 and x1 < width and y1 < height
+
+
+def _origin(box_id: str) -> str:
+    return box_id.partition(".")[0]
 
 
 def _box(given: object) -> Box | None:

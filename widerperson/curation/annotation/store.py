@@ -4,18 +4,11 @@ import json
 import os
 import sqlite3
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any, ClassVar
 
 from rawlight.progress import printable
-from widerperson.curation.annotation.merging import (
-    Box,
-    Change,
-    FateChange,
-    is_in_photo,
-    merge_with_fates,
-)
+from widerperson.curation.annotation.merging import Box, Change, FateChange, Work, is_in_photo
 from widerperson.curation.database import Database, now
 from widerperson.errors import InputError
 
@@ -31,6 +24,7 @@ _FATES = """CREATE TABLE fates (
     image INTEGER NOT NULL, suggestion TEXT NOT NULL, fate TEXT NOT NULL,
     PRIMARY KEY (image, suggestion)
 )"""
+_STEPS = "CREATE TABLE steps (id TEXT PRIMARY KEY, notices TEXT NOT NULL)"
 
 
 class StaleError(InputError):
@@ -44,7 +38,7 @@ class UnknownImageError(InputError):
 class Store(Database):
     """An image's `revision` rises with each change, and a vote is for one revision."""
 
-    KIND, APPLICATION_ID, VERSION = "an annotation database", 0x57504131, 2
+    KIND, APPLICATION_ID, VERSION = "an annotation database", 0x57504131, 3
     SCHEMA = f"""
     CREATE TABLE project (id TEXT NOT NULL, root BLOB NOT NULL);
     CREATE TABLE images (
@@ -66,10 +60,11 @@ class Store(Database):
         image INTEGER, revision INTEGER, person TEXT, time TEXT NOT NULL,
         is_correct INTEGER NOT NULL, comment TEXT NOT NULL, PRIMARY KEY (image, revision, person)
     );
-    {_FATES};
+    {_FATES}; {_STEPS};
     """
     UPGRADES: ClassVar = {
-        2: (_FATES, "ALTER TABLE edits ADD COLUMN has_fates INTEGER NOT NULL DEFAULT 0")
+        2: (_FATES, "ALTER TABLE edits ADD COLUMN has_fates INTEGER NOT NULL DEFAULT 0"),
+        3: (_STEPS,),
     }
 
     @property
@@ -116,34 +111,40 @@ class Store(Database):
         self,
         image: int,
         person: str,
+        step: str,
         changes: Sequence[Change],
         fate_changes: Sequence[FateChange] = (),
         reopens: object = None,
     ) -> dict[str, Any]:
-        """The image afterwards, with the `notices`, `renamed` and `skipped` of the merge.
+        """Apply a step, and return the image afterwards, with the `notices` of any clashes.
+
+        The id `step` is stored with the changes, in one transaction. A step that comes again, as
+        after a lost reply, changes nothing and gets the same notices.
 
         A change to a finished or accepted image cancels its review. It is refused unless `reopens`
         is the state's `review`, which shows that the person has seen what they cancel.
         """
         with self.transaction(writes=True) as db:
+            if known := db.execute("SELECT notices FROM steps WHERE id = ?", [step]).fetchone():
+                return _state(db, image, person) | dict(notices=json.loads(known["notices"]))
             state = _state(db, image, person)
-            before = dict(state["boxes"])
-            merged = merge_with_fates(before, state["fates"], changes, fate_changes)
-            if merged.boxes != before:
+            before, work = dict(state["boxes"]), Work(dict(state["boxes"]), state["fates"])
+            notices = work.merge(changes, fate_changes)
+            if work.boxes != before:
                 if state["review"] and reopens != state["review"]:
                     raise StaleError("This image is finished. To change it, reopen it first.")
-                changed = {k: box for k, box in merged.boxes.items() if box != before.get(k)}
+                changed = {k: box for k, box in work.boxes.items() if box != before.get(k)}
                 if strays_among(db, state, changed):
                     raise InputError("A box cannot lie wholly outside the photo.")
                 db.execute("DELETE FROM boxes WHERE image = ?", [image])
-                add_boxes(db, image, merged.boxes)
-                _revise(db, image, person, DRAFT, changes)
-            if merged.fates != state["fates"]:
-                db.execute("DELETE FROM fates WHERE image = ?", [image])
-                rows = ((image, *each) for each in merged.fates.items())
-                db.executemany("INSERT INTO fates VALUES (?, ?, ?)", rows)
-            outcome = dict(notices=merged.notices, renamed=merged.renamed, skipped=merged.skipped)
-            return _state(db, image, person) | outcome
+                add_boxes(db, image, work.boxes)
+                ids = [*changed, *(before.keys() - work.boxes.keys())]
+                _revise(db, image, person, DRAFT, [(k, before.get(k), changed.get(k)) for k in ids])
+            db.execute("DELETE FROM fates WHERE image = ?", [image])
+            rows = ((image, *each) for each in work.fates.items())
+            db.executemany("INSERT INTO fates VALUES (?, ?, ?)", rows)
+            db.execute("INSERT INTO steps VALUES (?, ?)", [step, json.dumps(notices)])
+            return _state(db, image, person) | dict(notices=notices)
 
     def finish(self, image: int, person: str, revision: object) -> dict[str, Any]:
         """Hand an image in for review. One with no boxes is then known to have no people."""
@@ -213,12 +214,13 @@ def _current(db: sqlite3.Connection, image: int, person: str, revision: object) 
 
 
 def _revise(
-    db: sqlite3.Connection, image: int, person: str, status: str, changes: Sequence[Change]
+    db: sqlite3.Connection, image: int, person: str, status: str, changes: Sequence[object]
 ) -> None:
+    """Each of `changes` is a box's id, the box before and the box after."""
     db.execute(
         "UPDATE images SET status = ?, revision = revision + 1 WHERE id = ?", [status, image]
     )
-    record = [image, person, now(), json.dumps(list(map(astuple, changes)))]
+    record = [image, person, now(), json.dumps(changes)]
     db.execute("INSERT INTO edits VALUES (?, ?, ?, ?, 1)", record)
 
 

@@ -8,7 +8,7 @@ const MIN_SIDE_PX = 2; // below which resizing stops
 export const isUpright = (kind) => kind <= 2;
 
 const widthFor = (height) => Math.max(1, Math.round(ASPECT * height));
-const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 
 /** The box that a drag gives: between its ends, or for an upright class centred on the line. */
 export function dragged(kind, from, to) {

@@ -1,7 +1,7 @@
 // What is selected in the open image, and the edits to its boxes and suggestions.
 
 import { area, asClass, holds, isInPhoto, isUpright, moved, resized, shapedAs } from "./boxes.js";
-import { newId } from "./sheet.js";
+import { newId, originOf } from "./sheet.js";
 import { DISMISSED, sortSuggestions } from "./suggestions.js";
 
 const FAR_END = 1;
@@ -27,7 +27,7 @@ export class Editor {
 
   /** The suggestions that are `open`, and those that are `dismissed`. */
   get offers() {
-    return this.isSuggesting ? this.#sorted(this.sheet.boxes) : { open: [], dismissed: [] };
+    return this.isSuggesting ? this.#sorted() : { open: [], dismissed: [] };
   }
 
   get selectedBox() {
@@ -58,15 +58,17 @@ export class Editor {
     this.select(ids.at(next % ids.length) ?? null);
   }
 
+  /** A box that is drawn over a suggestion takes it, wherever it is then moved. */
   draw(box) {
     const id = newId();
+    const covered = this.#sorted(new Map(this.sheet.boxes).set(id, box)).covered.get(id);
     [this.selectedId, this.hasHandles] = [id, false];
-    this.sheet.edit([[id, box]], this.#fateFor(id, new Map(this.sheet.boxes).set(id, box)));
+    this.sheet.edit([{ id, before: null, after: box }], covered ? [[covered, id]] : []);
   }
 
-  /** Replaces the selected box, unless `box` is of no use. */
-  reshape(box) {
-    if (this.selectedBox && box && area(box) && String(box) !== String(this.selectedBox)) this.#set(box);
+  /** Replaces the selected box, unless `after` is of no use. A drag gives the box that it began with. */
+  reshape(after, before = this.selectedBox) {
+    if (after && area(after) && String(after) !== String(before)) this.sheet.edit([{ id: this.selectedId, before, after }]);
   }
 
   nudge(dx, dy) {
@@ -82,20 +84,22 @@ export class Editor {
     this.reshape(this.selectedBox && asClass(kind, this.selectedBox));
   }
 
-  /** Deletes the selected box, or dismisses the selected suggestion. */
+  /** Deletes the selected box with any suggestion that it hides, or dismisses the selected suggestion. */
   remove() {
-    if (this.selectedBox || this.selectedSuggestion) this.#gap = this.#ids().indexOf(this.selectedId);
-    if (this.selectedBox) this.#set(null);
-    else if (this.selectedSuggestion) this.sheet.edit([], [[this.selectedId, DISMISSED]]);
+    const [id, before] = [this.selectedId, this.selectedBox];
+    const dismissed = before ? this.#sorted().covered.get(id) : this.selectedSuggestion?.id;
+    if (before || dismissed) this.#gap = this.#ids().indexOf(id);
+    const isOpen = dismissed && !this.sheet.fates.has(dismissed);
+    this.sheet.edit(before ? [{ id, before, after: null }] : [], isOpen ? [[dismissed, DISMISSED]] : []);
   }
 
-  /** Each box gets its suggestion's id. One that the class's shape would put outside the photo keeps its own. */
+  /** Each box is a version of its suggestion. One that the class's shape would put outside the photo keeps its own. */
   take(suggestions, kind) {
     if (!suggestions.length) return;
     const boxOf = (found) => [shapedAs(kind, found), [kind, ...found.slice(1).map(Math.round)]].find((box) => isInPhoto(box, this.sheet.state));
-    const boxes = suggestions.map(({ id, box }) => [id, boxOf(box)]).filter(([, box]) => box && area(box));
-    [this.selectedId, this.hasHandles] = [boxes.length === 1 ? boxes[0][0] : null, false];
-    this.sheet.edit(boxes, boxes.map(([id]) => [id, id]));
+    const changes = suggestions.map(({ id, box }) => ({ id: `${id}.${newId()}`, before: null, after: boxOf(box) })).filter(({ after }) => after && area(after));
+    [this.selectedId, this.hasHandles] = [changes.length === 1 ? changes[0].id : null, false];
+    this.sheet.edit(changes, changes.map(({ id }) => [originOf(id), id]));
   }
 
   restoreDismissed() {
@@ -106,17 +110,7 @@ export class Editor {
     return [...this.sheet.boxes.keys(), ...this.offers.open.map(({ id }) => id)];
   }
 
-  #set(box) {
-    this.sheet.edit([[this.selectedId, box]], this.#fateFor(this.selectedId, this.sheet.boxes));
-  }
-
-  /** A drawn or imported box keeps the suggestion that it covers, wherever it is then moved. */
-  #fateFor(boxId, boxes) {
-    const id = this.#sorted(boxes).covered.get(boxId);
-    return id ? [[id, boxId]] : [];
-  }
-
-  #sorted(boxes) {
+  #sorted(boxes = this.sheet.boxes) {
     return sortSuggestions(this.#suggestions, boxes, this.sheet.fates, this.#minScore());
   }
 }

@@ -7,7 +7,7 @@ import { $, filtered, showBoxes, showImages, showSaving, showSuggesting } from "
 import { project, refreshProject } from "./project.js";
 import { newsOf, reopeningWarning, showReview } from "./review.js";
 import { Refusal, logIn, request } from "./server.js";
-import { Sheet } from "./sheet.js";
+import { Sheet, leftUnsaved } from "./sheet.js";
 import { Stage } from "./stage.js";
 
 const REFRESH_MS = 4000;
@@ -23,7 +23,7 @@ const stage = new Stage({
   kind: () => kind,
   clicked: (point) => attempt(() => (areHidden ? editor.select(null) : editor.selectAt(point))),
   drew: (box) => attempt(() => shown(() => editor.draw(box))),
-  reshaped: (box) => attempt(() => editor.reshape(box)),
+  reshaped: (box, before) => attempt(() => editor.reshape(box, before)),
   zoomed: () => ($("[data-do=fit]").textContent = `${Math.round(100 * stage.zoom)}%`),
   failed: () => attempt(() => request(`images/${sheet.state.id}/picture`)),
 });
@@ -31,8 +31,7 @@ const stage = new Stage({
 const listener = {
   changed: render,
   noticed: notice,
-  renamed: (ids) => (editor.selectedId = ids[editor.selectedId] ?? editor.selectedId),
-  isDragging: () => stage.isDragging,
+  renamed: (newIdOf) => (editor.selectedId = newIdOf(editor.selectedId)),
   overtaken(before) {
     const news = before.id === sheet.state.id && newsOf(before, sheet.state);
     if (news) notice(news);
@@ -166,7 +165,7 @@ const actions = {
     Object.assign(button, { disabled: true, textContent: "Exporting…" });
     try {
       await sheet.saved();
-      notice((await request("export", {})).message);
+      notice((await request("export", {}, true)).message);
     } finally {
       Object.assign(button, { disabled: false, textContent: "Export" });
     }
@@ -196,8 +195,9 @@ async function keepRefreshing() {
 
 attempt(async () => {
   await refreshProject();
-  const asked = project.images.find(({ id }) => `#${id}` === location.hash);
-  await open((asked ?? project.images.find(({ status }) => status === "todo") ?? project.images[0]).id);
+  const asked = leftUnsaved()?.image ?? Number(location.hash.slice(1));
+  const { images } = project;
+  await open((images.find(({ id }) => id === asked) ?? images.find(({ status }) => status === "todo") ?? images[0]).id);
   listenToControls({
     run: (action, ...given) => attempt(() => actions[action](...given)),
     hasBox: () => Boolean(editor.selectedBox),
@@ -205,6 +205,6 @@ attempt(async () => {
   });
   window.onhashchange = () => /^#\d+$/.test(location.hash) && attempt(() => open(Number(location.hash.slice(1))));
   window.onbeforeunload = (event) => void (sheet.isSaved || event.preventDefault());
-  $("#search").oninput = $("#min-score").oninput = render;
+  $("#search").oninput = $("#min-score").oninput = $("#images").onscroll = $("#boxes").onscroll = render;
   setTimeout(keepRefreshing, REFRESH_MS);
 });

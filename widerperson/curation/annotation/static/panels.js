@@ -1,9 +1,10 @@
 // The header, the lists of images and of boxes, and the bar of suggestions. Users' text goes in as text.
 
-import { CLASS_NAMES } from "./boxes.js";
+import { CLASS_NAMES, clamp } from "./boxes.js";
 import { showEach } from "./lists.js";
 
-const LISTED_IMAGES = 300; // round the open one, of perhaps 50,000
+const ROW_PX = 21; // as in the style sheet
+const BLOCK_ROWS = 200; // of perhaps 50,000 rows, only the block in view and its neighbours are elements
 const STATUS_NAMES = { todo: "to do", draft: "draft", finished: "in review", accepted: "accepted", returned: "sent back" };
 
 export const $ = (selector) => document.querySelector(selector);
@@ -14,17 +15,24 @@ export function element(tag, className = "", ...children) {
   return made;
 }
 
-/** Each row has an `id`, a `text` and a `note`, and may have a class for the whole and for the note. */
-function fill(list, rows, currentId) {
-  const before = list.querySelector("[aria-current=true]")?.dataset.id;
-  showEach(list, rows.map((row) => ({ ...row, isCurrent: row.id === currentId })), (row) => {
+/** `rowOf(item)` gives an `id`, a `text` and a `note`, and may give a class for the whole and for the note. */
+function fill(list, items, current, rowOf) {
+  list.style.setProperty("--height", `${items.length * ROW_PX}px`);
+  const currentId = current < 0 ? "" : String(rowOf(items[current]).id);
+  if (currentId && currentId !== list.dataset.current) {
+    list.scrollTop = clamp(list.scrollTop, (current + 1) * ROW_PX - list.clientHeight, current * ROW_PX);
+  }
+  list.dataset.current = currentId;
+  const start = Math.max(0, Math.floor(list.scrollTop / ROW_PX / BLOCK_ROWS) - 1) * BLOCK_ROWS;
+  const rows = items.slice(start, start + 3 * BLOCK_ROWS).map((item, at) => ({ ...rowOf(item), at: start + at, isCurrent: start + at === current }));
+  showEach(list, rows, (row) => {
     const item = element("li", row.className, element("span", "", element("bdi", "", row.text)), element("span", row.noteClass, row.note));
     item.dataset.id = row.id;
     item.title = row.text;
+    item.style.top = `${row.at * ROW_PX}px`;
     item.setAttribute("aria-current", row.isCurrent);
     return item;
   });
-  if (before !== String(currentId)) list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
 }
 
 /** Those that the filter and the search let through. */
@@ -39,16 +47,15 @@ export function showImages(images, { id: currentId, file, split, status }) {
   $("#file").textContent = $("#file").title = document.title = `${file} (${split})`;
   Object.assign($("#status"), { className: `status ${status}`, textContent: STATUS_NAMES[status] });
   const listed = filtered(images);
-  const start = Math.max(0, listed.findLastIndex(({ id }) => id <= currentId) - LISTED_IMAGES / 2);
   const row = ({ id, file, status }) => ({ id, text: file, note: STATUS_NAMES[status], noteClass: `status ${status}` });
-  fill($("#images"), listed.slice(start, start + LISTED_IMAGES).map(row), currentId);
+  fill($("#images"), listed, listed.findIndex(({ id }) => id === currentId), row);
   $("#image-count").textContent = `${listed.length.toLocaleString()} of ${images.length.toLocaleString()}`;
 }
 
 export function showBoxes(boxes, selectedId) {
   const row = ([id, [kind, ...corners]]) =>
     ({ id, text: CLASS_NAMES[kind], note: corners.map(Math.round).join(" "), className: `class-${kind}` });
-  fill($("#boxes"), [...boxes].map(row), selectedId);
+  fill($("#boxes"), [...boxes], [...boxes.keys()].indexOf(selectedId), row);
   $("#box-count").textContent = boxes.size;
 }
 

@@ -8,25 +8,26 @@ export class Refusal extends Error {
   }
 }
 
+const TIMEOUT_MS = 30_000; // after which a reply is taken for lost
 const dialog = document.querySelector("#login");
 let loggingIn = null;
 
 /** What this page takes to be so. The server refuses its requests once that is untrue. */
 export const assumed = {}; // {project, person}
 
-function send(path, body) {
+function send(path, body, signal) {
   const headers = { "Content-Type": "application/json" };
   if (assumed.project) Object.assign(headers, { "X-Project": assumed.project, "X-Person": encodeURIComponent(assumed.person) });
-  return fetch(`api/${path}`, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
+  return fetch(`api/${path}`, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });
 }
 
 /** The reply's JSON. With a body it is a POST. */
-export async function request(path, body) {
-  const response = await send(path, body);
+export async function request(path, body, isSlow = false) {
+  const response = await send(path, body, isSlow ? null : AbortSignal.timeout(TIMEOUT_MS));
   const reply = await response.json();
   if (response.status === 401) {
     await logIn(reply.tokens);
-    return request(path, body);
+    return request(path, body, isSlow);
   }
   if (!response.ok) throw response.status < 500 ? new Refusal(reply.error, response.status) : new Error(reply.error);
   return reply;

@@ -1,35 +1,45 @@
-// One image's boxes and the fates of its suggestions: as the server last gave them, with the changes
-// that are still on their way. A change is {of: "boxes" or "fates", id, before, after}.
+// One image's boxes and the fates of its suggestions, and the steps that the server has yet to confirm.
+//
+// A step is {id, changes, fates}, with two lists of {id, before, after}. Steps go out one at a time, each
+// until it is answered, and the server applies each id once. Until the last is answered the page shows only
+// this person's own work, and keeps it in the tab's storage, where it outlasts a reload.
 
-import { Refusal, request } from "./server.js";
+import { Refusal, assumed, request } from "./server.js";
 
 const RETRY_MS = 1500;
-const CONFLICT = 409;
+const [INVALID, CONFLICT] = [400, 409];
 const same = (a, b) => String(a) === String(b);
-const keyOf = ({ of, id }) => `${of} ${id}`;
+const isMove = ({ changes, fates }) => changes.length === 1 && !fates.length && changes[0].before && changes[0].after;
+const storageKey = () => `${assumed.project} ${assumed.person}`;
 
-export function newId() {
-  return crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
-}
+export const newId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
+
+/** The versions of one box share it. */
+export const originOf = (id) => id.split(".")[0];
+
+/** What this tab had not saved when it was reloaded: {image, steps, boxes, fates}, or null. */
+export const leftUnsaved = () => JSON.parse(sessionStorage.getItem(storageKey()));
 
 export class Sheet {
-  failure = null; // why the server is not taking the changes
-  isLate = false; // the image was finished before the changes arrived, and they wait for a decision
+  failure = null; // why the server is not taking the steps
+  isLate = false; // the image was finished before the steps arrived, and they wait for a decision
   #reopened = null; // the state's `review` when Reopen was pressed
-  #unsent = new Map();
-  #sending = [];
+  #unsaved;
   #saving = null;
-  #done = []; // for undo, lists of changes
+  #done = []; // for undo
   #undone = [];
 
-  /** `listener` has `changed()`, `overtaken(before)`, `noticed(text)`, `renamed(ids)` and `isDragging()`. */
+  /** `listener` has `changed()`, `overtaken(before)`, `noticed(text)` and `renamed(newIdOf)`. */
   constructor(state, listener) {
-    this.listener = listener;
-    this.#adopt(state);
+    [this.state, this.listener] = [state, listener];
+    const left = leftUnsaved();
+    const { steps = [], boxes, fates } = left?.image === state.id ? left : state;
+    [this.#unsaved, this.boxes, this.fates] = [steps, new Map(boxes), new Map(Object.entries(fates))];
+    if (steps.length) this.#saving = this.#save();
   }
 
   get isSaved() {
-    return !this.#saving && !this.isLate;
+    return !this.#unsaved.length;
   }
 
   /** A finished image takes no change by a slip, as that would cancel its review. */
@@ -45,15 +55,14 @@ export class Sheet {
     return !this.isLocked && this.#undone.length > 0;
   }
 
-  /** Sets each id's box and each suggestion's fate, as one step to undo. Null removes either. */
-  edit(boxesById, fatesById = []) {
-    const listed = (of, pairs) => pairs.map(([id, after]) => ({ of, id, before: this[of].get(id) ?? null, after }));
-    const changes = [...listed("boxes", boxesById), ...listed("fates", fatesById)].filter((change) => !same(change.before, change.after));
-    if (!changes.length) return;
+  /** One step to undo: changes to boxes, and pairs of a suggestion's id and its new fate. Null removes either. */
+  edit(changes, fatesById = []) {
+    if (!changes.length && !fatesById.length) return;
     if (this.isLocked) return this.listener.noticed("This image is finished. To change it, press Reopen.");
-    this.#done.push(changes);
+    const step = { changes, fates: fatesById.map(([id, after]) => ({ id, before: this.fates.get(id) ?? null, after })) };
+    this.#done.push(step);
     this.#undone = [];
-    this.#queue(changes);
+    this.#make(step);
   }
 
   undo() {
@@ -68,15 +77,13 @@ export class Sheet {
   reopen() {
     this.#reopened = this.state.review;
     this.isLate = false;
-    this.#queue([]);
+    if (!this.isSaved) this.#saving ??= this.#save();
   }
 
   discardLate() {
     if (!this.isLate) return;
-    this.#unsent.clear();
-    [this.#done, this.#undone, this.isLate] = [[], [], false];
+    [this.#unsaved, this.#done, this.#undone, this.isLate] = [[], [], [], false];
     this.#adopt(this.state);
-    this.listener.changed();
   }
 
   /** Resolves once nothing is left to save. */
@@ -89,116 +96,103 @@ export class Sheet {
   async refresh() {
     const asked = this.state;
     const state = await request(`images/${asked.id}`);
-    if (this.#saving || this.listener.isDragging() || this.state !== asked) return;
-    if (JSON.stringify(state) === JSON.stringify(asked)) return;
+    if (this.#saving || this.state !== asked || JSON.stringify(state) === JSON.stringify(asked)) return;
     this.#adopt(state);
     if (this.isLate && !state.review) this.reopen(); // there is no longer a review to cancel
     this.listener.overtaken(asked);
-    this.listener.changed();
   }
 
   /** Finishes or votes, on the revision that the person sees. */
   async post(action, fields = {}) {
     await this.saved();
     const { id, revision } = this.state;
-    this.#adopt(await request(`images/${id}/${action}`, { revision, ...fields }));
+    const state = await request(`images/${id}/${action}`, { revision, ...fields });
     this.#reopened = null;
-    this.listener.changed();
+    this.#adopt(state);
   }
 
   #adopt(state) {
     this.state = state;
-    this.boxes = new Map(state.boxes);
-    this.fates = new Map(Object.entries(state.fates));
-    this.#show([...this.#sending, ...this.#unsent.values()]);
+    if (this.isSaved) {
+      const shown = this.boxes;
+      [this.boxes, this.fates] = [new Map(state.boxes), new Map(Object.entries(state.fates))];
+      this.listener.renamed((id) => this.#idOf(id, shown.get(id)));
+    }
+    this.#changed();
   }
 
-  #show(changes) {
-    for (const { of, id, after } of changes) {
-      if (after) this[of].set(id, after);
-      else this[of].delete(id);
-    }
+  #changed() {
+    const work = { image: this.state.id, steps: this.#unsaved, boxes: [...this.boxes], fates: Object.fromEntries(this.fates) };
+    if (!this.isSaved) sessionStorage.setItem(storageKey(), JSON.stringify(work));
+    else if (leftUnsaved()?.image === work.image) sessionStorage.removeItem(storageKey());
+    this.listener.changed();
+  }
+
+  /** After a clash, this person's version of a box has another id. */
+  #idOf(id, box) {
+    if (!box || same(this.boxes.get(id), box)) return id;
+    return [...this.boxes].find(([other, version]) => originOf(other) === originOf(id) && same(version, box))?.[0] ?? id;
   }
 
   #reverse(from, to) {
     if (!from.length || this.isLocked) return;
-    const changes = from.pop().map((change) => ({ ...change, before: change.after, after: change.before }));
-    to.push(changes);
-    this.#queue(changes);
+    const { changes, fates } = from.pop();
+    const opposite = ({ id, before, after }) => ({ id, before: after, after: before });
+    to.push({ changes: changes.map(opposite), fates: fates.map(opposite) });
+    this.#make(to.at(-1));
   }
 
-  #queue(changes) {
-    this.#addUnsent(changes);
-    this.#show(changes);
-    if (this.#unsent.size) this.#saving ??= this.#save();
-    this.listener.changed();
+  #make(step) {
+    const put = (map, id, value) => (value ? map.set(id, value) : map.delete(id));
+    for (const { id, before, after } of step.changes) put(this.boxes, this.#idOf(id, before), after);
+    for (const { id, after } of step.fates) put(this.fates, id, after);
+    this.#unsaved.push({ id: newId(), ...this.#joinedToLast(step) });
+    this.#saving ??= this.#save();
+    this.#changed();
   }
 
-  #addUnsent(changes) {
-    for (const change of changes) {
-      const { before } = this.#unsent.get(keyOf(change)) ?? change;
-      this.#unsent.set(keyOf(change), { ...change, before });
-    }
-  }
-
-  #takeUnsent() {
-    const changes = [...this.#unsent.values()];
-    this.#unsent.clear();
-    return changes;
+  /** A held arrow key makes steps faster than a distant server answers. The first may have gone out, so it stays. */
+  #joinedToLast(step) {
+    const [last, [change]] = [this.#unsaved.slice(1).at(-1), step.changes];
+    if (!(last && isMove(last) && isMove(step))) return step;
+    const [{ id, before, after }] = last.changes;
+    if (id !== change.id || !same(after, change.before) || same(before, change.after)) return step;
+    this.#unsaved.pop();
+    return { ...step, changes: [{ ...change, before }] };
   }
 
   async #save() {
-    while (this.#unsent.size && !this.isLate) {
-      const sent = (this.#sending = this.#takeUnsent());
-      const { notices = [], renamed = {}, skipped = [], isRefusedAsLate, ...state } = await this.#send();
-      this.#sending = [];
-      if (isRefusedAsLate) this.#addUnsent([...sent, ...this.#takeUnsent()]);
-      this.isLate = Boolean(isRefusedAsLate && state.review);
-      this.#rename(renamed);
-      this.#forget(new Set(skipped), new Map(state.boxes));
-      this.#adopt(state);
-      notices.forEach((text) => this.listener.noticed(text));
-    }
+    do {
+      try {
+        await this.#sendFirst();
+        this.failure = null;
+      } catch (error) {
+        this.failure = error.message;
+        this.listener.changed();
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      }
+    } while (!this.isSaved && !this.isLate);
     this.#saving = null;
     this.listener.changed();
   }
 
-  /** Until the server answers. It takes the same changes twice as once. */
-  async #send() {
+  async #sendFirst() {
     const path = `images/${this.state.id}`;
-    const [changes, fates] = ["boxes", "fates"].map((of) => this.#sending.filter((change) => change.of === of));
-    for (;;) {
-      try {
-        const reply = await request(`${path}/changes`, { changes, fates, reopens: this.#reopened }).catch(async (error) => {
-          if (error.status !== CONFLICT) throw error;
-          return { ...(await request(path)), isRefusedAsLate: true };
-        });
-        this.failure = null;
-        return reply;
-      } catch (error) {
-        this.failure = error instanceof Refusal ? null : error.message;
-        if (!this.failure) return { ...this.state, notices: [`Not saved. ${error.message}`] };
-        this.listener.changed();
-        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    let reply;
+    try {
+      reply = await request(`${path}/changes`, { ...this.#unsaved[0], reopens: this.#reopened });
+    } catch (error) {
+      if (error.status === CONFLICT) {
+        const state = await request(path);
+        this.isLate = state.review !== null;
+        return this.#adopt(state);
       }
+      if (error.status !== INVALID) throw error;
+      reply = { ...this.state, notices: [`Not saved. ${error.message}`] };
     }
-  }
-
-  /** After a clash, this person's version of a box has a new id. */
-  #rename(ids) {
-    const unsent = this.#takeUnsent();
-    for (const change of [...unsent, ...this.#done.flat(), ...this.#undone.flat()]) {
-      if (change.of === "boxes" && Object.hasOwn(ids, change.id)) change.id = ids[change.id];
-    }
-    this.#addUnsent(unsent);
-    this.listener.renamed(ids);
-  }
-
-  /** Someone else settled these suggestions first, so their boxes are not this person's to undo. */
-  #forget(ids, savedBoxes) {
-    const without = (steps) => steps.map((step) => step.filter(({ id }) => !ids.has(id))).filter((step) => step.length);
-    [this.#done, this.#undone] = [without(this.#done), without(this.#undone)];
-    const isCorrection = ({ of, id, before, after }) => of === "boxes" && after && same(before, savedBoxes.get(id));
-    this.#addUnsent(this.#takeUnsent().filter((change) => !ids.has(change.id) || isCorrection(change)));
+    const { notices, ...state } = reply;
+    this.#unsaved.shift();
+    notices.forEach((text) => this.listener.noticed(text));
+    this.#adopt(state);
   }
 }

@@ -3,7 +3,8 @@
 import { area, dragged, ends, isInPhoto, middle, moved, resized } from "./boxes.js";
 import { showEach } from "./lists.js";
 
-const CLICK_PX = 4; // on the screen; a shorter drag is a click
+const SLIP_PX = 6; // on the screen; a shorter drag is a click
+const MIN_HEIGHT_PX = { screen: 8, photo: 4 }; // and so is one that would draw a lower box
 const HANDLE_PX = { min: 2.5, max: 5 }; // the radius, which is less on a small box
 const MARGIN_PX = 24;
 const MAX_ZOOM = 32;
@@ -32,7 +33,7 @@ export class Stage {
   shownSince = null; // in the page's time; null until the picture has come
   #drag = null;
 
-  /** `listener` has `kind()`, `clicked(point)`, `drew(box)`, `reshaped(box)`, `zoomed()` and `failed()`. */
+  /** `listener` has `kind()`, `clicked(point)`, `drew(box)`, `reshaped(box, before)`, `zoomed()` and `failed()`. */
   constructor(listener) {
     this.listener = listener;
     this.#setReady(false);
@@ -138,7 +139,7 @@ export class Stage {
     const [from, box] = [this.#pointAt(event), this.#selected];
     const grip = event.target.tagName === "circle" ? [...handles.children].indexOf(event.target) - 2 : null;
     const steps = (to) => [Math.round(to.x - from.x), Math.round(to.y - from.y)];
-    this.#drag = { start: event, from, isNew: grip === null };
+    this.#drag = { start: event, from, before: box, isNew: grip === null };
     if (event.button === 1 || stage.classList.contains("panning")) {
       this.#drag.scroll = { left: viewport.scrollLeft, top: viewport.scrollTop };
     } else if (grip === null) {
@@ -159,7 +160,7 @@ export class Stage {
     const [dx, dy] = [event.clientX - start.clientX, event.clientY - start.clientY];
     if (scroll) {
       viewport.scrollTo(scroll.left - dx, scroll.top - dy);
-    } else if (this.#drag.box || Math.hypot(dx, dy) >= CLICK_PX) {
+    } else if (this.#drag.box || Math.hypot(dx, dy) >= SLIP_PX) {
       const to = this.#pointAt(event);
       const box = (this.#drag.box = boxTo(to));
       const line = shape("line", { x1: from.x, y1: from.y, x2: to.x, y2: to.y, class: `class-${box[0]}` });
@@ -170,10 +171,12 @@ export class Stage {
   #release(event) {
     if (!this.#drag) return;
     this.#move(event);
-    const { from, scroll, box, isNew } = this.#drag;
+    const { from, scroll, before, box, isNew } = this.#drag;
     this.cancel();
-    if (box && area(box) && isInPhoto(box, this.#size)) this.listener[isNew ? "drew" : "reshaped"](box);
-    else if (!box && !scroll) this.listener.clicked(from);
+    if (scroll) return;
+    const isClick = !box || (isNew && box[4] - box[2] < Math.max(MIN_HEIGHT_PX.photo, MIN_HEIGHT_PX.screen / this.zoom));
+    if (isClick) this.listener.clicked(from);
+    else if (area(box) && isInPhoto(box, this.#size)) this.listener[isNew ? "drew" : "reshaped"](box, before);
   }
 
   #wheel(event) {
