@@ -80,9 +80,7 @@ class Video:
                 yield Frame(as_rgb(screen.show(frame), levels), frame.time)
             if not count:
                 raise InputError(f"{self.path}: has no frames.")
-            # These two can end between packets with no other sign.
-            lacking_s = self.length / self.rate - (frame.time or 0) - 1 / self.rate
-            if container.format.name in ("avi", "flv") and lacking_s > _SLACK_S:
+            if _ends_early(container, stream, frame):
                 faults.add("it ends before its header says")
         if faults or av.logging.get_last_error()[0] > errors_before:
             stated = f" of about {self.length:,}" if self.length > count else ""
@@ -188,6 +186,17 @@ def _decoded(container: Any, stream: Any, on_fault: Callable[[str], None]) -> It
     except ffmpeg_error as error:
         on_fault(error.strerror)
         yield from stream.decode(None)  # those that the decoder still holds
+
+
+def _ends_early(container: Any, stream: Any, last: Any) -> bool:
+    """For the formats that can be cut between two packets with no other sign."""
+    tick_s, kind = stream.time_base, container.format.name.partition(",")[0]
+    stated_s = dict(
+        avi=stream.frames * tick_s,
+        flv=(container.duration or 0) / 1e6,
+        mov=(stream.duration or 0) * tick_s,
+    )
+    return stated_s.get(kind, 0) > (last.time or 0) + last.duration * tick_s + _SLACK_S
 
 
 @contextmanager
