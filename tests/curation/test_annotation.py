@@ -1,10 +1,12 @@
 """The annotation server and its commands, without a browser."""
 
+import io
 import json
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import PIL.Image
 import pytest
 from PIL import ImageCms
@@ -15,6 +17,7 @@ from widerperson import InputError, read_annotations
 from widerperson.curation.annotation.app import annotation_app
 from widerperson.curation.annotation.exporting import export
 from widerperson.curation.annotation.store import Store
+from widerperson.curation.files import annotate_outputs
 from widerperson.curation.leaderboard.board import Board
 from widerperson.curation.photos import curate
 from widerperson.curation.serving import Address
@@ -166,7 +169,7 @@ def test_the_list_can_be_asked_for_only_what_has_changed(app, photos, database):
         [(2, True)],
         [(2, False)],
     ]
-    assert since(voted, other)["images"] == []
+    assert (since(voted, other)["images"], since(voted, author)["is_whole"]) == ([], True)
     restarted = since(voted, Person(annotation_app(photos, database), "other"))
     assert (restarted["is_whole"], len(restarted["images"])) == (True, 3)
 
@@ -362,17 +365,41 @@ def test_a_photo_that_is_gone_is_set_aside_and_an_export_among_the_photos_is_not
         annotation_app(photos.parent / "more", database)
 
 
-def test_a_finished_photo_that_was_renamed_is_counted_and_named(app, photos, database, tmp_path):
+def test_an_accepted_photo_that_was_renamed_is_counted(app, photos, database, tmp_path):
     for image in (1, 3):
         Person(app, "a").post("finish", image)
+    for voter in "bcd":
+        Person(app, voter).vote(True)
     (photos / "a.jpg").rename(photos / "renamed.jpg")
     annotation_app(photos, database)
-    said = export(Store(database), tmp_path / "out").describe()
-    assert ("Wrote 1 train" in said, "no longer kept: 1 (a.jpg)" in said) == (True, True)
-    (photos / "c d.jpg").rename(photos / "d.jpg")
+    counted = "1 accepted whose photo is renamed, gone or no longer kept, 2 todo."
+    assert export(Store(database), tmp_path / "out").describe().endswith(f"Left out: {counted}")
+    with pytest.raises(InputError, match="1 accepted whose photo is renamed"):
+        export(Store(database), tmp_path / "nothing", only_accepted=True)
+
+
+def test_only_its_record_tells_an_export_from_a_folder_of_photos(photos, database):
+    write(photos / "b" / "sources.csv", "photo,credit")
     annotation_app(photos, database)
-    with pytest.raises(InputError, match="no longer kept: 2"):
-        export(Store(database), tmp_path / "nothing")
+    assert "b/a.png" in [image["file"] for image in Store(database).listing()]
+
+
+def test_one_export_at_a_time_writes_in_a_folder(app, database, tmp_path):
+    Person(app, "a").post("finish")
+    with annotate_outputs(tmp_path).locked(), pytest.raises(InputError, match="is working on it"):
+        export(Store(database), tmp_path / "out")
+    written = annotate_outputs(export(Store(database), tmp_path / "out").folder).own()
+    assert {path.name for path in written} == {"a.jpg", "a.jpg.txt", "sources.csv", "train.txt"}
+
+
+def test_a_photo_of_12_bits_is_neither_shown_nor_exported_black(database, tmp_path):
+    (folder := tmp_path / "photos").mkdir()
+    ramp = np.linspace(0, 4095, 48 * 64).reshape(48, 64).astype(np.uint16)
+    PIL.Image.fromarray(ramp).save(folder / "a.png")
+    (person := Person(annotation_app(folder, database), "a")).post("finish")
+    shown = io.BytesIO(person.client.get("/api/images/1/picture").data)
+    for file in (shown, export(Store(database), tmp_path / "out").folder / "Images" / "a.jpg"):
+        assert np.mean(PIL.Image.open(file)) == pytest.approx(128, abs=10)
 
 
 def test_a_page_of_another_database_or_person_saves_nothing(app):

@@ -278,14 +278,17 @@ def test_no_edit_goes_without_a_notice_and_nothing_comes_back_unasked(people, se
     settled(people)
 
 
-def test_two_people_take_all_and_correct_different_boxes_while_the_server_is_down(people, server):
-    corrected = []
+@pytest.mark.parametrize("draws_first", [False, True])
+def test_two_people_take_all_and_correct_different_boxes_in_an_outage(people, server, draws_first):
+    wanted = [R]
     for person, corner in zip(people, (P, Q), strict=True):
+        if draws_first:
+            wanted.append(person.draw())
         person.take_all()
         person.lose()
-        corrected.append(person.move(corner))
+        wanted.append(person.move(corner))
     server.restart()
-    assert settled(people) == [*corrected, R]
+    assert settled(people) == sorted(wanted)
 
 
 @pytest.mark.parametrize("is_undone", [False, True])

@@ -2,8 +2,9 @@
 
 import logging
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option, Typer
 
@@ -111,21 +112,11 @@ def serve_annotation(
 ) -> None:
     """Start the page."""
     from widerperson.curation.annotation.app import annotation_app
-    from widerperson.curation.serving import Address, listen, serve
+    from widerperson.curation.serving import Address, serve
 
-    address = Address(host, port, hosts or ())
-    with listen(address) as listener:
-        app = annotation_app(
-            source,
-            database,
-            split=split,
-            suggestions=suggestions,
-            blank=blank,
-            photos=photos,
-            address=address,
-        )
-        _say_where(database, "annotate", address.is_private)
-        serve(app, listener, address, "The annotation page")
+    options: dict[str, Any] = dict(split=split, suggestions=suggestions, blank=blank, photos=photos)
+    make_app = partial(annotation_app, source, database, **options)
+    serve(make_app, Address(host, port, hosts or ()), "annotate", database)
 
 
 @annotate.command("export")
@@ -181,25 +172,14 @@ def serve_leaderboard(
     person_category: PersonCategory = None,
     imports: Imports = None,
 ) -> None:
-    """Start the server. The title, protocol, ranking and limit stay as they were last given."""
+    """Start the server. Every option for the contest stays as it was last given."""
     from widerperson.curation.leaderboard.app import leaderboard_app
-    from widerperson.curation.serving import Address, listen, serve
+    from widerperson.curation.serving import Address, serve
 
-    address = Address(host, port, hosts or ())
-    with listen(address) as listener:
-        app = leaderboard_app(
-            truth,
-            database,
-            split=split,
-            protocol=protocol,
-            person_category=person_category,
-            title=title,
-            rank_by=rank_by,
-            per_day=per_day,
-            address=address,
-        )
-        _say_where(database, "leaderboard", address.is_private)
-        serve(app, listener, address, "The leaderboard")
+    scoring: dict[str, Any] = dict(split=split, protocol=protocol, person_category=person_category)
+    contest: dict[str, Any] = dict(title=title, rank_by=rank_by, per_day=per_day)
+    make_app = partial(leaderboard_app, truth, database, **scoring, **contest)
+    serve(make_app, Address(host, port, hosts or ()), "leaderboard", database)
 
 
 @leaderboard.command("export")
@@ -240,11 +220,3 @@ def token(
         people.revoke_token(person)
     else:
         print(people.new_token(person))
-
-
-def _say_where(database: Path, command: str, is_private: bool) -> None:
-    log.info("Everything is saved in %s.", database.absolute())
-    if not is_private:
-        log.info(
-            "Each person needs a token: widerperson %s token NAME --database %s", command, database
-        )

@@ -39,21 +39,17 @@ class Database:
         try:
             with closing(sqlite3.connect(self.path)) as connection:
                 [(kind,)] = connection.execute("PRAGMA application_id")
-                if kind == self.APPLICATION_ID or (create and not self.path.stat().st_size):
-                    sqlite.prepare(connection, self.path, schema, self.VERSION)
-                else:
+                if kind != self.APPLICATION_ID and (self.path.stat().st_size or not create):
                     raise InputError(f"{path}: is not {self.KIND}. Give another --database.")
+                sqlite.prepare(connection, self.path, schema, self.VERSION)
                 [(version,)] = connection.execute("PRAGMA user_version")
         except sqlite3.DatabaseError as error:
             raise InputError(f"{path}: is not {self.KIND} ({error}).") from None
-        if version < self.VERSION:
-            try:
+        try:
+            if version < self.VERSION:
                 self._upgrade()
-            except sqlite3.DatabaseError as error:
-                raise InputError(
-                    f"{path}: could not be upgraded to format {self.VERSION} ({error}). "
-                    "It is unchanged."
-                ) from None
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{path}: could not be upgraded ({error}). It is unchanged.") from None
 
     def _upgrade(self) -> None:
         """All at once. A read-only file, such as a backup, is read through an upgraded copy."""

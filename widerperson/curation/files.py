@@ -11,11 +11,11 @@ from widerperson.data import Annotations, Floats, ImageId, names, read_annotatio
 from widerperson.data.searching import find_splits
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
+from widerperson.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
 THUMBNAILS = "groups_thumbnails"  # of `curate`'s page, which may lie among the photos
-EXPORT_INDEX = "sources.csv"  # in each export, which may too
 BAD_NAME = "its name is not valid UTF-8. Rename it."
 _OWN_FILES = ("manifest.json", "manifest.csv", "groups.html")
 
@@ -26,8 +26,8 @@ def files_in(folder: Path) -> list[str]:
         raise InputError(f"{folder}: expected a folder of photos.")
     found, seen = list[Path](), set[str]()
     for place, folders, files in os.walk(folder, followlinks=True):
-        here = Path(place).relative_to(folder)
-        is_ours = here.name == THUMBNAILS or (EXPORT_INDEX in files and here.name != "")
+        here = (path := Path(place)).relative_to(folder)
+        is_ours = here.name == THUMBNAILS or (here.name and annotate_outputs(path).has_record)
         if is_ours or is_clutter(here) or os.path.realpath(place) in seen:
             folders.clear()
             continue
@@ -42,6 +42,10 @@ def files_in(folder: Path) -> list[str]:
 def is_text(name: str) -> bool:
     """False for a file's name that is in an old encoding."""
     return name == name.encode(errors="replace").decode()
+
+
+def annotate_outputs(folder: Path) -> Outputs:
+    return Outputs(folder, "annotate")
 
 
 def held_out_of(export: Path) -> Path:

@@ -3,9 +3,10 @@
 import ipaddress
 import logging
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, request
@@ -87,30 +88,34 @@ def person_for(secret: str | None, database: Database, address: Address) -> str:
     return person
 
 
-def listen(address: Address) -> socket.socket:
-    """Take the port. Do so before opening the database, so that a failed start changes nothing."""
+def serve(make_app: Callable[..., Flask], address: Address, command: str, database: Path) -> None:
+    """Run `make_app(address=address)` until interrupted.
+
+    The port is taken before the database is opened, so that a failed start changes nothing.
+    """
+    is_v6 = ":" in address.host
     try:
-        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        return socket.create_server((address.host, address.port), family=family)
+        family = socket.AF_INET6 if is_v6 else socket.AF_INET
+        listener = socket.create_server((address.host, address.port), family=family)
     except OSError as error:
-        place = f"{address.host}, port {address.port}"
-        raise InputError(
-            f"Cannot listen on {place} ({error}). Give another --host or --port."
-        ) from None
-
-
-def serve(app: Flask, listener: socket.socket, address: Address, what: str) -> None:
-    """Until interrupted."""
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
-    host = f"[{address.host}]" if ":" in address.host else address.host
-    log.info("%s is at http://%s:%d/ (Ctrl+C stops it).", what, host, listener.getsockname()[1])
-    create_server(
-        app,
-        sockets=[listener],
-        threads=8,
-        max_request_body_size=app.config["MAX_CONTENT_LENGTH"] + 1,
-        clear_untrusted_proxy_headers=False,  # the guard looks for them
-    ).run()
+        place = f"{address.host}, port {address.port} ({error})"
+        raise InputError(f"Cannot listen on {place}. Give another --host or --port.") from None
+    with listener:
+        app = make_app(address=address)
+        log.info("Everything is saved in %s.", database.absolute())
+        if not address.is_private:
+            advice = f"widerperson {command} token NAME --database {database}"
+            log.info("Each person needs a token: %s", advice)
+        host = f"[{address.host}]" if is_v6 else address.host
+        log.info("The page is at http://%s:%d/ (Ctrl+C stops it).", host, listener.getsockname()[1])
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
+        create_server(
+            app,
+            sockets=[listener],
+            threads=8,
+            max_request_body_size=app.config["MAX_CONTENT_LENGTH"] + 1,
+            clear_untrusted_proxy_headers=False,  # the guard looks for them
+        ).run()
 
 
 def _host_in(url: str) -> tuple[str, str]:

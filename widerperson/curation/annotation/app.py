@@ -2,9 +2,7 @@
 
 import re
 import secrets
-import threading
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -12,17 +10,16 @@ import PIL.Image
 from flask import Flask, Response, abort, jsonify, request
 from werkzeug.exceptions import HTTPException
 
-from widerperson.curation.annotation.exporting import export, upright_pixels
+from widerperson.curation.annotation.exporting import export, unchanged_photo
 from widerperson.curation.annotation.importing import import_source
-from widerperson.curation.annotation.merging import Change, FateChange
+from widerperson.curation.annotation.merging import Change, checked_box, checked_id
 from widerperson.curation.annotation.sources import read_source
 from widerperson.curation.annotation.store import StaleError, Store, UnknownImageError
 from widerperson.curation.annotation.suggestions import recover_fates, suggestions_from
-from widerperson.curation.database import checked_name
 from widerperson.curation.files import detections_by_file
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Floats
-from widerperson.data.images import jpeg
+from widerperson.data.images import jpeg, read_shown
 from widerperson.errors import InputError
 from widerperson.files import StrPath, unused_name
 
@@ -58,8 +55,7 @@ def annotation_app(
 
 def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Flask:
     app, root = guarded_app(__name__, address, _MAX_BODY_BYTES), store.root
-    project, exporting = store.id, threading.Lock()
-    run = secrets.token_hex(4)  # each start can add photos, or set some aside
+    project, run = store.id, secrets.token_hex(4)  # each start can add photos, or set some aside
 
     def person() -> str:
         """A page says whose it is, and of which database: both can change while it is open."""
@@ -73,11 +69,10 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
     @app.errorhandler(InputError)
     @app.errorhandler(HTTPException)
     def refusal(error: InputError | HTTPException) -> tuple[Response, int]:
-        if isinstance(error, HTTPException):
-            return jsonify(
-                error=error.description, tokens=not address.is_private
-            ), error.code or 500
-        return jsonify(error=str(error).replace(f"{root}/", "")), _STATUS_OF.get(type(error), 400)
+        if isinstance(error, InputError):
+            text = str(error).replace(f"{root}/", "")
+            return jsonify(error=text), _STATUS_OF.get(type(error), 400)
+        return jsonify(error=error.description, tokens=not address.is_private), error.code or 500
 
     @app.get("/")
     def page() -> Response:
@@ -96,17 +91,16 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
     def images() -> dict[str, Any]:
         """With the `cursor` of an earlier reply as `since`, only those that have changed."""
         who, (edit, vote) = person(), store.progress()
-        since = re.fullmatch(rf"{run}-(\d{{1,18}})-(\d{{1,18}})", request.args.get("since", ""))
-        rows = (
-            store.changed_since(int(since[1]), int(since[2]), who) if since else store.listing(who)
-        )
+        own = f"{run}-{who.encode().hex()}"  # where one may vote depends on who one is
+        since = re.fullmatch(rf"{own}-(\d{{1,18}})-(\d{{1,18}})", request.args.get("since", ""))
+        rows = store.listing(who, list(map(int, since.groups())) if since else ())
         return dict(
             id=project,
             person=who,
             tokens=not address.is_private,
             images=[{key: image[key] for key in _LISTED} for image in rows],
             is_whole=not since,
-            cursor=f"{run}-{edit}-{vote}",
+            cursor=f"{own}-{edit}-{vote}",
         )
 
     @app.get("/api/images/<int:image>")
@@ -116,21 +110,21 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
     @app.get("/api/images/<int:image>/picture")
     def picture(image: int) -> Response:
         """Encoded anew, so that no browser turns it otherwise, and nothing else leaves the disk."""
-        upright = PIL.Image.fromarray(upright_pixels(root, store.image(image, person())))
+        file = unchanged_photo(root, store.image(image, person()))
+        upright = PIL.Image.fromarray(read_shown(file))
         return Response(jpeg.encoded(upright, quality=95, subsampling=0), mimetype="image/jpeg")
 
     @app.get("/api/images/<int:image>/suggestions")
     def suggestions(image: int) -> list[Any]:
         shown = store.image(image, person())
-        if (rows := suggested.get(shown["file"])) is None:
-            return []
-        return list(map(asdict, suggestions_from(rows, shown["width"], shown["height"])))
+        rows = suggested.get(shown["file"])
+        return [] if rows is None else suggestions_from(rows, shown["width"], shown["height"])
 
     @app.post("/api/images/<int:image>/changes")
     def change(image: int) -> dict[str, Any]:
-        who, changes = person(), list(map(Change.parse, _field("changes", list)))
-        fates = list(map(FateChange.parse, _field("fates", list)))
-        step = checked_name(_field("id", str), "step's id")
+        who, step = person(), checked_id(_field("id", str))
+        changes = [Change.parse(each, checked_box) for each in _field("changes", list)]
+        fates = [Change.parse(each, checked_id) for each in _field("fates", list)]
         return store.change(image, who, step, changes, fates, request.get_json().get("reopens"))
 
     @app.post("/api/images/<int:image>/finish")
@@ -147,9 +141,8 @@ def _app(store: Store, suggested: Mapping[str, Floats], address: Address) -> Fla
         person()
         if not address.is_private:
             abort(403, "On a shared server, export with `widerperson annotate export`.")
-        with exporting:
-            folder = unused_name(store.path.with_name(f"{store.path.stem}_export"))
-            return dict(message=export(store, folder).describe())
+        folder = unused_name(store.path.with_name(f"{store.path.stem}_export"))
+        return dict(message=export(store, folder).describe())
 
     return app
 

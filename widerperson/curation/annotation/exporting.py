@@ -1,5 +1,6 @@
 """The database as a dataset in WiderPerson's layout."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,18 +11,28 @@ import numpy as np
 import PIL.Image
 
 from rawlight.writing import atomic
-from widerperson.curation.annotation.store import ACCEPTED, FINISHED, Store, boxes_of, strays_among
-from widerperson.curation.files import EXPORT_INDEX, held_out_of
-from widerperson.data import Floats, write
+from widerperson.curation.annotation.store import (
+    ACCEPTED,
+    FINISHED,
+    TODO,
+    Store,
+    boxes_of,
+    strays_among,
+)
+from widerperson.curation.files import annotate_outputs, held_out_of
+from widerperson.data import images, write
 from widerperson.data.annotations import Image
 from widerperson.data.formats import widerperson
-from widerperson.data.images import Pixels, image_exists, jpeg, plain_jpeg, read_rgb, stated_size_wh
-from widerperson.errors import InputError, some_of
+from widerperson.data.images import jpeg
+from widerperson.errors import InputError
 from widerperson.files import StrPath, write_text
 from widerperson.progress import track
 from widerperson.report import Table
 
+log = logging.getLogger(__name__)
+
 HELD_OUT = "test"
+_SET_ASIDE = " whose photo is renamed, gone or no longer kept"
 
 
 @dataclass(frozen=True)
@@ -30,21 +41,14 @@ class Export:
     held_out: Path | None  # the test split's annotations, which are not to be released
     images: Mapping[str, int]  # by split
     left_out: Mapping[str, int]  # by status
-    set_aside: Sequence[str]  # the files that would have been exported, but are gone or not kept
-    strays: int = 0  # boxes that were left out, as they had been moved out of their photos
+    strays: int  # boxes that were left out, as they had been moved out of their photos
 
     def describe(self) -> str:
-        written, left_out = (
-            ", ".join(f"{count:,} {name}" for name, count in counts.items())
-            for counts in (self.images, self.left_out)
-        )
-        sentences = [f"Wrote {written} images to {self.folder}."]
+        sentences = [f"Wrote {_counted(self.images)} images to {self.folder}."]
         if self.held_out:
             sentences.append(f"The test annotations are apart, in {self.held_out}.")
-        if left_out:
-            sentences.append(f"Left out: {left_out}.")
-        if self.set_aside:
-            sentences.append(_missing(self.set_aside))
+        if self.left_out:
+            sentences.append(f"Left out: {_counted(self.left_out)}.")
         if self.strays:
             sentences.append(f"Boxes left out for lying outside their photo: {self.strays:,}.")
         return " ".join(sentences)
@@ -55,88 +59,73 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
 
     The annotations of `test` go to `DEST_held_out`, so that the dataset can be released as it is.
     """
-    folder, root = Path(dest).expanduser().absolute(), store.root
-    held_out = held_out_of(folder)
-    if taken := [path for path in (folder, held_out) if path.exists()]:
-        raise InputError(f"{taken[0]}: already exists. Export to a new folder.")
     wanted = (ACCEPTED,) if only_accepted else (FINISHED, ACCEPTED)
+    done, left_out, strays = [], Counter[str](), 0
     with store.transaction() as db:  # so that all is of one moment
-        every = list(map(dict, db.execute("SELECT * FROM images ORDER BY id")))
-        done = [image for image in every if image["status"] in wanted]
-        images = [image for image in done if not image["is_dropped"]]
-        tables, strays = {}, 0
-        for image in images:
-            boxes = boxes_of(db, image["id"])
-            for name in strays_among(db, image, boxes):
-                del boxes[name]
-                strays += 1
-            tables[image["id"]] = np.reshape(list(boxes.values()), (-1, 5))
-    set_aside = [image["file"] for image in done if image["is_dropped"]]
-    if set_aside and not images:
-        raise InputError(f"There is nothing to export. {_missing(set_aside)}")
-    if not images:
-        raise InputError(f"No image is {' or '.join(wanted)} yet, so there is nothing to export.")
-    counts = Counter(image["split"] for image in images)
+        for image in map(dict, db.execute("SELECT * FROM images ORDER BY id")):
+            if image["status"] in wanted and not image["is_dropped"]:
+                boxes = boxes_of(db, image["id"])
+                strays += len(outside := strays_among(db, image, boxes))
+                rows = [box for name, box in boxes.items() if name not in outside]
+                done.append(image | dict(rows=np.reshape(rows, (-1, 5))))
+            elif not (image["is_dropped"] and image["status"] == TODO):
+                left_out[image["status"] + (_SET_ASIDE if image["is_dropped"] else "")] += 1
+    if not done:
+        raise InputError(f"No image is {' or '.join(wanted)}. There are {_counted(left_out)}.")
+    folder, counts = Path(dest).expanduser().absolute(), Counter(image["split"] for image in done)
+    with annotate_outputs(folder.parent).locked():
+        if taken := [path for path in (folder, held_out_of(folder)) if path.exists()]:
+            raise InputError(f"{taken[0]}: already exists. Export to a new folder.")
+        _write_dataset(store.root, done, folder)
+    held_out = held_out_of(folder) if HELD_OUT in counts else None
+    return Export(folder, held_out, dict(counts), dict(left_out), strays)
+
+
+def unchanged_photo(root: Path, image: Mapping[str, Any]) -> Path:
+    if not images.image_exists(file := root / image["file"]):
+        raise InputError(f"{image['file']}: is gone. Start `annotate` again to set it aside.")
+    if images.stated_size_wh(file) != (image["width"], image["height"]):
+        raise InputError(f"{image['file']}: is no longer of the size at which it was annotated.")
+    return file
+
+
+def _write_dataset(root: Path, done: Sequence[Mapping[str, Any]], folder: Path) -> None:
+    """The folder appears once it is whole, as half a dataset would pass for a small one."""
+    photos = {f"{image['name']}.jpg": unchanged_photo(root, image) for image in done}
+    if levels := images.fitting_levels(list(photos.values())):
+        log.info("Photos of over 8 bits are written with %g as black and %g as white.", *levels)
     with atomic(folder) as public:
         (public / "Images").mkdir(parents=True)
-        for image in track(images, "Exporting", len(images)):
-            _write_photo(root, image, public / "Images" / f"{image['name']}.jpg")
-        for split in counts:
-            _write_split(public, split, images, tables, labelled=split != HELD_OUT)
-        sources = Table(
-            "", "", ["id", "file"], [[image["name"], image["file"]] for image in images]
-        )
-        write_text(public / EXPORT_INDEX, sources.to_csv())
-        if HELD_OUT in counts:
-            with atomic(held_out) as secret:
-                _write_split(secret, HELD_OUT, images, tables, labelled=True)
-    others = (image for image in every if not (image["status"] in wanted or image["is_dropped"]))
-    left_out = Counter(image["status"] for image in others)
-    apart = held_out if HELD_OUT in counts else None
-    return Export(folder, apart, dict(counts), dict(left_out), set_aside, strays)
+        for name, photo in track(photos.items(), "Exporting", len(photos)):
+            _write_photo(photo, levels, public / "Images" / name)
+        sources = [[image["name"], image["file"]] for image in done]
+        write_text(public / "sources.csv", Table("", "", ["id", "file"], sources).to_csv())
+        for split in (splits := {image["split"] for image in done}):
+            _write_split(public, split, done, labelled=split != HELD_OUT)
+        annotate_outputs(public).adopt(public.rglob("[!.]*"))
+        if HELD_OUT in splits:
+            with atomic(held_out_of(folder)) as secret:
+                _write_split(secret, HELD_OUT, done, labelled=True)
 
 
-def _missing(files: Sequence[str]) -> str:
-    return (
-        "Annotated photos left out, as they are renamed, gone or no longer kept: "
-        f"{len(files):,} ({some_of(files)}). Bring them back, and start `annotate` again."
-    )
-
-
-def upright_pixels(root: Path, image: Mapping[str, Any]) -> Pixels:
-    _require_unchanged(root, image)
-    return read_rgb(root / image["file"])
-
-
-def _require_unchanged(root: Path, image: Mapping[str, Any]) -> None:
-    if not image_exists(root / image["file"]):
-        raise InputError(f"{image['file']}: is gone. Start `annotate` again to set it aside.")
-    if stated_size_wh(root / image["file"]) != (image["width"], image["height"]):
-        raise InputError(f"{image['file']}: is no longer of the size at which it was annotated.")
-
-
-def _write_photo(root: Path, image: Mapping[str, Any], dest: Path) -> None:
+def _write_photo(source: Path, levels: images.Levels | None, dest: Path) -> None:
     """With no metadata, which can say where and by whom it was taken.
 
     A JPEG keeps its coded pixels, unless it is turned: then it is written upright.
     """
-    _require_unchanged(root, image)
-    if content := plain_jpeg(source := root / image["file"]):
+    if content := images.plain_jpeg(source):
         dest.write_bytes(jpeg.without_metadata(content))
     else:
-        PIL.Image.fromarray(read_rgb(source)).save(dest, quality=97, subsampling=0)
+        PIL.Image.fromarray(images.read_rgb(source, levels)).save(dest, quality=97, subsampling=0)
 
 
-def _write_split(
-    root: Path,
-    split: str,
-    images: Sequence[Mapping[str, Any]],
-    tables: Mapping[int, Floats],
-    labelled: bool,
-) -> None:
-    own = [image for image in images if image["split"] == split]
+def _write_split(root: Path, split: str, done: Sequence[Mapping[str, Any]], labelled: bool) -> None:
+    own = [image for image in done if image["split"] == split]
     listed = [Image(image["name"], f"{image['name']}.jpg") for image in own]
-    truth = widerperson.from_tables(
-        root / f"{split}.txt", listed, [tables[i["id"]] for i in own], labelled
-    )
+    rows = [image["rows"] for image in own]
+    truth = widerperson.from_tables(root / f"{split}.txt", listed, rows, labelled)
     write(truth, root, "widerperson")
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())

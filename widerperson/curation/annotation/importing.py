@@ -7,7 +7,6 @@ import secrets
 import sqlite3
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, count
@@ -108,13 +107,8 @@ def _require_same_photos(store: Store, root: Path, known: Sequence[Row]) -> None
 def _is_same(before: Path, now: Path, row: Row) -> bool:
     if before.is_file() and now.is_file():
         return filecmp.cmp(before, now, shallow=False)
-    with suppress(InputError):
-        return (*stated_size_wh(now), stored_bytes(now)) == (
-            row["width"],
-            row["height"],
-            row["bytes"],
-        )
-    return False
+    is_as_long = image_exists(now) and stored_bytes(now) == row["bytes"]
+    return is_as_long and stated_size_wh(now) == (row["width"], row["height"])
 
 
 def _size(root: Path, item: Item) -> tuple[int, int] | str:

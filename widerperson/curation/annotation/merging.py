@@ -8,49 +8,33 @@ person made after a clash, before they heard of it, follow their own version.
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from widerperson.data import limits
 from widerperson.data.formats.widerperson import CLASS_NAMES
 from widerperson.errors import InputError
 
 Box = tuple[float, ...]  # class x1 y1 x2 y2
-_ID = re.compile(r"[\w.-]{1,80}", re.A)
+_SIDES = "before", "after"
 
 
 @dataclass(frozen=True)
 class Change:
+    """Of a box, or of a suggestion's fate. None stands for no box, or no fate."""
+
     id: str
-    before: Box | None  # None for a new box
-    after: Box | None  # None to delete it
+    before: Any
+    after: Any
 
     @classmethod
-    def parse(cls, given: object) -> "Change":
-        if not (isinstance(given, dict) and _ID.fullmatch(str(given.get("id", "")))):
-            raise InputError("A change needs an id, and the box before and after.")
-        return cls(str(given["id"]), _box(given.get("before")), _box(given.get("after")))
-
-
-@dataclass(frozen=True)
-class FateChange:
-    """A fate is the id of the box that stands for a suggestion, or "dismissed". None is open.
-
-    Taking a suggestion is this change together with a new box, whose id is a version of its own.
-    """
-
-    id: str  # the suggestion's
-    before: str | None
-    after: str | None
-
-    @classmethod
-    def parse(cls, given: object) -> "FateChange":
-        if isinstance(given, dict):
-            name, *fates = (given.get(key) for key in ("id", "before", "after"))
-            texts = [name, *(fate for fate in fates if fate is not None)]
-            if all(isinstance(text, str) and _ID.fullmatch(text) for text in texts):
-                return cls(str(name), *fates)
-        raise InputError("A suggestion's change needs its id, and its fate before and after.")
+    def parse(cls, given: object, checked: Callable[[object], object]) -> "Change":
+        """`checked` is `checked_box` or, for a fate, `checked_id`."""
+        if not isinstance(given, dict):
+            raise InputError("A change needs an id, and what there is before and after.")
+        sides = (None if given.get(key) is None else checked(given[key]) for key in _SIDES)
+        return cls(checked_id(given.get("id")), *sides)
 
 
 @dataclass
@@ -60,7 +44,7 @@ class Work:
     boxes: dict[str, Box]
     fates: dict[str, str]
 
-    def merge(self, changes: Sequence[Change], fate_changes: Sequence[FateChange]) -> list[str]:
+    def merge(self, changes: Sequence[Change], fate_changes: Sequence[Change]) -> list[str]:
         """Apply one step, and return what to tell its author of the clashes.
 
         The first person to settle a suggestion decides its fate. Another's taking it adds no box,
@@ -68,10 +52,8 @@ class Work:
         """
         late = {each.id for each in fate_changes if self.fates.get(each.id) != each.before}
         notices = [self._change(each) for each in changes if _origin(each.id) not in late]
-        if len(self.boxes) > limits.MAX_ANNOTATIONS_PER_IMAGE:
-            raise InputError(
-                f"An image can have {limits.MAX_ANNOTATIONS_PER_IMAGE:,} boxes at most."
-            )
+        if len(self.boxes) > (most := limits.MAX_ANNOTATIONS_PER_IMAGE):
+            raise InputError(f"An image can have {most:,} boxes at most.")
         for each in fate_changes:
             if each.id in late:
                 notices.append("Someone had already taken or dismissed a suggestion. That stands.")
@@ -107,16 +89,20 @@ def is_in_photo(box: Box, width: int, height: int) -> bool:
     return x2 > 0 and y2 > 0 and x1 < width and y1 < height
 
 
-def _origin(box_id: str) -> str:
-    return box_id.partition(".")[0]
+def checked_id(given: object) -> str:
+    if isinstance(given, str) and re.fullmatch(r"[\w.-]{1,80}", given, re.A):
+        return given
+    raise InputError("An id has 1 to 80 letters, digits, dots, - and _.")
 
 
-def _box(given: object) -> Box | None:
-    if given is None:
-        return None
+def checked_box(given: object) -> Box:
     if isinstance(given, list) and len(given) == 5 and {type(v) for v in given} <= {int, float}:
         kind, x1, y1, x2, y2 = given
         is_near = all(abs(value) <= limits.MAX_COORDINATE_PX for value in given)
         if kind in CLASS_NAMES and is_near and x1 <= x2 and y1 <= y2:
             return tuple(map(float, given))
     raise InputError("A box is a class from 1 to 5, and then x1 y1 x2 y2.")
+
+
+def _origin(box_id: str) -> str:
+    return box_id.partition(".")[0]

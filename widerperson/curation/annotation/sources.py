@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from widerperson.curation.files import EXPORT_INDEX, files_in, held_out_of, read_splits
+from widerperson.curation.files import annotate_outputs, files_in, held_out_of, read_splits
 from widerperson.curation.photos.manifest import KEPT, MANIFEST, Manifest
 from widerperson.data import Annotations, Floats, ImageId, Role, read_annotations
 from widerperson.data.formats import widerperson
@@ -63,7 +63,8 @@ def read_source(source: StrPath, split: str | None = None, photos: bool = False)
 
 def _is_dataset(path: Path) -> bool:
     """A folder of photos does not become one by having an export in it."""
-    return path.is_file() or bool(find_splits(path) and not any(path.glob(f"*/{EXPORT_INDEX}")))
+    exports = (annotate_outputs(images.parent).has_record for images in path.glob("*/Images"))
+    return path.is_file() or (bool(find_splits(path)) and not any(exports))
 
 
 def _dataset(path: Path, split: str | None) -> Source:

@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from rawlight.progress import printable
-from widerperson.curation.annotation.merging import Box, Change, FateChange, Work, is_in_photo
+from widerperson.curation.annotation.merging import Box, Change, Work, is_in_photo
 from widerperson.curation.database import Database, now
 from widerperson.errors import InputError
 
 TODO, DRAFT, FINISHED, ACCEPTED, RETURNED = "todo", "draft", "finished", "accepted", "returned"
 VOTERS, MAX_COMMENT = 3, 1000
-_IS_AUTHOR = "EXISTS (SELECT 1 FROM edits WHERE image = images.id AND person = :person)"
-_HAS_VOTED = (
-    "EXISTS (SELECT 1 FROM votes WHERE image = images.id AND revision = images.revision "
-    "AND person = :person)"
-)
-_MAY_VOTE = f"status = '{FINISHED}' AND NOT {_IS_AUTHOR} AND NOT {_HAS_VOTED} AS may_vote"
+_IMAGES = f"""SELECT *, status = '{FINISHED}'
+    AND :person NOT IN (SELECT person FROM edits WHERE image = images.id)
+    AND :person NOT IN (
+        SELECT person FROM votes WHERE image = images.id AND revision = images.revision
+    ) AS may_vote FROM images"""
 _FATES = """CREATE TABLE fates (
     image INTEGER NOT NULL, suggestion TEXT NOT NULL, fate TEXT NOT NULL,
     PRIMARY KEY (image, suggestion)
@@ -82,26 +81,21 @@ class Store(Database):
                 raise InputError(f"{self.path}: has no photos yet.")
         return row
 
-    def listing(self, person: str = "") -> list[dict[str, Any]]:
+    def listing(self, person: str = "", since: Sequence[int] = ()) -> list[dict[str, Any]]:
+        """Given an earlier `progress`, only the images that edits and votes have touched since."""
+        touched = """AND id IN (SELECT image FROM edits WHERE rowid > :edit
+            UNION ALL SELECT image FROM votes WHERE rowid > :vote)"""
+        query = f"{_IMAGES} WHERE NOT is_dropped {touched if since else ''} ORDER BY id"
+        given = dict(zip(("edit", "vote"), since, strict=False), person=person)
         with self.transaction() as db:
-            query = f"SELECT *, {_MAY_VOTE} FROM images WHERE NOT is_dropped ORDER BY id"
-            return list(map(dict, db.execute(query, dict(person=person))))
+            return list(map(dict, db.execute(query, given)))
 
     def progress(self) -> tuple[int, int]:
-        """The numbers of the latest edit and of the latest vote, for `changed_since`."""
+        """The numbers of the latest edit and of the latest vote."""
         with self.transaction() as db:
             query = "SELECT (SELECT max(rowid) FROM edits), (SELECT max(rowid) FROM votes)"
             edit, vote = db.execute(query).fetchone()
         return edit or 0, vote or 0
-
-    def changed_since(self, edit: int, vote: int, person: str) -> list[dict[str, Any]]:
-        """The part of the listing that later edits and votes have touched."""
-        query = f"""SELECT *, {_MAY_VOTE} FROM images WHERE NOT is_dropped AND id IN (
-            SELECT image FROM edits WHERE rowid > :edit
-            UNION ALL SELECT image FROM votes WHERE rowid > :vote
-        )"""
-        with self.transaction() as db:
-            return list(map(dict, db.execute(query, dict(edit=edit, vote=vote, person=person))))
 
     def image(self, image: int, person: str = "") -> dict[str, Any]:
         with self.transaction() as db:
@@ -113,7 +107,7 @@ class Store(Database):
         person: str,
         step: str,
         changes: Sequence[Change],
-        fate_changes: Sequence[FateChange] = (),
+        fate_changes: Sequence[Change] = (),
         reopens: object = None,
     ) -> dict[str, Any]:
         """Apply a step, and return the image afterwards, with the `notices` of any clashes.
@@ -200,26 +194,18 @@ def strays_among(
     ]
 
 
-def _row(db: sqlite3.Connection, image: int, person: str) -> dict[str, Any]:
-    query = f"SELECT *, {_MAY_VOTE} FROM images WHERE id = :image"
-    if not (row := db.execute(query, dict(image=min(image, 2**62), person=person)).fetchone()):
-        raise UnknownImageError("There is no such image.")
-    return dict(row)
-
-
 def _current(db: sqlite3.Connection, image: int, person: str, revision: object) -> dict[str, Any]:
-    if (row := _row(db, image, person))["revision"] != revision:
+    if (state := _state(db, image, person))["revision"] != revision:
         raise StaleError("Someone has changed this image. Look at it again first.")
-    return row
+    return state
 
 
 def _revise(
     db: sqlite3.Connection, image: int, person: str, status: str, changes: Sequence[object]
 ) -> None:
     """Each of `changes` is a box's id, the box before and the box after."""
-    db.execute(
-        "UPDATE images SET status = ?, revision = revision + 1 WHERE id = ?", [status, image]
-    )
+    query = "UPDATE images SET status = ?, revision = revision + 1 WHERE id = ?"
+    db.execute(query, [status, image])
     record = [image, person, now(), json.dumps(changes)]
     db.execute("INSERT INTO edits VALUES (?, ?, ?, ?, 1)", record)
 
@@ -229,10 +215,12 @@ def _state(db: sqlite3.Connection, image: int, person: str) -> dict[str, Any]:
 
     `cancelled` says whose change made the last round's votes void, until the next round has one.
     """
-    state = _row(db, image, person)
+    given = dict(image=min(image, 2**62), person=person)
+    if not (state := db.execute(f"{_IMAGES} WHERE id = :image", given).fetchone()):
+        raise UnknownImageError("There is no such image.")
     last = "SELECT max(revision) FROM votes WHERE image = :image"
     query = f"SELECT * FROM votes WHERE image = :image AND revision = ({last})"
-    votes = list(map(dict, db.execute(query, dict(image=image))))
+    votes = list(map(dict, db.execute(query, given)))
     is_against = sum(not vote["is_correct"] for vote in votes) > VOTERS / 2
     is_decided = state["status"] == ACCEPTED or (is_against and state["status"] != FINISHED)
     authors = db.execute("SELECT DISTINCT person FROM edits WHERE image = ?", [image])
@@ -244,7 +232,8 @@ def _state(db: sqlite3.Connection, image: int, person: str) -> dict[str, Any]:
         query = "SELECT person FROM edits WHERE image = ? ORDER BY rowid LIMIT 1 OFFSET ?"
         [(by,)] = db.execute(query, [image, votes[0]["revision"]])  # each revision has one edit
         cancelled = dict(by=by, votes=len(votes))
-    return state | dict(
+    return dict(
+        state,
         boxes=list(boxes_of(db, image).items()),
         fates=dict(map(tuple, fates)),
         authors=[row["person"] for row in authors],

@@ -1,6 +1,5 @@
 // Which action each key and each click stands for.
 
-const DOUBLE_CLICK_MS = 500;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const KEYS = {
   a: "previousImage", d: "nextImage", PageUp: "previousImage", PageDown: "nextImage", q: "previousBox", e: "nextBox",
@@ -23,20 +22,12 @@ function commandFor({ key, ctrlKey, metaKey, altKey, shiftKey, repeat }, hasBox)
 /** `page` has `run(action, ...arguments)`, which never rejects, `hasBox()` and `isDragging()`. */
 export function listenToControls(page) {
   const running = new Set();
-  let last = { time: -Infinity }; // the last click on a SINGLE button
 
   async function run(action, ...given) {
     if (running.has(action)) return;
     if (SINGLE.has(action)) running.add(action);
     await page.run(action, ...given);
     running.delete(action);
-  }
-
-  /** By its time and place as well as its count, since a button may have replaced the first. */
-  function isSecondClick({ detail, timeStamp: time, clientX: x, clientY: y }) {
-    const isAgain = time - last.time < DOUBLE_CLICK_MS && Math.hypot(x - last.x, y - last.y) < 4;
-    last = { time, x, y };
-    return detail > 1 || isAgain;
   }
 
   document.onkeydown = (event) => {
@@ -57,7 +48,7 @@ export function listenToControls(page) {
     const { do: action, class: chosen, id } = event.target.closest("button, li")?.dataset ?? {};
     const isPressed = SINGLE.has(action) || (event.detail && event.target.closest("button:not(dialog *)"));
     if (isPressed) document.activeElement.blur(); // or Enter would press it again
-    if (SINGLE.has(action) && isSecondClick(event)) return;
+    if (SINGLE.has(action) && event.detail > 1) return;
     if (action) run(action);
     else if (chosen) run("choose", Number(chosen));
     else if (id) run(event.target.closest("#images") ? "openImage" : "revealBox", id);

@@ -89,8 +89,7 @@ export class Editor {
     const [id, before] = [this.selectedId, this.selectedBox];
     const dismissed = before ? this.#sorted().covered.get(id) : this.selectedSuggestion?.id;
     if (before || dismissed) this.#gap = this.#ids().indexOf(id);
-    const isOpen = dismissed && !this.sheet.fates.has(dismissed);
-    this.sheet.edit(before ? [{ id, before, after: null }] : [], isOpen ? [[dismissed, DISMISSED]] : []);
+    this.sheet.edit(before ? [{ id, before, after: null }] : [], dismissed ? [[dismissed, DISMISSED]] : []);
   }
 
   /** Each box is a version of its suggestion. One that the class's shape would put outside the photo keeps its own. */

@@ -9,7 +9,6 @@ import { Refusal, assumed, request } from "./server.js";
 const RETRY_MS = 1500;
 const [INVALID, CONFLICT] = [400, 409];
 const same = (a, b) => String(a) === String(b);
-const isMove = ({ changes, fates }) => changes.length === 1 && !fates.length && changes[0].before && changes[0].after;
 const storageKey = () => `${assumed.project} ${assumed.person}`;
 
 export const newId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
@@ -146,19 +145,9 @@ export class Sheet {
     const put = (map, id, value) => (value ? map.set(id, value) : map.delete(id));
     for (const { id, before, after } of step.changes) put(this.boxes, this.#idOf(id, before), after);
     for (const { id, after } of step.fates) put(this.fates, id, after);
-    this.#unsaved.push({ id: newId(), ...this.#joinedToLast(step) });
+    this.#unsaved.push({ id: newId(), ...step });
     this.#saving ??= this.#save();
     this.#changed();
-  }
-
-  /** A held arrow key makes steps faster than a distant server answers. The first may have gone out, so it stays. */
-  #joinedToLast(step) {
-    const [last, [change]] = [this.#unsaved.slice(1).at(-1), step.changes];
-    if (!(last && isMove(last) && isMove(step))) return step;
-    const [{ id, before, after }] = last.changes;
-    if (id !== change.id || !same(after, change.before) || same(before, change.after)) return step;
-    this.#unsaved.pop();
-    return { ...step, changes: [{ ...change, before }] };
   }
 
   async #save() {
