@@ -10,7 +10,7 @@ from urllib.parse import urljoin, urlsplit
 
 import pytest
 
-from tests.builders import counted, release
+from tests.builders import box, counted, photo, release, write
 from widerperson import InputError
 from widerperson.curation.leaderboard import board, judging
 from widerperson.curation.leaderboard.app import leaderboard_app
@@ -20,8 +20,8 @@ PEOPLE = [(1, 1234, 4321, 1284, 4441), (1, 2345, 5432, 2395, 5552)]
 ONE, BOTH = (counted([(*person[1:], 1) for person in PEOPLE[:count]]) for count in (1, 2))
 
 
-def zipped(files):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def zipped(files, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", compression) as archive:
         for name, text in files.items():
             archive.writestr(name, text)
     return content.getvalue()
@@ -126,6 +126,45 @@ def test_starting_again_keeps_what_it_is_not_told_to_change(truth, database):
     assert board.Board(database).contest == replace(held, title="New")
 
 
+@pytest.mark.parametrize("is_stored_without_split", [False, True])
+def test_starting_again_keeps_the_split(truth, database, is_stored_without_split):
+    release(truth, {"2": PEOPLE[:1]}, "val")
+    submit(leaderboard_app(truth, database, split="val"), zipped({"2.txt": ONE}))
+    if is_stored_without_split:
+        board.Board(database).hold(replace(board.Board(database).contest, split=None))
+    scored = submit(leaderboard_app(truth, database), zipped({"2.txt": "0"})).json
+    assert (scored["entry"], scored["subsets"]["hard"]["targets"]) == (2, 1)
+    assert board.Board(database).contest.split == "val"
+
+
+def test_starting_again_keeps_the_category_of_people(tmp_path, database):
+    categories = [dict(id=1, name="person"), dict(id=2, name="rider")]
+    boxes = [box(0, 0, 41, 100), box(99, 0, 41, 100, category_id=2)]
+    content = dict(images=[dict(id=1, file_name="1.jpg")], annotations=boxes, categories=categories)
+    truth = write(tmp_path / "test.json", content)
+    first = submit(leaderboard_app(truth, database, person_category="rider"), "0").json
+    assert submit(leaderboard_app(truth, database)).json["truth_sha256"] == first["truth_sha256"]
+
+
+def test_it_starts_only_with_the_images_that_it_needs_and_never_says_where_they_are(
+    tmp_path, database, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    people = [dict(tag="person", fbox=[9, 9, 41, 100], vbox=[9, 9, 41, 100])]
+    truth = write(tmp_path / "held out" / "test.odgt", dict(ID="1", gtboxes=people))
+    with pytest.raises(InputError, match=r"Images/1\.jpg: no such image"):
+        leaderboard_app(truth, database)
+    assert not database.exists()
+    photo(image := truth.parent / "Images" / "1.jpg", (200, 200))
+    app, replies = leaderboard_app("held out/test.odgt", database), []
+    for method in "abc":
+        replies.append(submit(app, "1\n9 9 50 109 1", method=method))
+        write(image, "damaged") if method == "a" else image.unlink(missing_ok=True)
+    assert [reply.status_code for reply in replies] == [201, 400, 400]
+    assert all("1.jpg" in reply.text for reply in replies[1:])
+    assert not any(re.search("/tmp|held out", reply.text) for reply in replies)
+
+
 def test_a_start_that_cannot_have_its_port_changes_nothing(cli, start, truth, database):
     address = start("leaderboard", truth, "--database", database, "--title", "First")[1]
     again = ["--database", database, "--title", "Second", "--rank-by", "easy"]
@@ -212,7 +251,7 @@ def test_scores_against_other_annotations_are_never_ranked_together(app, truth, 
         dict(protocol="citypersons"),
         dict(truth=release(truth / "other", {"1": PEOPLE[:1]}, "test")),
     ):
-        with pytest.raises(InputError, match="Give another --database"):
+        with pytest.raises(InputError, match="give another --database"):
             leaderboard_app(**dict(truth=truth, database=database) | settings)
     with pytest.raises(InputError, match="easy, medium, hard"):
         leaderboard_app(truth, database, rank_by="all")

@@ -1,5 +1,7 @@
 """The leaderboard's page, in headless Chromium."""
 
+import os
+
 import pytest
 from playwright.sync_api import expect
 
@@ -40,6 +42,19 @@ def test_a_refusal_keeps_the_form_and_an_entry_is_told_its_score(page, upload, t
     page.click("text=Score it")
     expect(page.locator("[role=alert]")).to_contain_text("miss rate of 50.00% on hard")
     expect(page.locator("tbody td")).to_contain_text(["1", "<script>", "first", "50.00"])
+
+
+def test_a_zip_that_is_rebuilt_after_a_refusal_has_to_be_chosen_again(page, upload, tmp_path):
+    fill(page, "first", "method", file := write(tmp_path / "b.zip", "text"))
+    page.click("text=Score it")
+    expect(page.locator(".message")).to_contain_text("cannot be read as a zip")
+    write(file, upload.read_bytes())
+    os.utime(file, (0, 2**30))  # as a rebuilding takes longer than this test
+    page.click("text=Score it")
+    expect(page.locator(".message")).to_contain_text("changed or moved since you chose it")
+    page.set_input_files("[name=file]", file)
+    page.click("text=Score it")
+    expect(page.locator("[role=alert]")).to_contain_text("miss rate of 50.00% on hard")
 
 
 def test_a_double_click_sends_once_and_shows_that_it_is_under_way(page, upload, tmp_path):

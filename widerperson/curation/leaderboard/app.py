@@ -3,8 +3,10 @@
 import hashlib
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict
-from functools import lru_cache
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, jsonify, redirect, request
@@ -19,10 +21,16 @@ from widerperson.curation.leaderboard.board import (
     Standing,
     Submission,
 )
-from widerperson.curation.leaderboard.judging import CURVE_FPPI, MAX_UPLOAD_BYTES, judge
+from widerperson.curation.leaderboard.judging import (
+    CURVE_FPPI,
+    MAX_UPLOAD_BYTES,
+    check_can_judge,
+    judge,
+)
 from widerperson.curation.leaderboard.standings import placing, standings_page
 from widerperson.curation.serving import Address, guarded_app, person_for
 from widerperson.data import Annotations
+from widerperson.data.reading import existing
 from widerperson.data.searching import find_splits
 from widerperson.errors import InputError
 from widerperson.evaluation import Protocol
@@ -51,28 +59,48 @@ def leaderboard_app(
 ) -> Flask:
     """Make the server. The split is by default `test`.
 
-    A title, protocol, `rank_by` or `per_day` that is None stays as the database has it. At first,
-    entries are ranked by `hard` or else the first subset, and each person has 3 a day.
+    A setting that is None stays as the database has it. At first, entries are ranked by `hard` or
+    else the first subset, and each person has 3 a day.
     """
     if per_day is not None and per_day < 1:
         raise InputError(f"The limit is {per_day} a day; it must be 1 or more.")
-    split = split or ("test" if "test" in find_splits(truth) else None)
-    held_out = labelled_truth(truth, split, person_category)
-    board, sha256 = Board(database, create=True), held_out.sha256()
-    earlier = board.held_contest() or Contest("Leaderboard", "", "", 0, "hard", PER_DAY)
-    if not protocol and earlier.truth_sha256 == sha256:
+    is_new = not Path(database).expanduser().exists()  # a start that fails makes no database
+    held = None if is_new else Board(database, create=True).held_contest()
+    earlier = held or Contest("Leaderboard", "", "", 0, "hard", PER_DAY)
+    person_category = person_category or earlier.person_category
+    held_out, split = _held_out(existing(truth).absolute(), split, person_category, earlier)
+    if not protocol and earlier.truth_sha256 == held_out.sha256():
         protocol = earlier.protocol
     rules = choose_protocol(protocol, held_out)
-    if not (scored := rules.subsets_with_targets(held_out)):
-        raise InputError(f"{held_out.source}: has no targets for the {rules.name} protocol.")
+    check_can_judge(held_out, rules)
+    scored = rules.subsets_with_targets(held_out)
     ranked_by = rank_by or next(
         name for name in (earlier.ranked_by, "hard", *scored) if name in scored
     )
     if ranked_by not in scored:
         raise InputError(f"Rank by a subset that has targets: {', '.join(scored)}.")
     title, per_day = title or earlier.title, per_day or earlier.per_day
-    board.hold(Contest(title, sha256, rules.name, len(held_out.images), ranked_by, per_day))
+    contest = Contest(
+        title, held_out.sha256(), rules.name, len(held_out.images), ranked_by, per_day
+    )
+    board = Board(database, create=True)
+    board.hold(replace(contest, split=split, person_category=person_category))
     return _app(board, held_out, rules, address)
+
+
+def _held_out(
+    truth: Path, split: str | None, person_category: str | None, earlier: Contest
+) -> tuple[Annotations, str | None]:
+    """And the split to remember. Earlier releases kept none, so theirs is found by its hash."""
+    read = partial(labelled_truth, truth, person_category=person_category)
+    splits = find_splits(truth)
+    split = split or (earlier.split if earlier.split in splits or truth.is_file() else None)
+    for name in splits if earlier.truth_sha256 and not split else ():
+        with suppress(InputError):
+            if (found := read(name)).sha256() == earlier.truth_sha256:
+                return found, name
+    found = read(split or ("test" if "test" in splits else None))
+    return found, found.split if found.split in splits else split
 
 
 def _app(board: Board, truth: Annotations, rules: Protocol, address: Address) -> Flask:
@@ -122,7 +150,8 @@ def _app(board: Board, truth: Annotations, rules: Protocol, address: Address) ->
     @app.errorhandler(InputError)
     @app.errorhandler(HTTPException)
     def refusal(error: InputError | HTTPException) -> tuple[Response | str, int]:
-        text, status = str(error), 429 if isinstance(error, OverLimitError) else 400
+        text = str(error).replace(str(board.path), "The board's database")
+        status = 429 if isinstance(error, OverLimitError) else 400
         if isinstance(error, HTTPException):
             text, status = error.description or "", error.code or 500
         if status == 413:

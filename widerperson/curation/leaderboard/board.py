@@ -25,6 +25,8 @@ class Contest:
     images: int
     ranked_by: str  # a subset
     per_day: int = PER_DAY  # the submissions that each person has
+    split: str | None = None  # this and the next as the host gave them, if at all
+    person_category: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,12 @@ class Standing:
 
 
 class Board(Database):
-    KIND, APPLICATION_ID, VERSION = "a leaderboard's database", 0x57504C31, 2
+    KIND, APPLICATION_ID, VERSION = "a leaderboard's database", 0x57504C31, 3
     SCHEMA = f"""
     CREATE TABLE contest (
         title TEXT NOT NULL, truth_sha256 TEXT NOT NULL, protocol TEXT NOT NULL,
         images INTEGER NOT NULL, ranked_by TEXT NOT NULL,
-        per_day INTEGER NOT NULL DEFAULT {PER_DAY}
+        per_day INTEGER NOT NULL DEFAULT {PER_DAY}, split TEXT, person_category TEXT
     );
     CREATE TABLE entries (
         number INTEGER PRIMARY KEY, person TEXT NOT NULL, method TEXT NOT NULL,
@@ -68,7 +70,11 @@ class Board(Database):
         2: (
             f"ALTER TABLE contest ADD COLUMN per_day INTEGER NOT NULL DEFAULT {PER_DAY}",
             "ALTER TABLE entries ADD COLUMN upload_sha256 TEXT",
-        )
+        ),
+        3: (
+            "ALTER TABLE contest ADD COLUMN split TEXT",
+            "ALTER TABLE contest ADD COLUMN person_category TEXT",
+        ),
     }
 
     def hold(self, contest: Contest) -> None:
@@ -78,10 +84,11 @@ class Board(Database):
             if db.execute(query, [contest.truth_sha256, contest.protocol]).fetchone():
                 raise InputError(
                     f"{self.path}: has entries that were scored against other annotations, or by "
-                    "another protocol. Give another --database."
+                    "another protocol. Give the truth, --split, --person-category and --protocol "
+                    "that it had. For a new contest, give another --database."
                 )
             db.execute("DELETE FROM contest")
-            db.execute("INSERT INTO contest VALUES (?, ?, ?, ?, ?, ?)", astuple(contest))
+            db.execute("INSERT INTO contest VALUES (?, ?, ?, ?, ?, ?, ?, ?)", astuple(contest))
 
     def held_contest(self) -> Contest | None:
         """None before the first start."""
