@@ -201,6 +201,27 @@ def test_across_splits_states_the_leak_and_the_whole_size_of_each_split(cli, tmp
     assert summary["leaks"][0] == dict(split="val", images=3, copied=2, other_split="train")
 
 
+@pytest.mark.parametrize(
+    ("val", "said"),
+    [
+        ({}, "val was not checked: 2 of its 2 images cannot be read"),
+        (dict(c=0), "val was not checked in full: 1 of its 2 images cannot be read"),
+        (dict(c=1, d=None), "val was not checked in full: 1 of its 2 images cannot be read"),
+    ],
+)
+def test_a_split_with_images_that_cannot_be_read_is_not_called_clean(cli, tmp_path, val, said):
+    release(tmp_path, dict(a=[]), "train")
+    release(tmp_path, dict(c=[], d=[]), "val")
+    for name, seed in (dict(a=0) | val).items():
+        file = tmp_path / "Images" / f"{name}.jpg"
+        write(file, "damaged") if seed is None else save(scene(seed), file)
+    done = cli("curate", tmp_path, "--out", tmp_path / "out", "--across-splits")
+    assert done.code == 1
+    for text in (done.out + done.err, (tmp_path / "out" / "groups.html").read_text()):
+        assert (said in text, "No image was found" in text) == (True, False)
+        assert ("has a copy in train" in text) == (val.get("c") == 0)
+
+
 def test_the_page_explains_bits_and_its_way_to_overrule_works(tmp_path):
     plant(scene(0), tmp_path / "photos" / "a")
     curate(tmp_path / "photos", out := tmp_path / "out")

@@ -15,7 +15,7 @@ from widerperson.analysis.diagnosis import key
 from widerperson.analysis.error_kinds import FalsePositive, Miss, nearest_boxes
 from widerperson.analysis.tracks import follow
 from widerperson.data import Floats, Ints, Role
-from widerperson.data.images import check_size, image_exists, jpeg, read_rgb
+from widerperson.data.images import check_size, image_exists, jpeg, read_shown
 from widerperson.data.sequences import find_sequences
 from widerperson.errors import InputError
 from widerperson.evaluation.overlap import heights_px, iou
@@ -131,7 +131,7 @@ class Cropper:
             return None
         people = truth.boxes_xyxy[(truth.image_index == at) & (truth.roles == Role.PERSON)]
         try:
-            picture = PIL.Image.fromarray(read_rgb(truth.image_path(image)))
+            picture = PIL.Image.fromarray(read_shown(truth.image_path(image)))
             check_size(truth, image, picture.size, people)
         except InputError as error:
             self.faults.append(str(error))

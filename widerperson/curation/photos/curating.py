@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from widerperson.curation.files import THUMBNAILS, detections_by_file, files_in, read_splits
-from widerperson.curation.photos import grouping
+from widerperson.curation.photos import grouping, leaks
 from widerperson.curation.photos.groups_page import PAGE, write_groups_page
 from widerperson.curation.photos.hashing import HASH_BYTES, Photo, hash_photos
 from widerperson.curation.photos.history import History, is_sparse
@@ -98,7 +98,10 @@ def duplicates_across_splits(
     max_distance: int | None = None,
     overwrite: bool = False,
 ) -> Manifest:
-    """The photos that are in more than one split of a dataset. Copies within one are not listed."""
+    """The photos that are in more than one split of a dataset. Copies within one are not listed.
+
+    If any image cannot be read, the files are written for the rest, and then this fails.
+    """
     settings = _settings(dict(max_distance=grouping.MAX_DISTANCE), dict(max_distance=max_distance))
     splits = read_splits(existing(dataset))
     if len(splits) < 2:
@@ -125,7 +128,11 @@ def duplicates_across_splits(
             else replace(entry, status=KEPT, group=None, distance=None)
             for entry in entries
         ]
-        return _written(Manifest(root, entries, settings, is_across_splits=True), outputs)
+        manifest = _written(Manifest(root, entries, settings, is_across_splits=True), outputs)
+    if unchecked := manifest.unchecked():
+        said = " ".join(leaks.describe(manifest.leaks(), unchecked))
+        raise InputError(f"{dataset}: {said} {outputs.folder / PAGE} has what was checked.")
+    return manifest
 
 
 def drawn_splits(count: int, rng: np.random.Generator, taken: Iterable[str] = ()) -> list[str]:
@@ -173,8 +180,7 @@ def _earlier(folder: Path) -> Manifest | None:
     """None also for a list of copies across splits, which drew nothing and so has no seed."""
     if not (path := folder / MANIFEST).exists():
         return None
-    # Ours is known by its content, as the user may edit it.
-    content = read_json(path)
+    content = read_json(path)  # an input, as the user may edit it, and so in no record
     if not (isinstance(content, dict) and {"format_version", "root", "images"} <= content.keys()):
         raise InputError(
             f"{path}: `curate` did not write this, so it is never replaced. Move it away, or "

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from widerperson.curation.files import THUMBNAILS
 from widerperson.curation.photos import leaks
+from widerperson.curation.photos.hashing import DECODERS
 from widerperson.curation.photos.manifest import Entry, Manifest
 from widerperson.data.images import jpeg, read_shrunk
 from widerperson.outputs import Outputs
@@ -30,23 +31,25 @@ def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
 
     files = {entry.file for group in groups for entry in group[:SHOWN_OF_A_GROUP]}
     shown = {outputs.folder / thumbnail(file): file for file in files}
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(DECODERS) as pool:
         drawing = zip(shown, pool.map(drawn, shown.values()), strict=True)
         for path, content in track(drawing, "Drawing the groups", len(shown)):
             outputs.write_bytes(path, content)
     outputs.remove(path for path in (outputs.folder / THUMBNAILS).glob("*") if path not in shown)
     summary = manifest.summary()
     title = f"Copies in {manifest.root.resolve().name}"
+    said = []
     facts = {name.capitalize(): f"{count:,}" for name, count in summary["counts"].items() if count}
     if manifest.is_across_splits:
         title = f"Copies across the splits of {manifest.root.resolve().name}"
         facts = {"Images": f"{len(manifest.entries):,}"}
+        said = leaks.describe(manifest.leaks(), manifest.unchecked())
     sizes = summary["splits"].items()
     facts["Splits"] = ", ".join(f"{name} {count:,}" for name, count in sizes)
     html = Page(title, facts, [], []).render(
         "curation/photos/groups.html",
         groups=groups,
-        leaks=leaks.describe(manifest.leaks()) if manifest.is_across_splits else [],
+        leaks=said,
         max_distance=manifest.settings["max_distance"],
         shown=SHOWN_OF_A_GROUP,
         thumbnail=thumbnail,

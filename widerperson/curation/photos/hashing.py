@@ -18,6 +18,7 @@ from widerperson.progress import track
 COARSE_BITS, FINE_BITS = 64, 256
 HASH_BYTES = (COARSE_BITS + FINE_BITS) // 8
 ORIENTATIONS = 8  # as it is, and each way to turn or mirror it
+DECODERS = 4  # threads, each of which may hold a whole photo
 _READ_AT_PX = 256  # four times what the finer hash looks at
 
 
@@ -35,7 +36,7 @@ class Photo:
 
 def hash_photos(paths: Sequence[Path]) -> list[Photo | str]:
     """For a file that cannot be read, the reason."""
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(DECODERS) as pool:
         return list(track(pool.map(_hashed, paths), "Hashing", len(paths)))
 
 

@@ -41,11 +41,12 @@ def find_leaks(images: Sequence[tuple[str, int | None]]) -> list[Leak]:
     return leaks
 
 
-def describe(leaks: Sequence[Leak]) -> list[str]:
-    """A sentence for each, or one that says that there is none."""
-    return [
+def describe(leaks: Sequence[Leak], unchecked: Sequence[str] = ()) -> list[str]:
+    """A sentence for each, after those that are `unchecked`; or one that says all is well."""
+    found = [
         f"{leak.copied:,} of the {leak.images:,} images in {leak.split} "
         f"({100 * leak.copied / leak.images:.3g}%) {'has' if leak.copied == 1 else 'have'} "
         f"a copy in {leak.other_split}."
         for leak in leaks
-    ] or ["No image was found to have a copy in another split."]
+    ]
+    return [*unchecked, *found] or ["No image was found to have a copy in another split."]

@@ -58,6 +58,18 @@ class Manifest:
     def leaks(self) -> list[Leak]:
         return find_leaks([(entry.split or "", entry.group) for entry in self.entries])
 
+    def unchecked(self) -> list[str]:
+        """A sentence for each split with images that could not be read."""
+        sentences = []
+        for split, size in split_sizes(entry.split or "" for entry in self.entries).items():
+            if unread := [entry for entry in self.entries if entry.reason and entry.split == split]:
+                sentences.append(
+                    f"{split} was not checked{'' if len(unread) == size else ' in full'}: "
+                    f"{len(unread):,} of its {size:,} images cannot be read. "
+                    f"{self.root / unread[0].file}: {unread[0].reason}"
+                )
+        return sentences
+
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         counts = Counter(entry.status for entry in self.entries)
