@@ -2,27 +2,12 @@
 
 import numpy as np
 import pytest
-from fontTools.fontBuilder import FontBuilder
-from fontTools.pens.ttGlyphPen import TTGlyphPen
-from matplotlib import font_manager
 
 from widerperson.report import detector_figures, lettering, plotting
 from widerperson.report.detector_figures import MissRateCurve, curves_figure
 
 TWINS = [f"faster_rcnn_r50_fpn_{schedule}_widerperson_baseline" for schedule in ("1x", "2x")]
 pytestmark = pytest.mark.filterwarnings("error:Glyph", "error:constrained_layout")
-
-
-@pytest.fixture
-def fonts(monkeypatch):
-    """The files that count as installed: none, until a test adds some."""
-    installed = []
-    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: installed)
-    monkeypatch.setattr(font_manager.fontManager, "ttflist", [*font_manager.fontManager.ttflist])
-    lettering._fonts_for.cache_clear()
-    lettering._warn_of_missing_font.cache_clear()
-    yield installed
-    lettering._fonts_for.cache_clear()
 
 
 @pytest.fixture
@@ -45,27 +30,6 @@ def labels(canvas):
     return [text.get_text() for text in canvas.legends[0].get_texts()]
 
 
-def write_font(path, characters):
-    """Each of its glyphs is a triangle."""
-    pen = TTGlyphPen(None)
-    pen.moveTo((0, 0))
-    pen.lineTo((500, 800))
-    pen.lineTo((1000, 0))
-    pen.closePath()
-    glyphs = dict.fromkeys([".notdef", "triangle"], pen.glyph())
-    font = FontBuilder(1000)
-    font.setupGlyphOrder(list(glyphs))
-    font.setupCharacterMap(dict.fromkeys(map(ord, characters), "triangle"))
-    font.setupGlyf(glyphs)
-    font.setupHorizontalMetrics(dict.fromkeys(glyphs, (1000, 0)))
-    font.setupHorizontalHeader(ascent=800, descent=-200)
-    font.setupNameTable(dict(familyName="Triangles", styleName="Regular"))
-    font.setupOS2()
-    font.setupPost()
-    font.save(path)
-    return str(path)
-
-
 @pytest.mark.parametrize("names", [["a"], TWINS, [f"{'W' * 70}{n}{'W' * 70}" for n in range(7)]])
 def test_names_are_shown_whole_within_the_figure_and_cover_no_curve(draw, names):
     _, canvas = draw(names, subset=names[0])
@@ -78,27 +42,19 @@ def test_names_are_shown_whole_within_the_figure_and_cover_no_curve(draw, names)
         assert canvas.bbox.contains(*drawn.max)
 
 
-def test_a_font_that_has_the_characters_is_found_and_used(draw, fonts, tmp_path, caplog):
-    (broken := tmp_path / "broken sans.ttf").write_text("not a font")
-    fonts += [str(broken), write_font(tmp_path / "triangles.ttf", "行人")]
-    figure, canvas = draw(["行人 v2"])
-    assert labels(canvas) == ["30.00%  行人 v2"]
-    assert canvas.legends[0].get_texts()[0].get_fontfamily() == ["DejaVu Sans", "Triangles"]
-    assert "stands for" not in figure.caption
-    assert not caplog.text
-
-
-def test_with_no_font_a_name_gets_one_number_in_every_figure_and_a_key(draw, fonts, caplog):
+def test_a_name_that_the_font_lacks_gets_one_number_in_every_figure_and_a_key(draw, caplog):
+    lettering._warn_of_marks.cache_clear()
+    assert labels(draw(["Пешеход λ"])[1]) == ["30.00%  Пешеход λ"]
     figure, canvas = draw(["行人 v2", "检测器"])
     first, second = (label.split()[1] for label in labels(canvas))
     assert first != second
     assert labels(canvas)[0] == f"30.00%  {first} v2"
     assert figure.caption.endswith(f"{first} stands for 行人. {second} stands for 检测器.")
     assert labels(draw(["检测器"])[1]) == [f"30.00%  {second}"]
-    assert caplog.text.count("install fonts-noto-cjk") == 1
+    assert caplog.text.count("numbers for names") == 1
 
 
-def test_the_labels_of_ticks_get_their_numbers_too(fonts):
+def test_the_labels_of_ticks_get_their_numbers_too():
     with plotting.styled():
         canvas, axes = plotting.new_plot("", "")
         axes.set_yticks([0, 1], ["行人", "rider"])
