@@ -6,14 +6,15 @@ import sys
 import time
 
 import pytest
-from filelock import FileLock
 
 from tests.builders import as_options, box, coco, photo, write
 from tests.configs.distinct import THIN_HEAD
+from widerperson import InputError
 from widerperson.experiments import Reproduction, load_config
 from widerperson.experiments.reproduction import code
 from widerperson.experiments.reproduction.outcomes import Outcome
 from widerperson.experiments.reproduction.variants import shorten
+from widerperson.outputs import Outputs
 
 BASE = "demo/frcnn_r18_ablation"
 SMALL = {"model.init_cfg": None, "input_size": 160, "train_dataloader.num_workers": 0}
@@ -83,6 +84,13 @@ def test_each_row_has_its_own_runs_figure_beside_the_papers(benchmarks, tmp_path
         ["reasonable MR %", 3, 9.72],
         ["reasonable MR %", 4, 4.27],
     ]
+
+
+def test_a_users_file_in_a_tables_place_is_found_before_any_training(benchmarks, tmp_path):
+    write(tmp_path / "table7.html", "mine")
+    with pytest.raises(InputError, match=r"table7\.html: `report` did not write this"):
+        Reproduction(["table7"], data_roots=benchmarks, work_dir=tmp_path).run()
+    assert not (tmp_path / "runs").exists()
 
 
 def test_the_three_baselines_with_their_speed(reproduce, tmp_path):
@@ -207,8 +215,7 @@ class TestReuse:
             ["riders"], data_roots=dict(widerperson=scenes), work_dir=tmp_path
         )
         job = reproduction.jobs[0]
-        job.folder.mkdir(parents=True)
-        with FileLock(job.folder / ".lock"):
+        with Outputs(job.folder, "reproduce").locked():
             assert not reproduction._attempt(job)
         assert job.state == "to do"
 
