@@ -246,7 +246,6 @@ def test_a_chain_of_near_hashes_is_one_group_and_both_hashes_must_agree():
 @pytest.mark.parametrize("seed", range(3))
 def test_blocks_give_the_groups_that_comparing_every_pair_gives(seed, monkeypatch):
     monkeypatch.setattr(grouping, "_BLOCK", 16)
-    monkeypatch.setattr(grouping, "_TILE", 5)
     rng = np.random.default_rng(seed)
     # Turning a photo reorders the hashes of its orientations.
     turns = rng.integers(8, size=(90, 1)) ^ np.arange(8)

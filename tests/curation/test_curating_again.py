@@ -127,6 +127,14 @@ def test_edits_stay(photos, out, is_old):
     assert [kept(photos, out) for _ in range(3)] == [wanted] * 3
 
 
+@pytest.mark.parametrize("change", [dict(status="keep"), dict(split="Val"), dict(split=None)])
+def test_a_wrong_edit_is_named(photos, out, change):
+    kept(photos, out)
+    edit(out, **{"3": change})
+    with pytest.raises(InputError, match=r"day/3\.jpg: its status must be .* train, val, test"):
+        kept(photos, out)
+
+
 def test_settings_and_counts_stay_when_left_out(photos, out, tmp_path):
     before = kept(photos, out, max_distance=30)
     found = write(tmp_path / "found.json", [box(0, 0, 9, 9, image_id="day/1.jpg", score=0.3)])

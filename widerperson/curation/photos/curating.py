@@ -27,8 +27,6 @@ from widerperson.curation.photos.manifest import (
     Manifest,
 )
 from widerperson.data import names
-from widerperson.data.parsing.json_files import read_json
-from widerperson.data.parsing.records import Record
 from widerperson.data.reading import existing
 from widerperson.errors import InputError, some_of
 from widerperson.files import StrPath
@@ -169,25 +167,11 @@ def _claimed(out: StrPath, overwrite: bool) -> Iterator[tuple[Outputs, Manifest 
                 f"{folder}: already has {MANIFEST}. Choose another --out, or give --overwrite to "
                 "bring it up to date."
             )
-        earlier = _earlier(folder)
-        if manifest.exists() and not outputs.has_record:  # the first release kept none
+        earlier = Manifest.read(manifest) if manifest.exists() else None
+        if earlier and not outputs.has_record:  # the first release kept none
             outputs.adopt([*recorded, *(folder / THUMBNAILS).glob(f"{'[0-9a-f]' * 16}.jpg")])
         outputs.check(recorded, overwrite)
-        yield outputs, earlier
-
-
-def _earlier(folder: Path) -> Manifest | None:
-    """None also for a list of copies across splits, which drew nothing and so has no seed."""
-    if not (path := folder / MANIFEST).exists():
-        return None
-    content = read_json(path)  # an input, as the user may edit it, and so in no record
-    if not (isinstance(content, dict) and {"format_version", "root", "images"} <= content.keys()):
-        raise InputError(
-            f"{path}: `curate` did not write this, so it is never replaced. Move it away, or "
-            "choose another --out."
-        )
-    record = Record(content, str(path))
-    return Manifest.of(record, path) if record.child("settings").has("seed") else None
+        yield outputs, None if earlier and earlier.is_across_splits else earlier
 
 
 def _hashed(root: Path, files: Sequence[str]) -> tuple[list[Entry], dict[int, Photo]]:

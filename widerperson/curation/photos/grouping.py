@@ -10,18 +10,19 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from widerperson.curation.photos.hashing import COARSE_BITS, FINE_BITS, HASH_BYTES
-from widerperson.data import Ints
+from widerperson.data import Bools, Ints
+from widerperson.data.boxes import group_rows
 
-Signs = NDArray[np.float32]
+Hashes = NDArray[np.uint8]
 
 MAX_DISTANCE = 48  # bits of FINE_BITS
 MAX_ALLOWED_DISTANCE = 80  # past it, unrelated photos join, and most pairs are candidates
-_BLOCK, _TILE = 2048, 512  # hashes a side; a tile's products stay in the cache
+_BLOCK = 512  # hashes a side, whose products stay in the cache
+_MAX_ROWS = 4096  # of candidates at once, which bounds memory
 _LANES = 3  # bytes in the 24 bits that a float32 holds exactly
 
 
@@ -31,14 +32,14 @@ def groups_of(hashes: Sequence[bytes], max_distance: int = MAX_DISTANCE) -> list
     Near is a fine distance of at most `max_distance`, and the same share of the coarse bits,
     between the earlier hash as it is and any orientation that the later one has.
     """
-    first: dict[bytes, int] = {}
-    sets = DisjointSet(range(len(hashes)))
-    for at, each in enumerate(hashes):  # a thousand exact copies would be half a million pairs
-        sets.merge(first.setdefault(each, at), at)
-    positions = list(first.values())
-    for a, b in _near_pairs(_stacked(list(first)), max_distance):
-        sets.merge(positions[a], positions[b])
-    return sorted(sorted(members) for members in sets.subsets() if len(members) > 1)
+    stacked, labels = _stacked(hashes), np.arange(len(hashes))
+    agreement = 1 - 2 * max_distance / FINE_BITS
+    for rows, columns in _candidates(stacked[..., : COARSE_BITS // 8], agreement):
+        first, second = np.nonzero(_are_near(stacked[rows, 0], stacked[columns], agreement))
+        # Joined as they are found, since the frames of one video can make millions of pairs.
+        links = (np.ones(len(first), bool), (labels[rows[first]], labels[columns[second]]))
+        labels = connected_components(coo_array(links, (len(labels),) * 2), False)[1][labels]
+    return sorted(group.tolist() for group in group_rows(labels, len(labels)) if len(group) > 1)
 
 
 def distance(first: bytes, second: bytes) -> int:
@@ -47,33 +48,31 @@ def distance(first: bytes, second: bytes) -> int:
     return int(np.unpackbits(fine[0, 0] ^ fine[1], axis=1).sum(axis=1).min())
 
 
-def _stacked(hashes: Sequence[bytes]) -> NDArray[np.uint8]:
+def _stacked(hashes: Sequence[bytes]) -> Hashes:
     """(hashes, orientations, bytes). A hash of one orientation has that for all."""
     size = max(map(len, hashes), default=HASH_BYTES)
     joined = b"".join(each * (size // len(each)) for each in hashes)
     return np.frombuffer(joined, np.uint8).reshape(-1, size // HASH_BYTES, HASH_BYTES)
 
 
-def _signs(packed: NDArray[np.uint8]) -> Signs:
+def _signs(packed: Hashes) -> NDArray[np.float32]:
     """Bits as 1 and -1, so that a product of matrices counts those that agree."""
     return 2 * np.unpackbits(packed, axis=-1).astype(np.float32) - 1
 
 
-def _near_pairs(hashes: NDArray[np.uint8], max_distance: int) -> Iterator[tuple[int, int]]:
-    """Enough of them to join the same sets as all would."""
-    agreement = 1 - 2 * max_distance / FINE_BITS
-    for rows, columns in _candidates(hashes[..., : COARSE_BITS // 8], agreement):
-        own, near = _signs(hashes[rows, 0]), np.zeros((len(rows), len(columns)), bool)
-        for turned in _signs(hashes[columns]).swapaxes(0, 1):
-            coarse = own[:, :COARSE_BITS] @ turned[:, :COARSE_BITS].T >= agreement * COARSE_BITS
-            some = np.flatnonzero(coarse.any(axis=1))
-            fine = own[some, COARSE_BITS:] @ turned[:, COARSE_BITS:].T >= agreement * FINE_BITS
-            near[some] |= coarse[some] & fine
-        yield from _spanning(near, rows, columns)
+def _are_near(upright: Hashes, turned: Hashes, agreement: float) -> Bools:
+    """For each pair of an upright hash and another in any orientation."""
+    own, near = _signs(upright), np.zeros((len(upright), len(turned)), bool)
+    for other in _signs(turned).swapaxes(0, 1):
+        coarse = own[:, :COARSE_BITS] @ other[:, :COARSE_BITS].T >= agreement * COARSE_BITS
+        some = np.flatnonzero(coarse.any(axis=1))
+        fine = own[some, COARSE_BITS:] @ other[:, COARSE_BITS:].T >= agreement * FINE_BITS
+        near[some] |= coarse[some] & fine
+    return near
 
 
-def _candidates(coarse: NDArray[np.uint8], agreement: float) -> Iterator[tuple[Ints, Ints]]:
-    """For each block of pairs, the rows and columns that have a pair whose coarse bits are near.
+def _candidates(coarse: Hashes, agreement: float) -> Iterator[tuple[Ints, Ints]]:
+    """Each block of hashes, after those up to its end whose coarse bits are near one in it.
 
     This is nearly all the work, so one product serves three orientations. Each has a byte of the
     result, which is shifted so that its top bit is set if the pair is near.
@@ -85,35 +84,11 @@ def _candidates(coarse: NDArray[np.uint8], agreement: float) -> Iterator[tuple[I
     for left in range(0, len(coarse), _BLOCK):
         halves = _signs(coarse[left : left + _BLOCK]).swapaxes(0, 1) / 2
         threes = [halves[at : at + _LANES] for at in range(0, len(halves), _LANES)]
-        merged = [np.tensordot(weights[: len(three)], three, 1) for three in threes]
-        for top in range(0, left + 1, _BLOCK):
-            rows, columns = _flagged(upright[top : top + _BLOCK], merged, shift, top == left)
-            yield top + np.flatnonzero(rows & top_bits), left + np.flatnonzero(columns & top_bits)
-
-
-def _flagged(
-    block: Signs, merged: Sequence[Signs], shift: int, is_diagonal: bool
-) -> tuple[Ints, Ints]:
-    """The bits that are set in any shifted product of each row, and of each column."""
-    rows, columns = np.zeros(len(block), np.int64), np.zeros(len(merged[0]), np.int64)
-    for each, top, left in product(
-        merged, range(0, len(rows), _TILE), range(0, len(columns), _TILE)
-    ):
-        flags = (block[top : top + _TILE] @ each[left : left + _TILE].T).astype(np.int32)
-        flags += shift
-        if is_diagonal and top == left:
-            np.fill_diagonal(flags, 0)  # every hash is near itself
-        rows[top : top + _TILE] |= np.bitwise_or.reduce(flags, axis=1)
-        columns[left : left + _TILE] |= np.bitwise_or.reduce(flags, axis=0)
-    return rows, columns
-
-
-def _spanning(near: NDArray[np.bool_], rows: Ints, columns: Ints) -> Iterator[tuple[int, int]]:
-    """A pair for each row and column at most, however many frames of one video are all alike."""
-    if near.any():
-        graph = coo_array(near)
-        size = len(rows) + len(columns)
-        joined = coo_array((graph.data, (graph.row, graph.col + len(rows))), (size, size))
-        labels = connected_components(joined, directed=False)[1]
-        members, first = np.concatenate([rows, columns]), np.unique(labels, return_index=True)[1]
-        yield from zip(members[first[labels]].tolist(), members.tolist(), strict=True)
+        merged = [np.tensordot(weights[: len(three)], three, 1).T for three in threes]
+        is_near = np.zeros(min(left + _BLOCK, len(coarse)), bool)
+        for top, each in product(range(0, left + 1, _BLOCK), merged):
+            flags = (upright[top : top + _BLOCK] @ each).astype(np.int32)
+            flags += shift
+            is_near[top : top + _BLOCK] |= np.bitwise_or.reduce(flags, axis=1) & top_bits != 0
+        for rows in np.array_split(np.flatnonzero(is_near), 1 + is_near.sum() // _MAX_ROWS):
+            yield rows, np.arange(left, len(is_near))

@@ -1,17 +1,17 @@
 """The manifest: what became of each file, as JSON for `annotate` and as CSV for people."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from widerperson.curation.photos.hashing import HASH_BYTES
 from widerperson.curation.photos.leaks import Leak, find_leaks, split_sizes
 from widerperson.data.parsing.json_files import read_json
-from widerperson.data.parsing.records import Record, records
 from widerperson.errors import InputError
 from widerperson.files import write_json
 from widerperson.outputs import Outputs
@@ -22,6 +22,7 @@ MANIFEST_FORMAT_VERSION = 1
 MANIFEST, SPREADSHEET = "manifest.json", "manifest.csv"
 STATUSES = KEPT, DUPLICATE, SPARSE, UNREADABLE = "kept", "duplicate", "sparse", "unreadable"
 SPLITS = ("train", "val", "test")
+_Hex = Annotated[str, msgspec.Meta(pattern=f"^[0-9a-f]{{{2 * HASH_BYTES}}}$")]
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Entry:
     height: int | None = None
     reason: str | None = None  # why it is unreadable
     edited: bool | None = None  # its status is the user's
-    phash: str | None = None  # upright, in hexadecimal; tells the photo under another name
+    phash: _Hex | None = None  # upright; tells the photo under another name
 
 
 @dataclass(frozen=True)
@@ -100,42 +101,33 @@ class Manifest:
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        return cls.of(records([read_json(path)], str(path))[0], path)
-
-    @classmethod
-    def of(cls, content: Record, path: Path) -> "Manifest":
         """A user may have edited each file's status and split."""
-        if content.integer("format_version") > MANIFEST_FORMAT_VERSION:
-            raise InputError(f"{path}: has a later format. Upgrade widerperson to read it.")
-        entries = list(map(_entry, records(content.fields.get("images"), f"{path}, images")))
-        gone = list(map(_entry, records(content.fields.get("gone", []), f"{path}, gone")))
-        stated = content.child("settings")
-        settings = {
-            key: stated.number(key) if key == "min_score" else stated.integer(key)
-            for key in ("max_distance", "seed", "min_people", "min_score")
-            if stated.has(key)
-        }
-        return cls(
-            (path.resolve().parent / content.text("root")).resolve(), entries, settings, gone
-        )
+        try:
+            stored = msgspec.convert(read_json(path), _Stored, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(
+                f"{path}: is not as `curate` writes it ({error}), so it is never replaced. Mend "
+                "it, move it away, or upgrade widerperson if a later release wrote it."
+            ) from None
+        root = (path.resolve().parent / stored.root).resolve()
+        is_check = "seed" not in stored.settings  # across splits, which draws nothing
+        for entry in () if is_check else stored.images + stored.gone:
+            allowed = SPLITS if entry.status == KEPT else (*SPLITS, None, "")
+            if entry.status not in STATUSES or entry.split not in allowed:
+                raise InputError(
+                    f"{path}, {entry.file}: its status must be one of {', '.join(STATUSES)}, and "
+                    f"its split one of {', '.join(SPLITS)}."
+                )
+        return cls(root, stored.images, stored.settings, stored.gone, is_check)
+
+
+class _Stored(msgspec.Struct):
+    format_version: Annotated[int, msgspec.Meta(le=MANIFEST_FORMAT_VERSION)]
+    root: str
+    settings: dict[str, int | float]
+    images: list[Entry]
+    gone: list[Entry] = []
 
 
 def _listed(entries: Sequence[Entry]) -> list[dict[str, Any]]:
     return [{k: v for k, v in asdict(entry).items() if v is not None} for entry in entries]
-
-
-def _entry(record: Record) -> Entry:
-    if (status := record.text("status")) not in STATUSES:
-        raise record.error("status", f"one of {', '.join(STATUSES)}")
-    if (split := record.fields.get("split")) not in SPLITS and status == KEPT:
-        raise record.error("split", f"one of {', '.join(SPLITS)}")
-    record.text("file")  # whose spaces count
-    given: dict[str, Any] = {
-        key: record.text(key) for key in ("reason", "phash") if record.has(key)
-    }
-    if "phash" in given and not re.fullmatch(f"[0-9a-f]{{{2 * HASH_BYTES}}}", given["phash"]):
-        raise record.error("phash", "as `curate` wrote it")
-    for key in filter(record.has, ("group", "distance", "people", "width", "height")):
-        given[key] = record.integer(key)
-    given |= dict(split=split if split in SPLITS else None, edited=record.flag("edited") or None)
-    return Entry(record.fields["file"], status, **given)
