@@ -142,7 +142,8 @@ class Annotations:
 
     def leave_their_image(self, boxes_xyxy: Floats) -> Bools:
         """Of a box for each row, those over a pixel outside. Sizes must be stated."""
-        sizes_wh = np.array([image.size_wh or (0, 0) for image in self.images])[self.image_index]
+        stated = np.array([image.size_wh or (0, 0) for image in self.images])
+        sizes_wh = stated.take(self.image_index, axis=0)
         is_out = (boxes_xyxy[:, :2] < -1) | (boxes_xyxy[:, 2:] > sizes_wh + 1)
         return (is_out[:, 0] | is_out[:, 1]) & (sizes_wh[:, 0] > 0)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from widerperson.data import agreement, limits, names
 from widerperson.data.annotations import Annotations, Role
-from widerperson.data.boxes import Floats, Ints, areas_px2, check_count
+from widerperson.data.boxes import Floats, Ints, areas_px2, check_count, first_row
 from widerperson.data.detections import Detections
 from widerperson.errors import InputError
 
@@ -23,10 +23,11 @@ def check_annotations(truth: Annotations) -> None:
     place = f"{truth.source}, image {truth.images[counts.argmax()].id}"
     check_count(int(counts.max()), limits.MAX_ANNOTATIONS_PER_IMAGE, place)
     people = np.flatnonzero(truth.roles == Role.PERSON)
-    if len(twice := people[_repeats(truth.image_index[people], truth.boxes_xyxy[people], 0.25)]):
+    count, row = _repeats(truth.image_index[people], truth.boxes_xyxy[people], least_share=0.25)
+    if row is not None:
         raise InputError(
-            f"{truth.source}: {len(twice):,} of its {len(people):,} people repeat another's box, "
-            f"as in image {truth.images[truth.image_index[twice[0]]].id}. Were the same "
+            f"{truth.source}: {count:,} of its {len(people):,} people repeat another's box, "
+            f"as in image {truth.images[truth.image_index[people[row]]].id}. Were the same "
             "annotations merged twice?"
         )
     if truth.format in ("coco", "crowdhuman", "mot") and _are_corners(truth):
@@ -39,10 +40,11 @@ def check_annotations(truth: Annotations) -> None:
 def check_against(truth: Annotations, found: Detections) -> None:
     """Refuse detections that are listed twice, or find the people only if read otherwise."""
     image_index = found.index_into(names.locate(found.image_ids, truth, found.source))
-    if len(twice := _repeats(image_index, found.boxes_xyxy, 0.5)):
+    count, row = _repeats(image_index, found.boxes_xyxy, least_share=0.5)
+    if row is not None:
         raise InputError(
-            f"{found.source}: {len(twice):,} of its {len(found.scores):,} detections repeat "
-            f"another's box, and would count as false. One is {found.place_of(twice[0])}. Were two "
+            f"{found.source}: {count:,} of its {len(found.scores):,} detections repeat "
+            f"another's box, and would count as false. One is {found.place_of(row)}. Were two "
             "runs joined, some images given to two processes, or several classes saved as one?"
         )
     if cause := _other_convention(truth, found, image_index):
@@ -50,8 +52,8 @@ def check_against(truth: Annotations, found: Detections) -> None:
         raise InputError(f"{found.source}: it seems that {cause}. Read so, far more lie on people.")
 
 
-def _repeats(image_index: Ints, boxes_xyxy: Floats, least_share: float) -> Ints:
-    """The rows whose box comes again, if that goes for all of an image's or for `least_share`.
+def _repeats(image_index: Ints, boxes_xyxy: Floats, least_share: float) -> tuple[int, int | None]:
+    """How many rows repeat a box; and one, if all of an image's do, or `least_share` of the boxes.
 
     Boxes with no area, which are padding, do not count.
     """
@@ -59,14 +61,16 @@ def _repeats(image_index: Ints, boxes_xyxy: Floats, least_share: float) -> Ints:
     for column in boxes_xyxy.T:
         hashes = (hashes ^ (column + 0.0).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
-    rows = np.flatnonzero(areas_px2(boxes_xyxy) > 0)
-    _, first, times = np.unique(hashes[rows], return_index=True, return_counts=True)
-    images, is_repeated = image_index[rows[first]], times > 1
-    distinct = np.bincount(images)
-    is_doubled = (distinct >= _MIN_REPEATED) & (distinct == np.bincount(images, is_repeated))
-    enough = max(min(_MIN_REPEATED, len(first)), least_share * len(first), 2)
-    is_widespread = is_repeated.sum() >= enough
-    return np.sort(rows[first[is_repeated & (is_widespread | is_doubled[images])]])
+    has_area = areas_px2(boxes_xyxy) > 0
+    ordered = np.sort(hashes[has_area])
+    if not len(again := ordered[1:][ordered[1:] == ordered[:-1]]):
+        return 0, None
+    is_repeated = again.take(np.searchsorted(again, hashes), mode="clip") == hashes
+    distinct = len(ordered) - len(again)
+    if len(np.unique(again)) < max(2, min(_MIN_REPEATED, distinct), least_share * distinct):
+        boxes, repeated = (np.bincount(image_index, each) for each in (has_area, is_repeated))
+        is_repeated &= ((boxes == repeated) & (boxes >= 2 * _MIN_REPEATED))[image_index]
+    return len(again), first_row(is_repeated)
 
 
 def _are_corners(truth: Annotations) -> bool:
@@ -87,9 +91,10 @@ def _other_convention(truth: Annotations, found: Detections, image_index: Ints) 
     if len(found.scores) and 0 < found.boxes_xyxy.max() <= 2 < truth.boxes_xyxy.max(initial=0):
         return "the boxes are fractions of the image's size, not pixels"
     sampled = _confident(truth, found, image_index)
-    as_given = sum(_hits(*each) for each in sampled)
-    if 2 * as_given >= sum(len(people) for _, people in sampled):
-        return None
+    as_given, everyone = 0, sum(len(people) for _, people in sampled)
+    for each in sampled:
+        if 2 * (as_given := as_given + _hits(*each)) >= everyone:  # which nothing can double
+            return None
     hits: Counter[str] = Counter()
     for boxes, people in sampled:
         hits.update(_hits_by_convention(boxes, people))

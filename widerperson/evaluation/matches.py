@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widerperson.data import Annotations, Detections, Floats, Ints, Role
+from widerperson.data import Annotations, Bools, Detections, Floats, Ints, Role
 from widerperson.data.annotations import TargetList
 from widerperson.data.boxes import group_rows
 from widerperson.data.images.sizes import detected_sizes_wh
@@ -67,7 +67,7 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
         boxes_xyxy = _clipped(boxes_xyxy, sizes_wh[image_index])
     shaped, rows = rules.shaped(boxes_xyxy), np.flatnonzero(truth.roles != Role.BACKGROUND)
     heights = heights_px(shaped)
-    is_within_cap = _places_in_image(image_index) < (rules.max_detections_per_image or np.inf)
+    is_within_cap = _are_within(rules.max_detections_per_image, image_index)
     split = SplitBoxes(
         detections=shaped,
         detection_images=image_index,
@@ -102,8 +102,9 @@ def _clipped(boxes_xyxy: Floats, sizes_wh: Floats) -> Floats:
     return boxes_xyxy.clip(0, np.hstack([sizes_wh - 1, sizes_wh]))
 
 
-def _places_in_image(image_index: Ints) -> Ints:
-    """How many earlier rows each has in its image."""
-    order, places = np.argsort(image_index, kind="stable"), np.empty_like(image_index)
-    places[order] = np.arange(len(order)) - np.searchsorted(image_index[order], image_index[order])
-    return places
+def _are_within(cap: int | None, image_index: Ints) -> Bools:
+    """Which rows are among the first `cap` of their image."""
+    is_within = np.ones(len(image_index), dtype=bool)
+    for image in np.flatnonzero(np.bincount(image_index) > (cap or np.inf)):
+        is_within[np.flatnonzero(image_index == image)[cap:]] = False
+    return is_within

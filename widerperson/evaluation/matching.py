@@ -33,7 +33,7 @@ class SplitBoxes:
     def close_pairs(self, first_on_a_tie: bool) -> Iterator[tuple[Ints, Ints]]:
         """Blocks of detections and the boxes that they overlap enough, each one's best first."""
         for ranks, rows in self._near(self.as_targets):
-            overlaps = paired_iou(self.detections[ranks], self.as_targets[rows])
+            overlaps = paired_iou(self.detections.take(ranks, 0), self.as_targets.take(rows, 0))
             is_close = overlaps >= self.min_overlap
             ranks, rows, overlaps = ranks[is_close], rows[is_close], overlaps[is_close]
             order = np.lexsort((rows if first_on_a_tie else -rows, -overlaps, ranks))
@@ -42,7 +42,7 @@ class SplitBoxes:
     def covered_pairs(self) -> Iterator[tuple[Ints, Ints]]:
         """Blocks of detections and the boxes that would cover enough of them, if ignored."""
         for ranks, rows in self._near(self.as_ignored):
-            shares = paired_cover(self.detections[ranks], self.as_ignored[rows])
+            shares = paired_cover(self.detections.take(ranks, 0), self.as_ignored.take(rows, 0))
             yield ranks[shares >= self.min_overlap], rows[shares >= self.min_overlap]
 
     def _near(self, boxes: Floats) -> Iterator[tuple[Ints, Ints]]:

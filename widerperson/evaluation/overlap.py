@@ -41,20 +41,21 @@ def near_pairs(
 ) -> Iterator[tuple[Ints, Ints]]:
     """Blocks of rows of `first` and of `second`, among which is every pair that overlaps.
 
-    The rows of `first` ascend, and one's pairs are all in one block. The images are laid side by
-    side on one axis, on which a box can only meet a short run of the others.
+    Within an image the rows of `first` ascend, and one's pairs are all in one block. The images are
+    laid side by side on one axis, on which a box can only meet a short run of the others.
     """
     spacing = 4 + 2 * max(np.abs(each[:, ::2]).max(initial=0) for each in (first, second))
-    own = first[:, ::2] + spacing * first_images[:, None] + [-1, 1]  # with room for rounding
+    by_image = np.argsort(first_images, kind="stable")  # so that a block stays in the cache
+    own = (first[:, ::2] + spacing * first_images[:, None]).take(by_image, axis=0)
     others = second[:, ::2] + spacing * second_images[:, None]
     order = np.argsort(others[:, 0])
-    starts = np.searchsorted(np.maximum.accumulate(others[order, 1]), own[:, 0])
-    counts = np.searchsorted(others[order, 0], own[:, 1]) - starts
+    starts = np.searchsorted(np.maximum.accumulate(others[order, 1]), own[:, 0] - 1)  # for rounding
+    counts = np.searchsorted(others[order, 0], own[:, 1] + 1) - starts
     blocks = np.cumsum(counts) // _PAIRS_AT_ONCE
     for rows in np.split(np.arange(len(first)), np.flatnonzero(np.diff(blocks)) + 1):
         shifts = starts[rows] - (np.cumsum(counts[rows]) - counts[rows])
         places = np.repeat(shifts, counts[rows])
-        yield np.repeat(rows, counts[rows]), order[places + np.arange(len(places))]
+        yield np.repeat(by_image[rows], counts[rows]), order[places + np.arange(len(places))]
 
 
 def _intersections(a: Floats, b: Floats) -> Floats:

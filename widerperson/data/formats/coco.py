@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, TypedDict
 
+import msgspec
 import numpy as np
 
 from widerperson.data import classes, names, splits
@@ -26,12 +28,35 @@ from widerperson.data.formats.coco_results import coco_ids, read_coco_results, w
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.images import placing, seq
 from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_json
-from widerperson.data.parsing.records import Record, Records, records
+from widerperson.data.parsing.records import Record, Records, UsualBox, Whole, records
 from widerperson.data.parsing.text import START_BYTES, start_of
 from widerperson.errors import InputError
 from widerperson.files import write_json
 
 _VISIBILITY_KEYS = ("vis_ratio", "vis_bbox", "unoccluded")
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    """The keys that are read, as they usually are. Of a segmentation, only its kind matters."""
+
+    image_id: int
+    category_id: Whole
+    bbox: UsualBox
+    id: Any = None
+    iscrowd: int | bool = 0
+    ignore: int | bool = 0
+    vis_ratio: float | None = None
+    vis_bbox: Any = None
+    unoccluded: Any = None
+    attributes: Any = None
+    segmentation: dict[str, msgspec.Raw] | list[msgspec.Raw] | None = None
+
+
+class _Content(TypedDict, total=False):
+    info: Any
+    images: Any
+    categories: Any
+    annotations: list[_Annotation]
 
 
 @register_format
@@ -83,7 +108,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
 
     A file with no `annotations` is a held-out test split.
     """
-    content = read_json(path)
+    content = read_json(path, _Content)
     if isinstance(content, list):
         raise InputError(f"{path}: a list looks like detections, and the truth comes first.")
     if not isinstance(content, dict) or "images" not in content:
@@ -144,7 +169,7 @@ def _image_index(boxes: Records, images: Sequence[Image]) -> Ints:
     position = {names.unpadded(image.id): at for at, image in enumerate(images)}
     ids = boxes.image_ids("image_id")
     known = {image_id: position.get(names.unpadded(image_id), -1) for image_id in set(ids)}
-    image_index = np.array([known[image_id] for image_id in ids], dtype=np.int64)
+    image_index = np.fromiter(map(known.__getitem__, ids), np.int64, len(ids))
     if (row := first_row(image_index == -1)) is not None:
         raise boxes[row].error("image_id", "the id of one of the images")
     return image_index
@@ -241,23 +266,16 @@ def _less_parents(
 
 def _check_distinct_annotations(boxes: Records) -> None:
     """Some files give all annotations one id, or count anew in each image. That does no harm."""
+    ids, first = list(boxes.values("id")), dict[object, int]()
     with suppress(TypeError):  # for an id that is a list
-        if (ids := set(boxes.values("id"))) == {None} or len(ids) == len(boxes):
-            return
-    first: dict[str, Record] = {}
-    twins = []
-    for box in boxes:
-        if box.has("id") and (earlier := first.setdefault(str(box.fields["id"]), box)) is not box:
-            if earlier.fields != box.fields:
-                return
-            twins.append((box, earlier))
-    if twins:
-        again, earlier = twins[0]
-        raise InputError(
-            f"{again.place}: repeats {earlier.place.rpartition(', ')[2]}, with the same id. "
-            f"{len(twins):,} of the {len(boxes):,} annotations are such repeats. Were the same "
-            "annotations merged twice?"
-        )
+        if len(set(ids)) < len(ids) and None not in ids:
+            twins = [(at, first.setdefault(own, at)) for at, own in enumerate(ids)]
+            if all(boxes.rows[again] == boxes.rows[earlier] for again, earlier in twins):
+                again, earlier = next(pair for pair in twins if pair[0] != pair[1])
+                raise InputError(
+                    f"{boxes.place_of(again)}: repeats annotations[{earlier}], with the same id. "
+                    "Were the same annotations merged twice?"
+                )
 
 
 def _attributes(boxes: Records) -> tuple[Floats, Bools, Bools]:
@@ -281,7 +299,7 @@ def _converted_from(info: object) -> str | None:
 
 
 def _visibilities(boxes: Records) -> Floats:
-    if None in boxes.values("vis_ratio") or boxes.any_has("unoccluded"):
+    if NoneType in set(map(type, boxes.values("vis_ratio"))) or boxes.any_has("unoccluded"):
         return np.array([_visibility(box) for box in boxes])
     return boxes.numbers("vis_ratio")
 

@@ -1,7 +1,11 @@
 """COCO results: a JSON list of detections."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from widerperson.data import names
 from widerperson.data.annotations import Annotations
@@ -10,10 +14,19 @@ from widerperson.data.detections import Detections
 from widerperson.data.formats.registry import format_named
 from widerperson.data.parsing.categories import Candidates
 from widerperson.data.parsing.json_files import read_blocks
-from widerperson.data.parsing.records import Records, records
+from widerperson.data.parsing.records import Records, UsualBox, Whole, records
 from widerperson.files import write_json
 
 Spellings = tuple[ImageId, str | None, ImageId | None]  # image_id, file_name and source_id
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: int
+    category_id: Whole
+    bbox: UsualBox
+    score: float
+    file_name: Any = None
+    source_id: Any = None
 
 
 def read_coco_results(path: Path, truth: Annotations | None, category_id: int | None) -> Detections:
@@ -23,7 +36,7 @@ def read_coco_results(path: Path, truth: Annotations | None, category_id: int | 
     `truth` that defines all of them. The others are counted and left out.
     """
     found = Candidates(path)
-    for boxes in read_blocks(path):
+    for boxes in read_blocks(path, _Result):
         if boxes[0].has("annotations"):
             boxes = records(boxes[0].fields["annotations"], str(path))
         categories, images = boxes.integers("category_id"), found.positions(_spellings(boxes))
@@ -60,7 +73,7 @@ def coco_ids(truth: Annotations) -> list[ImageId]:
 
 def _spellings(boxes: Records) -> list[Spellings]:
     if not boxes.any_has("file_name", "source_id"):
-        return [(image_id, None, None) for image_id in boxes.image_ids("image_id")]
+        return list(zip(boxes.image_ids("image_id"), repeat(None), repeat(None)))
     return [
         (
             box.image_id("image_id"),

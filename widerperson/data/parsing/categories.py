@@ -68,7 +68,7 @@ class Candidates:
 def _person_category(
     found: Detections, categories: Ints, truth: Annotations | None, wanted: int | None
 ) -> int:
-    present: list[int] = sorted(set(categories.tolist()))
+    present: list[int] = np.unique(categories).tolist()
     listed = some_of(present, shown=10)
     if wanted is not None:
         if wanted not in present:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,17 @@ from widerperson.data.parsing.text import check_size, read_utf8
 from widerperson.errors import InputError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".odgt", ".human")  # the last two are CrowdDet's
-_BLOCK = 200  # objects that are parsed at once; a whole file's would take ten times its size
+_BLOCKS, _LEAST_BLOCK = 50, 200  # a list's objects all at once would take ten times its size
 _NOT_FINITE = re.compile(rb"(?<=[\s,:\[])(-?Infinity|NaN)(?=\s*[,\]}])")
 _FAULT = re.compile(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?")
 
 
-def read_json(path: Path) -> Any:
-    return _parsed(read_utf8(path, limits.MAX_JSON_BYTES), msgspec.json.decode, path)
+def read_json(path: Path, usual_type: Any = Any) -> Any:
+    """`usual_type` is tried first, as structs take far less time and room than dicts."""
+    return _decoded(read_utf8(path, limits.MAX_JSON_BYTES), usual_type, path)
 
 
-def read_blocks(path: Path) -> Iterator[Records]:
+def read_blocks(path: Path, usual_type: Any = Any) -> Iterator[Records]:
     """The objects of a file that is one list of them, or has one after another."""
     content = read_utf8(path, limits.MAX_JSON_LIST_BYTES)
     if is_list := bool(re.match(rb"\s*\[", content)):
@@ -40,9 +42,10 @@ def read_blocks(path: Path) -> Iterator[Records]:
             return lambda at: f"{path}[{start + at}]"
         return lambda at: f"{path}, line {lines[start + at]}"
 
-    for start in range(0, len(items), _BLOCK):
-        block = b"[%s]" % b",".join(items[start : start + _BLOCK])
-        yield Records(_parsed(block, msgspec.json.decode, path), places_from(start))
+    size = max(_LEAST_BLOCK, len(items) // _BLOCKS)
+    for start in range(0, len(items), size):
+        block = b"[%s]" % b",".join(items[start : start + size])
+        yield Records(_decoded(block, list[usual_type], path), places_from(start))
 
 
 def read_records(path: Path) -> Iterator[Record]:
@@ -55,6 +58,12 @@ def _first_lines(content: bytes, items: list[msgspec.Raw]) -> Iterator[int]:
         start = max(end, content.find(item[:1], end))
         yield (line := line + content.count(b"\n", end, start))
         line, end = line + item.count(b"\n"), start + len(item)
+
+
+def _decoded(content: bytes, usual_type: Any, path: Path) -> Any:
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(content, type=usual_type)
+    return _parsed(content, msgspec.json.decode, path)
 
 
 def _parsed(content: bytes, parse: Callable[[bytes], Any], path: Path) -> Any:

@@ -2,11 +2,11 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, repeat
+from operator import attrgetter, is_not
 from typing import Annotated, Any
 
 import msgspec
@@ -15,8 +15,9 @@ import numpy as np
 from widerperson.data.boxes import Bools, Floats, ImageId, Ints
 from widerperson.errors import InputError
 
-_Whole = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
+Whole = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
 _Extent = Annotated[float, msgspec.Meta(ge=0)]
+UsualBox = tuple[float, float, _Extent, _Extent]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,7 @@ class Record:
 
     def box_xywh(self, key: str) -> list[float]:
         value = self.fields.get(key)
-        numbers = [_to_float(number) for number in value] if isinstance(value, list) else []
+        numbers = [_to_float(number) for number in value] if isinstance(value, list | tuple) else []
         if len(numbers) != 4 or not all(map(math.isfinite, numbers)):
             raise self.error(key, "four finite numbers, [x, y, width, height]")
         if min(numbers[2:]) < 0:
@@ -86,11 +87,11 @@ class Record:
 class Records:
     """A list of objects. Its methods give what `Record`'s do, for all of them at once."""
 
-    rows: list[Any]
+    rows: list[Any]  # dicts; or structs, whose fields msgspec has already checked
     place_of: Callable[[int], str]
 
     def __post_init__(self) -> None:
-        if set(map(type, self.rows)) - {dict}:
+        if not self._are_structs and set(map(type, self.rows)) - {dict}:
             at = next(at for at, row in enumerate(self.rows) if not isinstance(row, dict))
             found = json.dumps(self.rows[at])[:80]
             raise InputError(f"{self.place_of(at)}: expected an object, found {found}.")
@@ -99,43 +100,49 @@ class Records:
         return len(self.rows)
 
     def __getitem__(self, at: int) -> Record:
-        return Record(self.rows[at], self.place_of(at))
+        row = self.rows[at]
+        return Record(msgspec.structs.asdict(row) if self._are_structs else row, self.place_of(at))
 
     def __iter__(self) -> Iterator[Record]:
         return map(self.__getitem__, range(len(self)))
 
-    def values(self, key: str) -> list[Any]:
+    def values(self, key: str) -> Iterator[Any]:
         """Unchecked, and None where absent."""
-        return list(map(dict.get, self.rows, repeat(key)))
+        if self._are_structs:
+            return map(attrgetter(key), self.rows)
+        return map(dict.get, self.rows, repeat(key))
 
     def any_has(self, *keys: str) -> bool:
-        used = (key for key in keys if key in self._keys)
-        return any(row.get(key) is not None for key in used for row in self.rows)
+        return any(map(is_not, chain(*map(self.values, keys)), repeat(None)))
 
     def numbers(self, key: str) -> Floats:
-        return np.array(self._column(key, float, Record.number), dtype=np.float64)
+        return np.fromiter(self._column(key, float, Record.number), np.float64, len(self))
 
     def integers(self, key: str) -> Ints:
-        return np.array(self._column(key, _Whole, Record.integer), dtype=np.int64)
+        return np.fromiter(self._column(key, Whole, Record.integer), np.int64, len(self))
 
     def flags(self, key: str) -> Bools:
-        return np.array(self._column(key, int | bool | None, Record.flag), dtype=bool)
+        return np.fromiter(self._column(key, int | bool | None, Record.flag), bool, len(self))
 
     def image_ids(self, key: str) -> list[ImageId]:
-        return self._column(key, int, Record.image_id)
+        return list(self._column(key, int, Record.image_id))
 
     def boxes_xywh(self, key: str) -> Floats:
-        boxes = self._column(key, tuple[float, float, _Extent, _Extent], Record.box_xywh)
-        return np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
+        boxes = self._column(key, UsualBox, Record.box_xywh)
+        return np.fromiter(chain.from_iterable(boxes), np.float64, 4 * len(self)).reshape(-1, 4)
 
-    @cached_property
-    def _keys(self) -> set[str]:
-        return set().union(*self.rows)
+    @property
+    def _are_structs(self) -> bool:
+        return bool(self.rows) and isinstance(self.rows[0], msgspec.Struct)
 
-    def _column(self, key: str, usual_type: Any, read: Callable[[Record, str], Any]) -> list[Any]:
+    def _column(
+        self, key: str, usual_type: Any, read: Callable[[Record, str], Any]
+    ) -> Iterable[Any]:
         """Values of the usual type need no further look. Any other is read, or refused, alone."""
+        if self._are_structs:
+            return self.values(key)
         with suppress(msgspec.ValidationError):
-            return msgspec.convert(self.values(key), list[usual_type])
+            return msgspec.convert(list(self.values(key)), list[usual_type])
         return [read(record, key) for record in self]
 
 

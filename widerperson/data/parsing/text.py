@@ -40,11 +40,12 @@ def read_utf8(path: Path, limit_bytes: int) -> bytes:
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.")
-    with path.open("rb", buffering=0) as file:
-        check_size(os.fstat(file.fileno()).st_size, limit_bytes, path)
-        return file.read()
+    try:
+        with path.open("rb", buffering=0) as file:
+            check_size(os.fstat(file.fileno()).st_size, limit_bytes, path)
+            return file.read()
+    except (FileNotFoundError, IsADirectoryError):
+        raise InputError(f"{path}: no such file.") from None
 
 
 def read_once(read: Callable[[Path], T]) -> Callable[[Path], T]:

@@ -1,6 +1,8 @@
 """Finding Caltech's annotations in a folder, and reading a split of either kind."""
 
 import logging
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,13 +17,14 @@ from widerperson.progress import track
 
 log = logging.getLogger(__name__)
 
+_NAME = re.compile(r"V\d+\.vbb|set\d+_V.*\.txt", re.IGNORECASE)
 _TEST_IMAGES = 4_024
 _PARTIAL = f"has {{}} test images, and Caltech has {_TEST_IMAGES:,}. Papers score them all."
 Files = dict[tuple[Path, bool], list[Path]]  # by their folder, and whether they are .vbb
 
 
 def find_splits(path: Path) -> dict[str, Files]:
-    """The annotation files of each split, in a folder or up to two folders below it."""
+    """The annotation files of each split, in a folder or up to three folders below it."""
     splits: dict[str, Files] = {}
     is_annotation: dict[Path, bool] = {}  # by folder: detections can have the same names
     for file in _candidates(path):
@@ -83,7 +86,8 @@ def _candidates(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield path.absolute()
         return
-    for pattern in ("*.*", "*/*.*", "*/*/*.*", "*/*/*/*.vbb"):
-        for file in sorted(path.glob(pattern)):
-            if file.suffix.lower() in (".vbb", ".txt") and not is_clutter(file.relative_to(path)):
-                yield file.absolute()
+    top = path.absolute()
+    for above, folders, files in os.walk(top, followlinks=True):
+        is_deepest = len(Path(above).parts) - len(top.parts) == 3
+        folders[:] = [] if is_deepest else sorted(f for f in folders if not is_clutter(Path(f)))
+        yield from (Path(above, name) for name in sorted(filter(_NAME.fullmatch, files)))

@@ -39,10 +39,10 @@ def read_split(split: layout.Split, options: ReadOptions) -> Annotations:
             "boxes are fractions of their sizes, so give their folder with --images."
         )
     files = _label_files(split, pictures)
-    steps = track(pictures, "Reading image sizes", len(pictures))
-    sizes_wh = [images.stated_size_wh(each.folder / each.name) for each in steps]
-    steps_too = track(files, "Reading labels", len(files))
-    texts = ((str(file), read_text(file) if file else "") for file in steps_too)
+    sizes_wh, texts = [], []
+    for picture, file in track(zip(pictures, files, strict=True), "Reading labels", len(files)):
+        sizes_wh.append(images.stated_size_wh(picture.folder / picture.name))
+        texts.append((str(file), read_text(file) if file else ""))
     own = rows.parse(texts, sizes_wh, has_keypoints=split.has_keypoints)
     if split.labels and (row := first_row(own.classes >= len(split.labels))) is not None:
         raise InputError(
