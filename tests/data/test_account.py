@@ -1,6 +1,7 @@
 """What is counted and told of each input, and what is never taken for "nobody there"."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.builders import box, coco, counted, photo, release, write
 from tests.data.formats import exports
 from tests.data.formats.exports import EXPORTS
 from widerperson import InputError, evaluate, read_annotations
+from widerperson.data.formats import cvat
 
 PERSON = (10, 10, 40, 100)
 
@@ -70,6 +72,16 @@ def test_label_studios_unfinished_tasks_are_left_out_even_if_they_come_first(tmp
     assert (len(truth.images), list(notes(truth).values())) == (1, [200])
 
 
+def test_cvats_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
+    EXPORTS["CVAT"](tmp_path)
+    monkeypatch.setattr(cvat, "read_xml", spy := Mock(wraps=cvat.read_xml))
+    assert [len(read_annotations(tmp_path, split).images) for split in ("train", "val")] == [3, 3]
+    assert spy.call_count == 1
+    file = tmp_path / "annotations.xml"
+    write(file, file.read_text().replace('label="car"', 'label="person"'))
+    assert read_annotations(tmp_path).roles.tolist() == [0] * 5
+
+
 class TestLabelFilesThatAreLeftOver:
     @pytest.mark.parametrize(
         ("export", "file"),
@@ -92,7 +104,7 @@ class TestLabelFilesThatAreLeftOver:
         EXPORTS["Darknet"](tmp_path)
         photo(tmp_path / "obj_valid_data/d.jpg")
         write(tmp_path / "obj_valid_data/d.txt", "1 0.5 0.5 0.1 0.1")
-        write(tmp_path / "obj_valid_data/README.txt", "Filmed in May.")
+        write(tmp_path / "obj_valid_data/README.txt", "2 days in May.")
         assert len(read_annotations(tmp_path).images) == 3
 
     def test_one_is_never_given_to_two_images(self, tmp_path):

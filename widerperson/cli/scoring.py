@@ -15,7 +15,7 @@ from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
 from widerperson.report import Table
 from widerperson.report import detector_tables as tables
 
-_FORMATS = "COCO results, dtboxes, or a folder or zip in WiderPerson's or Caltech's format."
+_FORMATS = "COCO results, dtboxes, or the text files of WiderPerson, Caltech, YOLO or MOT."
 Errors = Annotated[
     bool, Option("--errors", help="Also print the kinds of error, and MR by height and density.")
 ]

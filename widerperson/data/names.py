@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from rawlight.paths import is_clutter
 from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import ImageId, Ints
 from widerperson.data.detections import Detections
@@ -47,6 +48,15 @@ def on_disk(path: Path) -> Path:
     folder = on_disk(path.parent) if path.parent != path else path
     spelled = (path.name, composed(path.name), unicodedata.normalize("NFD", path.name))
     return next(filter(os.path.lexists, (folder / name for name in spelled)), folder / path.name)
+
+
+def files_named(folder: Path, pattern: str, depth: int = 9) -> Iterator[str]:
+    """The paths from `folder` of the files whose name fits, in any case, less the hidden ones."""
+    _, folders, files = next(os.walk(folder), ("", [], []))
+    yield from sorted(filter(re.compile(rf"(?!\.)(?:{pattern})", re.I).fullmatch, files))
+    for name in sorted(folders if depth else ()):
+        if not is_clutter(PurePosixPath(name)):
+            yield from (f"{name}/{path}" for path in files_named(folder / name, pattern, depth - 1))
 
 
 def stem(name: ImageId) -> str:
@@ -106,6 +116,12 @@ def check_distinct(ids: Sequence[ImageId], source: object) -> None:
         raise InputError(f"{source}: lists no images.")
     if twice := [name for name, times in Counter(map(unpadded, ids)).items() if times > 1]:
         raise InputError(f"{source}: several images have the id {some_of(twice)}.")
+
+
+def check_distinct_stems(file_names: Sequence[ImageId], source: object) -> None:
+    """For a format that goes by those alone."""
+    if len(set(map(key, file_names))) < len(file_names):
+        raise InputError(f"{source}: two images have one name, apart from folder and suffix.")
 
 
 def distinct_labels(paths: Sequence[StrPath]) -> list[str]:

@@ -47,6 +47,12 @@ class TestMotChallenge:
         subset = evaluate(truth, write(tmp_path / "out.txt", found)).subsets["reasonable"]
         assert (subset.targets, subset.mr_percent) == (2, 0)
 
+    def test_a_part_of_a_video_keeps_its_numbers(self, tmp_path):
+        files = [photo(tmp_path / f"img1/{frame:06d}.jpg") for frame in (101, 102)]
+        write(tmp_path / "seqinfo.ini", "[Sequence]\nseqLength=2")
+        truth = read_annotations(write(tmp_path / "gt/gt.txt", "102,1,1,1,9,9,1,1,1"))
+        assert (list(map(truth.image_path, truth.images)), truth.image_index[0]) == (files, 1)
+
     def test_a_frame_with_boxes_and_no_picture_is_refused(self, tmp_path):
         for frame in (1, 3):
             photo(tmp_path / f"img1/{frame:06d}.jpg")

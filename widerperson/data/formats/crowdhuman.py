@@ -83,8 +83,7 @@ class CrowdHuman(Format):
 
 def write_dtboxes(detections: Detections, path: Path) -> None:
     """Write a line for each image, as CrowdDet's evaluator reads them."""
-    if len(set(map(names.key, detections.image_ids))) < len(detections.image_ids):
-        raise InputError(f"{path}: two images have one name, apart from folder and suffix.")
+    names.check_distinct_stems(detections.image_ids, path)
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         for name, rows in detections.by_image().items():
             boxes = zip(boxes_xyxy_to_xywh(rows[:, :4]).tolist(), rows[:, 4].tolist(), strict=True)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -28,7 +29,7 @@ class Cvat(Format):
 
     def guess_splits(self, folder: Path) -> Mapping[str, Path]:
         file = folder / "annotations.xml"
-        return dict.fromkeys(_read(file)[0], file) if self.is_annotations(file) else {}
+        return dict.fromkeys(_read(file), file) if self.is_annotations(file) else {}
 
     def is_annotations(self, file: Path) -> bool:
         return (
@@ -36,50 +37,42 @@ class Cvat(Format):
         )
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        subsets, labels = _read(path)
+        subsets = _read(path)
         name = next(iter(subsets)) if len(subsets) == 1 else options.split or "val"
         if (name := name if name in subsets else splits.usual_name(name)) not in subsets:
             raise InputError(f"{path}: has no {name!r} split, only {some_of(subsets, shown=6)}.")
-        images = [_image(element, path) for element in subsets[name]]
-        notes = Counter(
-            f"left out {{}} shapes of the kind {shapes[0].tag}, which give no box."
-            for element in subsets[name]
-            for shapes in _objects(element)
-            if not any(shape.tag in _SHAPES for shape in shapes)
-        )
-        truth = split_from(self.name, path, replace(options, split=name), images, notes, labels)
+        truth = split_from(self.name, path, replace(options, split=name), *subsets[name])
         return placing.beside_source(truth)
 
 
 @read_once
-def _read(path: Path) -> tuple[dict[str, list[Element]], list[str]]:
-    """Each split's images, and the labels. Only a project's images name their subset."""
+def _read(path: Path) -> dict[str, tuple[list[tuple[Image, list[Box]]], Counter[str], list[str]]]:
+    """Each split's images, notes and labels. Only a project's images name their subset."""
     content = read_xml(path, limits.MAX_JSON_BYTES)
     if content.find("track") is not None:
         raise InputError(f'{path}: has tracks. Export it as "CVAT for images", COCO or MOT.')
-    subsets = defaultdict(list)
-    for image in content.iterfind("image"):
-        subsets[image.get("subset") or splits.WHOLE].append(image)
     labels = [text_of(label, "name") for label in content.iterfind("meta/*/labels/label")]
-    return splits.by_usual_name(subsets) or {splits.WHOLE: []}, labels
+    subsets: dict[str, Any] = defaultdict(lambda: ([], Counter(), labels))
+    for element in content.iterfind("image"):
+        images, notes, _ = subsets[element.get("subset") or splits.WHOLE]
+        images.append(_image(element, path, notes))
+    return splits.by_usual_name(subsets) or {splits.WHOLE: subsets[splits.WHOLE]}
 
 
-def _objects(image: Element) -> list[list[Element]]:
-    """The shapes of each. Those of one label in one group are the parts of one object."""
-    objects = defaultdict(list)
-    for shape in image:
-        if shape.tag != "tag":
-            group = shape.get("group_id", "").lstrip("0")
-            objects[shape.get("label"), group or shape].append(shape)
-    return list(objects.values())
-
-
-def _image(element: Element, path: Path) -> tuple[Image, list[Box]]:
+def _image(element: Element, path: Path, notes: Counter[str]) -> tuple[Image, list[Box]]:
+    """Shapes of one label in one group are the parts of one object."""
     name = text_of(element, "name").replace("\\", "/")
     place = f"{path}, image {name or element.get('id')}"
     width, height = (int(number_of(element, side, place)) for side in ("width", "height"))
-    objects = ([shape for shape in shapes if shape.tag in _SHAPES] for shapes in _objects(element))
-    return Image(name, name, (width, height)), [_box(parts, place) for parts in objects if parts]
+    objects, boxes = defaultdict(list), []
+    for shape in element:
+        objects[shape.get("label"), shape.get("group_id", "").lstrip("0") or shape].append(shape)
+    for shapes in objects.values():
+        if parts := [shape for shape in shapes if shape.tag in _SHAPES]:
+            boxes.append(_box(parts, place))
+        elif shapes[0].tag != "tag":
+            notes[f"left out {{}} shapes of the kind {shapes[0].tag}, which give no box."] += 1
+    return Image(name, name, (width, height)), boxes
 
 
 def _box(parts: list[Element], place: str) -> Box:

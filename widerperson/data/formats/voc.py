@@ -1,26 +1,23 @@
 """Pascal VOC: an XML file for each image, as LabelImg, CVAT, Label Studio and Roboflow save it."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from xml.etree.ElementTree import Element
 
-from rawlight.paths import files_under, folders_in
+from rawlight.paths import folders_in
 from widerperson.data import classes, limits, names, splits
 from widerperson.data.annotations import Annotations, Image
 from widerperson.data.boxes import Notes
 from widerperson.data.formats.labelled import Box, split_from
 from widerperson.data.formats.registry import Format, ReadOptions, register_format
 from widerperson.data.images import placing
-from widerperson.data.parsing.bundles import unlisted
-from widerperson.data.parsing.text import read_names, start_of
+from widerperson.data.parsing.text import read_names, start_of, unlisted
 from widerperson.data.parsing.xml_files import number_of, read_xml, text_of
 from widerperson.errors import InputError, some_of
 
-log = logging.getLogger(__name__)
-
 _FOLDERS = ("Annotations", "annotations", "labels")
+_XML = r".*\.xml"
 _ROTATION = "attribute[name='rotation']/value"
 _LISTS = ("ImageSets/*", "", "ImageSets", "ImageSets/Main")  # of two with one name, the later wins
 
@@ -44,11 +41,10 @@ class PascalVoc(Format):
         root = path.parents[1] if is_inside else _root_of(path) or path
         if not (folder := _xml_folder(root)):
             raise InputError(f"{root}: has no XML files in Annotations/.")
-        found = files_under(folder) if folder != root else sorted(root.glob("[!.]*"))
+        found = names.files_named(folder, _XML, depth=0 if folder == root else 9)
         files = {
-            names.composed(file.relative_to(folder).with_suffix("").as_posix()): file
-            for file in found
-            if file.suffix.lower() == ".xml"
+            names.composed(name.rpartition(".")[0]): folder / name
+            for name in sorted(found, key=PurePosixPath)
         }
         if path.is_file():
             options, listed = replace(options, split=path.stem), _listed(path, files, root)
@@ -63,7 +59,11 @@ class PascalVoc(Format):
         truth = replace(split_from(self.name, path, options, images, notes), root=root)
         usual = (root / name for name in ("JPEGImages", "images") if (root / name).is_dir())
         truth = _placed(truth, options.images or next(usual, root))
-        return replace(truth, notes=_unread_images(truth)) if path.is_dir() else truth
+        return (
+            replace(truth, notes={**truth.notes, **_unread_images(truth)})
+            if path.is_dir()
+            else truth
+        )
 
 
 def _lists(root: Path) -> dict[str, Path]:
@@ -86,21 +86,22 @@ def _root_of(id_list: Path) -> Path | None:
 
 def _xml_folder(root: Path) -> Path | None:
     """`Annotations`, or the dataset's own folder if the files lie beside their images."""
-    for name, depth in (dict.fromkeys(_FOLDERS, "**/") | {"": ""}).items():
-        first = next((root / name).glob(f"{depth}[!.]*.[xX][mM][lL]"), None)
-        if first and b"<annotation" in start_of(first).replace(b"<annotations", b""):
+    for name in (*_FOLDERS, ""):
+        first = next(names.files_named(root / name, _XML, depth=9 if name else 0), None)
+        if first and b"<annotation" in start_of(root / name / first).replace(b"<annotations", b""):
             return root / name
     return None
 
 
 def _listed(id_list: Path, files: Mapping[str, Path], root: Path) -> list[tuple[str, Path | None]]:
     """Each id and its XML file. Only a held-out split has none, and Datumaro's empty images."""
-    known = {names.key(name): name for name in files}  # a spreadsheet turns 000041 into 41
+    lines, known = read_names(id_list), list(files)
+    # A spreadsheet turns 000041 into 41, and some lists have the images' paths.
+    alike = names.look_up(list(map(names.key, lines)), list(map(names.key, known)))
     ids = []
-    for line in read_names(id_list):
+    for line, at in zip(lines, alike, strict=True):
         name = names.composed(line.rpartition(".")[0] if names.is_image_name(line) else line)
-        is_spelled_otherwise = name not in files and (names.is_image_name(line) or "/" not in name)
-        ids.append(known.get(names.key(line), name) if is_spelled_otherwise else name)
+        ids.append(name if name in files or at == -1 else known[at])
     lacking = [name for name in ids if name not in files]
     is_held_out = splits.usual_name(id_list.stem) == "test" and len(lacking) == len(ids)
     if lacking and not is_held_out and not (root / "labelmap.txt").is_file():
@@ -143,11 +144,9 @@ def _box(element: Element, place: str, first_px: int) -> Box:
 
 def _placed(truth: Annotations, folder: Path) -> Annotations:
     found = placing.namesakes([image.file_name for image in truth.images], folder)
-    if rivals := next((paths for paths in found if len(paths) > 1), None):
-        log.warning(
-            f"{folder}: {rivals[0]} and {rivals[1]} have one name. To read the images, say which "
-            "folder they are in with --images."
-        )
+    rivals = [paths for paths in found if len(paths) > 1]
+    note = f"{{}} images have namesakes ({some_of(next(iter(rivals), []))}). Choose with --images."
+    truth = replace(truth, notes={**truth.notes, note: len(rivals)})
     images = map(_at, truth.images, found)
     if not folder.is_relative_to(truth.root):
         return replace(truth, root=folder, images=tuple(images))

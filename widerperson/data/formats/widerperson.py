@@ -13,8 +13,13 @@ from widerperson.data.boxes import Floats, ImageId, Ints, check_boxes, index_of_
 from widerperson.data.detections import Detections, check_detections, check_total
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.formats.widerperson_targets import read_target_lists
-from widerperson.data.parsing.bundles import is_bundle, one_for_each_image, unlisted, write_texts
-from widerperson.data.parsing.text import format_counted_rows, parse_counted_rows, read_text
+from widerperson.data.parsing.bundles import is_bundle, one_for_each_image, write_texts
+from widerperson.data.parsing.text import (
+    format_counted_rows,
+    parse_counted_rows,
+    read_text,
+    unlisted,
+)
 from widerperson.errors import InputError, some_of
 from widerperson.files import adding_split, write_text
 
@@ -88,12 +93,11 @@ class WiderPerson(Format):
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         self.check_name(path)
         named = names.by_file_stem(detections, truth) if truth else detections
+        names.check_distinct_stems(named.image_ids, path)
         texts = {}
         for name, rows in named.by_image().items():
             stem = f"{name:06d}" if isinstance(name, int) else names.stem(name)
             texts[f"{stem}.txt"] = format_counted_rows(rows)
-        if len(texts) < len(named.image_ids):
-            raise InputError(f"{path}: two images have one name, apart from folder and suffix.")
         write_texts(texts, path)
 
 
@@ -165,8 +169,7 @@ def _read_split(id_list: Path, every_list: Iterable[Path]) -> Annotations:
 def _write_split(truth: Annotations, root: Path) -> None:
     """The list of ids and the annotation files. Images are neither written nor copied."""
     ids = [names.stem(image.file_name) for image in truth.images]
-    if len({names.key(name) for name in ids}) < len(ids):
-        raise InputError(f"{truth.source}: two images have the same name apart from its folder.")
+    names.check_distinct_stems(ids, truth.source)
     files = [f"Annotations/{name}.jpg.txt" for name in ids]
     if not truth.labelled and (taken := next((f for f in files if (root / f).exists()), None)):
         raise InputError(f"{root}: already has {taken}. Choose another folder.")

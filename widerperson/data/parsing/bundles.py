@@ -1,26 +1,24 @@
 """Many text files that belong together, in a folder or a zip."""
 
 import lzma
-import os
 import zipfile
 import zlib
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 
 from rawlight.paths import is_clutter
 from rawlight.writing import atomic
 from widerperson.data import limits, names
-from widerperson.data.boxes import Notes
 from widerperson.data.parsing.text import (
     START_BYTES,
     check_size,
     decode,
-    read_names,
     read_text,
     split_lines,
+    start_of,
 )
-from widerperson.errors import InputError, some_of
+from widerperson.errors import InputError
 
 # Each kind of compression has its own error. bzip2's is OSError.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, ValueError)
@@ -55,8 +53,9 @@ def read_texts(
 
 def first_fields(path: Path, skipped: Container[str] = ()) -> list[str]:
     """The first line of the first file that has one, by which a format is recognised."""
-    for file, text in read_texts(path, limits.MAX_VIDEO_TEXT_BYTES):
-        if file.name.lower() not in skipped and (lines := split_lines(text.lstrip()[:START_BYTES])):
+    for file, start in _starts(path):
+        lines = split_lines(start.decode("utf-8-sig", errors="replace"))
+        if lines and file.name.lower() not in skipped:
             return lines[0][1]
     return []
 
@@ -77,13 +76,6 @@ def one_for_each_image(path: Path, skipped: Container[str] = ()) -> Iterator[tup
         yield file, text
 
 
-def unlisted(label_stems: Iterable[str], lists: Iterable[Path]) -> Notes:
-    """A note on the label files whose image is in none of a dataset's lists."""
-    listed = {names.key(name) for file in lists for name in read_names(file)}
-    left = sorted(stem for stem in label_stems if names.key(stem) not in listed)
-    return {f"left out {{}} label files that no split lists ({some_of(left)}).": len(left)}
-
-
 def write_texts(texts: Mapping[str, str], path: Path) -> None:
     """Write a zip if `path` ends in `.zip`, and otherwise a folder, which must not hold files."""
     if path.is_dir() and any(path.iterdir()):
@@ -100,19 +92,16 @@ def write_texts(texts: Mapping[str, str], path: Path) -> None:
                 (temporary / file_name).write_text(text, encoding="utf-8")
 
 
+def _starts(path: Path) -> Iterator[tuple[PurePath, bytes]]:
+    if path.is_dir():
+        yield from ((file, start_of(path / file)) for file in _texts_under(path))
+        return
+    with _opened_zip(path) as (archive, members):
+        yield from ((file, archive.open(member).read(START_BYTES)) for file, member in members)
+
+
 def _texts_under(folder: Path) -> Iterator[PurePath]:
-    """In order, and one at a time, as a format is recognised by the first."""
-    with os.scandir(folder) as listing:
-        entries = sorted(listing, key=lambda entry: entry.name)
-    for entry in entries:
-        if not entry.is_dir(follow_symlinks=False):
-            yield from filter(_is_text, [PurePath(entry.name)])
-        elif not is_clutter(PurePath(entry.name)):
-            yield from (entry.name / file for file in _texts_under(folder / entry.name))
-
-
-def _is_text(file: PurePath) -> bool:
-    return file.name.lower().endswith(".txt") and not is_clutter(file)
+    return map(PurePath, names.files_named(folder, r".*\.txt"))
 
 
 @contextmanager
@@ -130,7 +119,8 @@ def _opened_zip(
             unpacked = sum(member.file_size for member in members)
             check_size(unpacked, limits.MAX_ARCHIVE_BYTES, f"{path}, unpacked")
             named = ((PurePosixPath(m.filename.replace("\\", "/").lstrip("/")), m) for m in members)
-            yield archive, [(file, m) for file, m in named if _is_text(file) and not m.is_dir()]
+            texts = ((file, m) for file, m in named if m.filename.lower().endswith(".txt"))
+            yield archive, [(file, m) for file, m in texts if not is_clutter(file)]
     # zipfile raises RuntimeError for a password, and for a compression that it does not know.
     except (*_DAMAGE, RuntimeError) as error:
         raise InputError(f"{path}: cannot be read as a zip ({error}).") from None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -11,9 +11,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from widerperson.data import limits
-from widerperson.data.boxes import Floats, check_count
-from widerperson.errors import InputError
+from widerperson.data import limits, names
+from widerperson.data.boxes import Floats, Notes, check_count
+from widerperson.errors import InputError, some_of
 
 T = TypeVar("T")
 Line = tuple[int, list[str]]
@@ -67,6 +67,13 @@ def read_names(path: Path) -> list[str]:
     """
     lines = (line.strip(' \t,;"') for line in read_text(path).splitlines())
     return [line.rsplit(maxsplit=1)[0] if line.endswith(".xml") else line for line in lines if line]
+
+
+def unlisted(label_stems: Iterable[str], lists: Iterable[Path]) -> Notes:
+    """A note on the label files whose image is in none of a dataset's lists."""
+    listed = {names.key(name) for file in lists for name in read_names(file)}
+    left = sorted(stem for stem in label_stems if names.key(stem) not in listed)
+    return {f"left out {{}} label files that no split lists ({some_of(left)}).": len(left)}
 
 
 def decode(content: bytes, name: object) -> str:

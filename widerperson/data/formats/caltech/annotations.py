@@ -1,14 +1,11 @@
 """Finding Caltech's annotations in a folder, and reading a split of either kind."""
 
 import logging
-import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from rawlight.paths import is_clutter
+from widerperson.data import names
 from widerperson.data.annotations import Annotations
 from widerperson.data.boxes import index_of_tables
 from widerperson.data.formats.caltech import bbgt, layout, vbb
@@ -17,7 +14,6 @@ from widerperson.progress import track
 
 log = logging.getLogger(__name__)
 
-_NAME = re.compile(r"V\d+\.vbb|set\d+_V.*\.txt", re.IGNORECASE)
 _TEST_IMAGES = 4_024
 _PARTIAL = f"has {{}} test images, and Caltech has {_TEST_IMAGES:,}. Papers score them all."
 Files = dict[tuple[Path, bool], list[Path]]  # by their folder, and whether they are .vbb
@@ -27,7 +23,8 @@ def find_splits(path: Path) -> dict[str, Files]:
     """The annotation files of each split, in a folder or up to three folders below it."""
     splits: dict[str, Files] = {}
     is_annotation: dict[Path, bool] = {}  # by folder: detections can have the same names
-    for file in _candidates(path):
+    inside = [""] if path.is_file() else names.files_named(path, r"V\d+\.vbb|set\d+_V.*\.txt", 3)
+    for file in (path.absolute() / name for name in inside):
         if video := vbb.video_of(file):
             group = (path if path.is_file() else file.parent.parent, True)
         elif (frame := bbgt.frame_of(file)) and path.is_dir():
@@ -80,14 +77,3 @@ def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Anno
         track_ids=np.concatenate([frame.track_ids for frame in frames]) if is_vbb else None,
         notes={_PARTIAL: len(frames)} if split == "test" and len(frames) != _TEST_IMAGES else {},
     )
-
-
-def _candidates(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path.absolute()
-        return
-    top = path.absolute()
-    for above, folders, files in os.walk(top, followlinks=True):
-        is_deepest = len(Path(above).parts) - len(top.parts) == 3
-        folders[:] = [] if is_deepest else sorted(f for f in folders if not is_clutter(Path(f)))
-        yield from (Path(above, name) for name in sorted(filter(_NAME.fullmatch, files)))

@@ -127,8 +127,8 @@ def _frames(sequence: Path, annotated: Ints, is_cvats: bool) -> dict[int, Image]
     # Beside 000000.jpg, CVAT's frames count from 0 and everyone else's from 1.
     numbers = rows.frame_numbers(pictures, 0 in used or (is_cvats and len(pictures) not in used))
     count = _whole(info, "seqlength", sequence) or (0 if pictures else max(used, default=0))
-    first, suffix = min([1, *numbers]), info.get("imext", ".jpg")
-    files = {frame: f"{frame:06d}{suffix}" for frame in range(first, first + count)}
+    count, suffix = count if count > len(pictures) else 0, info.get("imext", ".jpg")
+    files = {frame: f"{frame:06d}{suffix}" for frame in range(1, count + 1)}
     files |= zip(numbers, pictures, strict=True)
     if lacking := sorted(used - files.keys()):
         raise InputError(f"{sequence}: {TRUTH} has frames that it lacks: {some_of(lacking)}.")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rawlight.paths import is_clutter
 from widerperson.data import images, names, splits
 from widerperson.data.annotations import Annotations, Image, Role
 from widerperson.data.boxes import areas_px2, first_row
@@ -26,7 +25,7 @@ from widerperson.progress import track
 
 log = logging.getLogger(__name__)
 
-_LABEL = re.compile(rb'"?\d+(\.0*)?"?[\s,;]|$')  # how a label file starts
+_LABEL = re.compile(rb'"?\d+(\.0*)?"?[ \t,;]+"?[-\d.]|$')  # how a label file starts
 _SETTINGS = "".join(f"{name}: images/{name}\n" for name in splits.USUAL) + "names:\n  0: person\n"
 
 
@@ -72,12 +71,11 @@ def read_split(split: layout.Split, options: ReadOptions) -> Annotations:
 def _label_files(split: layout.Split, pictures: list[layout.Picture]) -> list[Path | None]:
     """For each image. Unlike Ultralytics, this also takes `a.jpg.txt` and `a.TXT`."""
     folders = {place: layout.label_folder(place) for place in {each.place for each in pictures}}
-    searched = set(folders.values())
-    for place in filter(Path.is_dir, split.places):  # a subfolder's images may all be missing
-        if (top := layout.label_folder(place)) != place:
-            searched.update(f for f in top.glob("**") if not is_clutter(f.relative_to(top)))
-    texts = [(folder, file) for folder in searched for file in folder.glob("[!.]*.[tT][xX][tT]")]
-    files = {(folder, _stem(file.stem)): file for folder, file in texts}
+    # A subfolder's images may all be missing. Beside the images, a subfolder may be anything.
+    tops = {layout.label_folder(place) for place in split.places if place.is_dir()}
+    depths = dict.fromkeys(folders.values(), 0) | dict.fromkeys(tops - set(split.places), 9)
+    texts = {top / n for top in depths for n in names.files_named(top, r".*\.txt", depths[top])}
+    files = {(file.parent, _stem(file.stem)): file for file in texts}
     wanted = [(folders[each.place], _stem(each.name)) for each in pictures]
     if files.keys().isdisjoint(wanted):  # Label Studio renames the photos that are uploaded
         files = {(f, names.as_before_upload(stem)): file for (f, stem), file in files.items()}
@@ -87,18 +85,18 @@ def _label_files(split: layout.Split, pictures: list[layout.Picture]) -> list[Pa
             f"{split.source}: no image of its {split.name} split has a label file. Expected, for "
             f"example, {Path(*wanted[0])}.txt."
         )
-    _check_pairs(split, list(zip(pictures, found, strict=True)), [file for _, file in texts])
+    _check_pairs(split, list(zip(pictures, found, strict=True)), texts)
     return found
 
 
 def _check_pairs(
-    split: layout.Split, pairs: list[tuple[layout.Picture, Path | None]], label_files: list[Path]
+    split: layout.Split, pairs: list[tuple[layout.Picture, Path | None]], label_files: set[Path]
 ) -> None:
     """Refuse a label file that serves no image or two, and an image that is another split's."""
     times = Counter(file for _, file in pairs if file)
     if shared := [file for file in times if times[file] > 1]:
         raise InputError(f"{shared[0]}: several images have its name. Rename all but one.")
-    if others := sorted(set(label_files) - times.keys()):
+    if others := sorted(label_files - times.keys()):
         # Where lists divide one folder, the other splits' labels have their images there.
         beside = (file for folder in {p.folder for p, _ in pairs} for file in folder.iterdir())
         unlisted = {_stem(file.name) for file in beside if names.is_image_name(file.name)}

@@ -43,13 +43,12 @@ def write_results(detections: Detections, path: Path, truth: Annotations | None)
     tables = detections.by_image()
     _, sizes_wh = _images(list(tables), truth, detections.source)
     assert truth
+    names.check_distinct_stems([image.file_name for image in truth.images], path)
     class_id = truth.person_class if 0 in truth.class_names else 0
     texts = {
         f"{names.stem(image.file_name)}.txt": rows.format_boxes(table, size_wh, class_id)
         for image, table, size_wh in zip(truth.images, tables.values(), sizes_wh, strict=True)
     }
-    if len(texts) < len(tables):
-        raise InputError(f"{path}: two images have one name, apart from folder and suffix.")
     write_texts(texts, path)
 
 

@@ -110,7 +110,7 @@ def _numbers_per_keypoint(shapes: Floats, is_usual: bool) -> int | None:
     for step in (3, 2):
         if is_usual and (count := rest.shape[1] // step) >= 4:
             points = rest[:, : count * step].reshape(len(rest), count, step)[..., :2]
-            is_stated = points.any(axis=2)  # one that is not labelled is 0 0
+            is_stated = np.asarray(points.any(axis=2))  # one that is not labelled is 0 0
             offsets = (points - centres) / sizes.clip(1e-9) * is_stated[..., None]
             heights = offsets[is_stated.any(axis=1), :, 1]
             spans = (heights.min(axis=1) < -0.1) & (heights.max(axis=1) > 0.1)
