@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import PIL.Image
-from numpy.typing import NDArray
 from PIL.ExifTags import Base as Tag
 from PIL.Image import Transpose
 
@@ -43,10 +42,13 @@ class Photo:
 
     Args:
         stream: what `stored` was just opened from. A picture in memory has none.
+        deep: the values of a file that Pillow cannot open, for which `stored` has only the size.
     """
 
-    def __init__(self, stored: PIL.Image.Image, stream: IO[bytes] | None = None) -> None:
-        self.stored, self._stream = stored, stream
+    def __init__(
+        self, stored: PIL.Image.Image, stream: IO[bytes] | None = None, deep: Deep | None = None
+    ) -> None:
+        self.stored, self._stream, self._deep = stored, stream, deep
         self.is_jpeg = stored.format in ("JPEG", "MPO")  # the second is as phones write them
         self._has_deep_colour = (
             stream is not None
@@ -72,21 +74,14 @@ class Photo:
         """Upright."""
         return self.stored.size[::-1] if self.orientation >= 5 else self.stored.size
 
-    @cached_property
+    @property  # before Python 3.12, a cached one would let only one thread decode at a time
     def deep(self) -> Deep | None:
         """Its values as they are stored, if they have more than 8 bits."""
-        if self._stream and self._has_deep_colour:
-            return Deep.of(_by_opencv(self._stream))
-        if not self.stored.mode.startswith(("I", "F")):
-            return None
-        values, tags = np.asarray(self.stored), getattr(self.stored, "tag_v2", {})
-        if values.dtype.kind == "f":
-            return Deep.of(values)
-        # Pillow's own type says little: it widens 16 bits to 32, and takes those for signed.
-        bits = tags.get(Tag.BitsPerSample, (16,))[0]
-        if tags.get(Tag.SampleFormat, _TIFF_UNSIGNED) != _TIFF_UNSIGNED:
-            return Deep(values, 2 ** (bits - 1) - 1)
-        return Deep(values.view(np.uint32) if bits == 32 else values, 2**bits - 1)
+        if not self._deep and self._stream and self._has_deep_colour:
+            self._deep = _by_opencv(self._stream)
+        if not self._deep and self.stored.mode.startswith(("I", "F")):
+            self._deep = _deep_grey(self.stored)
+        return self._deep
 
     def decoded(self, levels: Levels | None = None) -> PIL.Image.Image:
         """In 8 bits, and not yet `upright`. `levels` are for a deep picture only."""
@@ -141,9 +136,8 @@ def opened(name: object, source: Path | bytes, max_pixels: int) -> Iterator[Phot
                 photo = Photo(PIL.Image.open(stream), stream)
             except PIL.UnidentifiedImageError:  # as a TIFF in colour of floats or 32 bits is
                 check_pixels(_tiff_pixels(stream))
-                deep = Deep.of(_by_opencv(stream))
-                photo = Photo(PIL.Image.new("F", deep.values.shape[1::-1]))
-                photo.deep = deep
+                deep = _by_opencv(stream)
+                photo = Photo(PIL.Image.new("1", deep.values.shape[1::-1]), deep=deep)
             check_pixels(photo.stored.width * photo.stored.height)
             yield photo
     except FileNotFoundError:
@@ -173,7 +167,18 @@ def _tiff_pixels(stream: IO[bytes]) -> int:
         return file.pages.first.imagelength * file.pages.first.imagewidth
 
 
-def _by_opencv(stream: IO[bytes]) -> NDArray[Any]:
+def _deep_grey(picture: PIL.Image.Image) -> Deep:
+    values, tags = np.asarray(picture), getattr(picture, "tag_v2", {})
+    if values.dtype.kind == "f":
+        return Deep.of(values)
+    # Pillow's own type says little: it widens 16 bits to 32, and takes those for signed.
+    bits = tags.get(Tag.BitsPerSample, (16,))[0]
+    if tags.get(Tag.SampleFormat, _TIFF_UNSIGNED) != _TIFF_UNSIGNED:
+        return Deep(values, 2 ** (bits - 1) - 1)
+    return Deep(values.view(np.uint32) if bits == 32 else values, 2**bits - 1)
+
+
+def _by_opencv(stream: IO[bytes]) -> Deep:
     """Grey or RGB. Of deep colour, Pillow keeps only the high byte."""
     import cv2  # slow to import, and few files need it
 
@@ -181,4 +186,4 @@ def _by_opencv(stream: IO[bytes]) -> NDArray[Any]:
     values = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:
         raise ValueError("it is damaged, or its kind of samples is unknown")
-    return values if values.ndim == 2 else values[..., 2::-1]
+    return Deep.of(values if values.ndim == 2 else values[..., 2::-1])

@@ -60,7 +60,8 @@ def test_each_family_exports_for_images_of_any_size(name, tmp_path):
     done = export(checkpoint, tmp_path / "people.onnx")
     assert done.boxes_alike >= 0.95 * done.boxes_checked > 5
     detector, rng = Detector(done.file), np.random.default_rng(0)
-    for shape in [(1, 600, 3), (2000, 1500, 3), (9, 9, 3)]:
+    assert not len(detector(np.zeros((1, 3000, 3), np.uint8)))
+    for shape in [(3, 600, 3), (2000, 1500, 3), (9, 9, 3)]:
         assert detector(rng.integers(256, size=shape, dtype=np.uint8)).shape[1] == 5
 
 
@@ -130,7 +131,7 @@ def test_an_export_that_differs_from_torch_is_not_kept(trained, tmp_path, monkey
 
 def test_what_cannot_be_done_is_refused(cli, exported, trained, tmp_path):
     final, mine = trained.folder / "final.pth", write(tmp_path / "mine.onnx", "mine")
-    assert "already exists" in cli("export", final, exported).err
+    assert "--overwrite" in cli("export", final, exported).err
     assert "never replaced" in cli("export", final, mine, "--overwrite").err
     soft = "model.test_cfg.rcnn.nms.type=soft_nms"
     assert "plain NMS" in cli("export", final, tmp_path / "a.onnx", "--cfg-options", soft).err

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from mmengine.config import Config
 
-from rawlight.writing import atomic
 from widerperson.data import Bools, Floats
 from widerperson.data.images import Pixels, read_rgb
 from widerperson.data.scenes.street import draw_scene
@@ -30,6 +29,7 @@ from widerperson.experiments.models.base import find_in_all
 from widerperson.experiments.models.whole_graph import WholeGraph
 from widerperson.extras import import_extra
 from widerperson.files import StrPath
+from widerperson.outputs import Outputs
 from widerperson.version import __version__
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,12 @@ def export(
         check_on: photos to compare the two on, beside some generated scenes.
     """
     file = Path(file).expanduser()
-    _check_paths(checkpoint, file, overwrite)
+    if not is_checkpoint(checkpoint):
+        raise InputError(f"{checkpoint}: only a checkpoint, such as final.pth, can be exported.")
+    if file.suffix.lower() != onnx_model.SUFFIX:
+        raise InputError(f"{file}: the name must end in {onnx_model.SUFFIX}.")
+    outputs = Outputs(file.parent, "export")
+    outputs.check([file], overwrite)
     onnx, _ = (import_extra(module, "onnx") for module in ("onnx", "onnxruntime"))
     pictures = [*_scenes(), *(read_rgb(Path(photo).expanduser()) for photo in check_on)]
     options = with_input_size(options, input_size)
@@ -80,7 +85,7 @@ def export(
         input_size=graph.input_size,
         max_detections=graph.final_settings.get("max_per_img"),
     )
-    with atomic(file) as temporary:
+    with outputs.writing(file) as temporary:
         _trace(graph, temporary)
         proto = onnx.load(temporary)
         onnx.helper.set_model_props(proto, {onnx_model.METADATA_KEY: json.dumps(described)})
@@ -96,22 +101,6 @@ def export(
     if not len(is_alike):
         log.warning("Neither finds anybody in these pictures. Give a photo with --check-on.")
     return Export(file, graph.input_size, len(is_alike), int(is_alike.sum()))
-
-
-def _check_paths(checkpoint: StrPath, file: Path, overwrite: bool) -> None:
-    if not is_checkpoint(checkpoint):
-        raise InputError(f"{checkpoint}: only a checkpoint, such as final.pth, can be exported.")
-    if file.suffix.lower() != onnx_model.SUFFIX:
-        raise InputError(f"{file}: the name must end in {onnx_model.SUFFIX}.")
-    if file.exists() and not overwrite:
-        raise InputError(f"{file}: already exists. Choose another name, or give --overwrite.")
-    if file.exists():
-        try:
-            onnx_model.OnnxModel(file, device="cpu")
-        except InputError:
-            raise InputError(
-                f"{file}: `export` did not write this, so it is never replaced."
-            ) from None
 
 
 def _scenes() -> list[Pixels]:

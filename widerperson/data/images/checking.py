@@ -74,16 +74,16 @@ def check_size(
     truth: Annotations, image: Image, size_wh: tuple[int, int], people_xyxy: Floats
 ) -> None:
     """Refuse a picture that is not the one on which the people were annotated."""
-    found = f"{truth.image_path(image)}: the image is {size_wh[0]}x{size_wh[1]}"
-    if image.size_wh is None:
-        if (people_xyxy[:, :2] > size_wh).any():
-            raise InputError(f"{found}, but people are annotated beyond that. Was it resized?")
-    elif image.size_wh != size_wh:
-        exif = " Boxes must be for the picture as its EXIF orientation turns it."
-        raise InputError(
-            f"{found}, but {truth.source} says {image.size_wh[0]}x{image.size_wh[1]}."
-            f"{exif if image.size_wh == size_wh[::-1] else ''}"
-        )
+    if image.size_wh is None and (people_xyxy[:, :2] > size_wh).any():
+        fault = "people are annotated beyond that. Was it resized?"
+    elif image.size_wh and image.size_wh != size_wh:
+        fault = f"{truth.source} says {image.size_wh[0]}x{image.size_wh[1]}."
+        if image.size_wh == size_wh[::-1]:
+            fault += " Boxes must be for the picture as its EXIF orientation turns it."
+    else:
+        return
+    path = truth.image_path(image)
+    raise InputError(f"{path}: the image is {size_wh[0]}x{size_wh[1]}, but {fault}")
 
 
 def _spreads(images: Sequence[object], name: object = "") -> list[Spread]:

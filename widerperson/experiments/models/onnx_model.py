@@ -56,7 +56,9 @@ class OnnxModel:
 
     def prepare(self, image: Pixels | Path) -> Prepared | None:
         assert not isinstance(image, Path)
-        return Prepared((image.shape[0], image.shape[1]), image)
+        height, width = image.shape[:2]
+        vanishes = min(height, width) * self.input_size[0] / max(height, width) < 0.5
+        return None if vanishes else Prepared((height, width), image)
 
     def find(self, batch: list[Any]) -> list[Found]:
         found, cap = [], self.described["max_detections"]
