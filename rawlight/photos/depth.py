@@ -122,6 +122,6 @@ def check_spreads(spreads: Sequence[Spread], levels: Levels | None = None) -> No
         f"{first.name}{others}: the values lie from {min(each.low for each in spoilt):.6g} to "
         f"{max(each.high for each in spoilt):.6g}, so with black at {used[0]:.10g} and white at "
         f"{used[1]:.10g} little of the picture is left. State the camera's levels, such as "
-        f"--levels {black:.10g},{white:.10g} (in Python, levels=({black:.10g}, {white:.10g})). "
-        f"If the scene is really like that, give --levels 0,{first.full_scale}."
+        f"--pixel-levels {black:.10g},{white:.10g} (in Python, `levels`). "
+        f"If the scene is really like that, give --pixel-levels 0,{first.full_scale}."
     )

@@ -153,7 +153,7 @@ def test_crowdhumans_format_has_the_same_boxes_and_each_images_size(detect, tmp_
 def test_thermal_frames_are_refused_until_their_levels_are_given(final, scenes, tmp_path):
     grey = np.asarray(PIL.Image.open(scenes / "Images" / "val_0000.jpg").convert("L"))
     PIL.Image.fromarray(29_003 + 6 * grey.astype(np.uint16)).save(file := tmp_path / "a.png")
-    with pytest.raises(InputError, match=r"a\.png: .* --levels 29\d+,30\d+ "):
+    with pytest.raises(InputError, match=r"a\.png: .* --pixel-levels 29\d+,30\d+ "):
         detection.detect(final, file, tmp_path / "out")
     found = detection.detect(final, file, tmp_path / "out", levels=(29_000, 30_535))
     assert len(found.scores)

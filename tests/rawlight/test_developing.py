@@ -70,7 +70,7 @@ def test_white_is_full_scale_and_the_noise_is_the_sensors():
 def test_a_photo_of_twelve_bits_in_sixteen_is_not_taken_for_a_dark_one(cli, stripes, tmp_path):
     command = ("unprocess", tmp_path / "a.tif", tmp_path / "a.dng", "--sensor", "generic")
     tifffile.imwrite(tmp_path / "a.tif", stripes.astype("u2") * 16, photometric="rgb")
-    assert "--levels 0,4095" in cli(*command).err
+    assert "--pixel-levels 0,4095" in cli(*command).err
     tifffile.imwrite(tmp_path / "a.tif", stripes.astype("u2") * 257, photometric="rgb")
     assert cli(*command).code == 0
 

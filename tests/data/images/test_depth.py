@@ -35,9 +35,9 @@ def saved(file, values, dtype="u2", **settings):
 
 
 def advised(images, levels=None):
-    with pytest.raises(InputError, match="--levels") as refusal:
+    with pytest.raises(InputError, match="--pixel-levels") as refusal:
         check_levels(images, levels)
-    return tuple(map(float, re.search(r"--levels (\S+),(\S+) ", str(refusal.value)).groups()))
+    return tuple(map(float, re.search(r"-levels (\S+),(\S+) ", str(refusal.value)).groups()))
 
 
 @pytest.mark.parametrize("is_colour", [False, True])
@@ -124,7 +124,7 @@ def test_a_split_is_judged_as_one_set(tmp_path):
     for at in range(40):
         saved(tmp_path / f"{at}.png", RAMP * (16 if at == 7 else 1))
     truth = read_annotations(write(tmp_path / "val.json", dict(images=images, annotations=[])))
-    with pytest.raises(InputError, match=r"0\.png and 39 more: .* --levels 0,4095 "):
+    with pytest.raises(InputError, match=r"0\.png and 39 more: .* --pixel-levels 0,4095 "):
         check_images(truth)
     assert check_images(truth, (0, 4095)) == [(32, 8)] * 40
 

@@ -119,6 +119,6 @@ def test_a_thermal_video_needs_its_levels(tmp_path):
     file = encode(
         tmp_path / "a.mkv", frames, "ffv1", None, lambda s: setattr(s, "pix_fmt", "gray16le")
     )
-    with pytest.raises(InputError, match=r"a\.mkv: .* --levels 29000,30530 "):
+    with pytest.raises(InputError, match=r"a\.mkv: .* --pixel-levels 29000,30530 "):
         shown(file)
     np.testing.assert_allclose(shown(file, (29_000, 30_530))[0][..., 0], ramp, atol=1)
