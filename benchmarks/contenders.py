@@ -32,8 +32,8 @@ from widerperson.experiments.configs import parse_options
 from widerperson.experiments.light.adapters import ModelAdapter
 from widerperson.experiments.light.runner import StudyRunner
 from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
-from widerperson.plugin.runner.config import resize_to_input_size
-from widerperson.plugin.runner.precision import weights_cast_once
+from widerperson.plugin.runner.config import fit_pipelines
+from widerperson.plugin.runner.precision import autocast_dtype, weights_cast_once
 from widerperson.plugin.runner.runner import PedestrianRunner
 
 Figures = dict[str, float]
@@ -132,12 +132,13 @@ def _floor(runner: Any, passes: list[list[Any]], steps: int) -> float:
     """The same layers on the same shapes and RoIs, with no data, targets, proposals or losses."""
     model, optimiser, each = runner.model, runner.optim_wrapper, len(passes) // steps
     device = next(model.parameters()).device
+    dtype = autocast_dtype(runner.cfg.precision, device)
     inputs = {shape: torch.randn(shape, device=device) for shape in {shape for shape, *_ in passes}}
 
     @weights_cast_once()
     def step(at: int) -> None:
         for shape, *rois in passes[at * each : (at + 1) * each]:
-            with torch.autocast(device.type, runner.dtype, enabled=bool(runner.dtype)):
+            with torch.autocast(device.type, dtype, enabled=bool(dtype)):
                 features = model.extract_feat(inputs[shape])
                 outputs = [(model.rpn_head if rois else model.bbox_head)(features)]
                 outputs += [model.roi_head._bbox_forward(features, *rois)] if rois else []
@@ -164,7 +165,7 @@ def test(who: str, cfg: Config, steps: int) -> Figures:
 
 def sweep(who: str, cfg: Config, steps: int) -> Figures:
     """`steps` people at the paper's levels; then the detector alone on as many batches."""
-    resize_to_input_size(cfg)
+    fit_pipelines(cfg)
     model, checkpoint = MODELS.build(cfg.model), Path(cfg.work_dir, "random.pth")
     model.init_weights()
     write_checkpoint(dict(meta=describe(cfg), state_dict=model.state_dict()), checkpoint)
@@ -198,6 +199,7 @@ def sweep(who: str, cfg: Config, steps: int) -> Figures:
 def _runner(who: str, cfg: Config) -> Any:
     cfg.merge_from_dict(dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator")))
     if who.startswith("ours"):
+        PedestrianRunner.is_quiet = True
         cfg.precision = "full" if who == "ours-full" else cfg.precision
         return PedestrianRunner.from_cfg(cfg)
     return Runner.from_cfg(stock_config(cfg, mixed=who == "stock-mixed"))

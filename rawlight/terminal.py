@@ -5,11 +5,12 @@ import logging
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import typer
 from rich.text import Text
 
-from rawlight.errors import UserError
+from rawlight.errors import InputError, UserError
 from rawlight.progress import console, printable
 
 _PREFIXES = {logging.WARNING: ("Warning: ", "yellow"), logging.ERROR: ("Error: ", "bold red")}
@@ -40,7 +41,7 @@ def run(app: typer.Typer, name: str, arguments: Sequence[str] | None) -> None:
         logger.setLevel(logging.INFO)
         logger.addHandler(messages)
     try:
-        app(arguments, name)
+        _refusing_repeats(typer.main.get_command(app))(arguments, name)
     except (UserError, OSError) as error:
         if os.environ.get(f"{name.upper()}_TRACEBACK"):
             raise
@@ -50,6 +51,29 @@ def run(app: typer.Typer, name: str, arguments: Sequence[str] | None) -> None:
         for logger in loggers:
             logger.removeHandler(messages)
             logger.setLevel(logging.NOTSET)
+
+
+def _refusing_repeats(command: Any) -> Any:
+    """Of an option that takes one value and is given twice, Typer would keep the last."""
+    make_parser = command.make_parser
+
+    def strict_parser(context: Any) -> Any:
+        parse = (parser := make_parser(context)).parse_args
+
+        def parse_args(args: list[str]) -> Any:
+            *parsed, given = parse(args)
+            for option in given:
+                if given.count(option) > 1 and not (option.multiple or option.is_flag):
+                    raise InputError(f"{option.opts[0]} is given twice, and takes one value.")
+            return *parsed, given
+
+        parser.parse_args = parse_args
+        return parser
+
+    command.make_parser = strict_parser
+    for inner in getattr(command, "commands", {}).values():
+        _refusing_repeats(inner)
+    return command
 
 
 def print_json(value: Mapping[str, object]) -> None:

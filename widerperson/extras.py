@@ -1,5 +1,8 @@
 """The heavy libraries that only some commands need."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -15,3 +18,15 @@ def import_extra(module: str, extra: str) -> Any:
             f"This needs {error.name or module}, which is not installed. Run "
             f"`pip install 'widerperson[{extra}]'`, or in a checkout, `pip install '.[{extra}]'`."
         ) from error
+
+
+@contextmanager
+def hidden(module: str) -> Iterator[None]:
+    """Meanwhile it seems not to be installed, unless the program has imported it already."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules[module] is None:
+            del modules[module]

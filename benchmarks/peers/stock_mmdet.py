@@ -8,12 +8,12 @@ import copy
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS, TASK_UTILS
+from mmdet.registry import MODELS
 from mmengine.config import Config
 from torch import Tensor, nn
 from torchvision.ops import SqueezeExcitation, roi_pool
 
-from widerperson.plugin.runner.config import LOADERS, resize_to_input_size
+from widerperson.plugin.runner.config import LOADERS, fit_pipelines
 from widerperson.plugin.upstream.registries import nested_dicts
 
 _STOCK_TYPES = {
@@ -24,19 +24,12 @@ _STOCK_TYPES = {
     "ChunkedRoIHead": "StandardRoIHead",
     "ScoreFusingRoIHead": "StandardRoIHead",
     "EnhancedRoIPool": "PlainEnhancedRoIPool",
-    "CrowdAssigner": "PlainMaxIoUAssigner",
+    "CrowdAssigner": "MaxIoUAssigner",
     "LoadUprightImage": "LoadImageFromFile",
     "PedestrianDataset": "CocoDataset",
+    "PedestrianOptimWrapper": "OptimWrapper",
     "PedestrianTrainLoop": "IterBasedTrainLoop",
 }
-
-
-_Assigner: Any = TASK_UTILS.get("MaxIoUAssigner")
-
-
-@TASK_UTILS.register_module()
-class PlainMaxIoUAssigner(_Assigner):
-    assign = _Assigner.assign.__wrapped__  # without the plugin's rule for ignore regions
 
 
 @MODELS.register_module()
@@ -56,7 +49,7 @@ class PlainEnhancedRoIPool(nn.Module):
 
 def stock_config(ours: Config, mixed: bool) -> Config:
     cfg = copy.deepcopy(ours)
-    resize_to_input_size(cfg)
+    fit_pipelines(cfg)
     model = cfg.model
     if model.pop("dynamic_sampling", None) is not None:
         stride = model.roi_head.bbox_roi_extractor.stride = model.backbone.stride
@@ -64,7 +57,7 @@ def stock_config(ours: Config, mixed: bool) -> Config:
         del model.roi_head.rois_at_once
         for stage in ("rpn", "rcnn"):
             model.train_cfg[stage].sampler.type = "DynamicSampler"
-    for part in nested_dicts([model, cfg.train_cfg, *map(cfg.get, LOADERS)]):
+    for part in nested_dicts([model, cfg.train_cfg, cfg.optim_wrapper, *map(cfg.get, LOADERS)]):
         if part.get("type") == "CrowdAssigner":
             part.update(match_low_quality=part.pop("match_every_target"), ignore_iof_thr=0.5)
         if part.get("type") == "PedestrianDataset":

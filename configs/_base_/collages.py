@@ -12,7 +12,7 @@ _base_.train_dataloader.dataset.pipeline[2:4] = [  # in place of the resize and 
 # 60 passes over WiderPerson's 8,000 images.
 train_cfg = dict(type="PedestrianTrainLoop", max_iters=30_000, val_interval=5000, images_per_pass=8)
 optim_wrapper = dict(
-    type="OptimWrapper",
+    type="PedestrianOptimWrapper",
     optimizer=dict(type="AdamW", lr=0.0005, weight_decay=0.05),
     paramwise_cfg=dict(
         custom_keys=dict(backbone=dict(lr_mult=0.2)), norm_decay_mult=0, bias_decay_mult=0

@@ -27,7 +27,6 @@ train_dataloader = dict(
     ),
 )
 val_dataloader = dict(
-    batch_size=None,  # up to 8 images of one shape on a GPU; a CPU is fastest with 1
     num_workers=2,
     sampler=dict(type="DefaultSampler", shuffle=False),
     dataset=dict(

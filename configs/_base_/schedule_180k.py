@@ -1,6 +1,6 @@
 train_cfg = dict(type="PedestrianTrainLoop", max_iters=180_000, val_interval=20_000)
 optim_wrapper = dict(
-    type="OptimWrapper",
+    type="PedestrianOptimWrapper",
     optimizer=dict(type="SGD", lr=0.01, momentum=0.9, weight_decay=0.0005),
     clip_grad=dict(max_norm=10),  # not in the paper, nor is the warm-up: see docs/detectors.md
 )

@@ -3,6 +3,9 @@ _base_ = "../widerperson/frcnn_vgg16.py"
 benchmark = "caltech"
 data_root = "data/Caltech"
 input_size = (1280, 960)  # twice 640 by 480
+_base_.train_dataloader.dataset.pipeline[2].scale = input_size
+_base_.val_dataloader.dataset.pipeline[1].scale = input_size
+_base_.test_dataloader.dataset.pipeline[1].scale = input_size
 val_dataloader = test_dataloader = dict(dataset=dict(split="test"))  # Caltech has no val
 
 train_cfg = dict(max_iters=120_000, val_interval=20_000)

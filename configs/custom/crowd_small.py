@@ -3,6 +3,8 @@ _base_ = "../widerperson/crowd_r50.py"
 
 data_root = None
 input_size = (960, 544)  # for detecting; training zooms to the people
+_base_.val_dataloader.dataset.pipeline[1].scale = input_size
+_base_.test_dataloader.dataset.pipeline[1].scale = input_size
 
 model = dict(
     init_cfg=dict(type="COCO", weights="facebook/detr-resnet-50"),

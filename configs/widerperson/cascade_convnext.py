@@ -40,7 +40,7 @@ model = dict(
 
 train_dataloader = dict(batch_size=16)
 optim_wrapper = dict(
-    type="OptimWrapper",
+    type="PedestrianOptimWrapper",
     optimizer=dict(type="AdamW", lr=0.0002, weight_decay=0.05),
     paramwise_cfg=dict(norm_decay_mult=0),
     clip_grad=dict(max_norm=10),

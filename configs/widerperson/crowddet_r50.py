@@ -28,7 +28,7 @@ model = dict(
 
 train_dataloader = dict(batch_size=16)
 optim_wrapper = dict(
-    type="OptimWrapper",
+    type="PedestrianOptimWrapper",
     optimizer=dict(type="SGD", lr=0.02, momentum=0.9, weight_decay=0.0001),
     clip_grad=dict(max_norm=10),
 )

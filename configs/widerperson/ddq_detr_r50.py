@@ -61,4 +61,4 @@ optim_wrapper = dict(
 )
 
 # Without its compiled op, deformable attention takes gigabytes for each image.
-val_dataloader = test_dataloader = dict(batch_size=1)
+test_dataloader = dict(batch_size=1)

@@ -45,7 +45,7 @@ model = dict(
 train_dataloader = dict(batch_size=16)
 train_cfg = dict(type="PedestrianTrainLoop", max_iters=25_000, val_interval=5000, images_per_pass=4)
 optim_wrapper = dict(
-    type="OptimWrapper",
+    type="PedestrianOptimWrapper",
     optimizer=dict(type="SGD", lr=0.02, momentum=0.9, weight_decay=0.0005),
     clip_grad=dict(max_norm=10),  # not in the paper, nor is the warm-up: see docs/detectors.md
 )

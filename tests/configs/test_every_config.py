@@ -9,7 +9,7 @@ from mmengine.registry import init_default_scope
 
 from tests.configs.distinct import NETWORKS, VARIANTS, thinned
 from widerperson.experiments import load_config
-from widerperson.plugin.runner.config import complete
+from widerperson.plugin.runner.resolving import resolve
 from widerperson.plugin.runner.runner import PedestrianRunner
 
 
@@ -53,6 +53,6 @@ def test_a_training_step_reaches_every_weight(
 def test_a_config_of_the_same_network_loads_its_own_data(name, benchmarks, crowdhuman):
     init_default_scope("mmdet")
     root = (benchmarks | dict(crowdhuman=crowdhuman))[load_config(name).benchmark]
-    complete(cfg := load_config(name, data_root=root))
+    cfg = resolve(load_config(name, data_root=root))
     dataset = DATASETS.build(cfg.train_dataloader.dataset)
     assert len(dataset[0]["data_samples"].gt_instances) > 0

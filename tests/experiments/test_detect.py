@@ -13,7 +13,7 @@ from widerperson import InputError, read_detections
 from widerperson.data.images import read_rgb
 from widerperson.experiments import Detector, detection, load_config
 from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
-from widerperson.plugin.runner.config import complete
+from widerperson.plugin.runner.resolving import resolve
 from widerperson.report.pictures import save_picture
 
 
@@ -36,7 +36,7 @@ def test_every_shipped_model_is_rebuilt_from_its_checkpoint_alone(name, tmp_path
         {} if "retina" in name else {"model.test_cfg.rpn.max_per_img": 2}
     )
     config = load_config(name, changes | thinned(name), data_root="unused")
-    complete(config)
+    config = resolve(config)
     weights = MODELS.build(copy.deepcopy(config.model)).state_dict()
     write_checkpoint(dict(meta=describe(config), state_dict=weights), tmp_path / "final.pth")
     detector = Detector(tmp_path / "final.pth")

@@ -44,7 +44,7 @@ def test_every_kind_of_image_gives_the_boxes_of_its_file(detector, file):
 
 @pytest.mark.parametrize(
     ("image", "cause"),
-    [(np.zeros((8, 8, 5)), "shape"), (np.full((8, 8, 3), -1.0), "normalised"), (7, "found int")],
+    [(np.zeros((8, 8, 5)), "shape"), (np.full((8, 8, 3), -1.0), "levels"), (7, "found int")],
 )
 def test_what_is_no_image_is_refused(detector, image, cause):
     with pytest.raises(InputError, match=cause):
@@ -80,3 +80,10 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(SetupError, match=r"pip install 'widerperson\[hf\]'"):
         Detector(DETR)
+
+
+def test_a_panorama_says_how_tall_a_person_must_be(detector, file, caplog):
+    detector(file)
+    assert "tall" not in caplog.text
+    detector(np.zeros((540, 7680, 3), np.uint8))  # which is shrunk 30 times, to 256 px wide
+    assert "must be about 600 px tall to be found" in caplog.text

@@ -18,7 +18,7 @@ from widerperson.experiments import Detector, export, load_config
 from widerperson.experiments.models import MmdetModel
 from widerperson.experiments.models.whole_graph import WholeGraph
 from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
-from widerperson.plugin.runner.config import complete
+from widerperson.plugin.runner.resolving import resolve
 
 FEW = {"model.test_cfg.rpn.max_per_img": 12}
 NETWORKS = {
@@ -37,7 +37,7 @@ def random_checkpoint(name, changes, file):
     """Its scores are high and far apart, so that there are boxes to compare."""
     init_default_scope("mmdet")
     config = load_config(name, changes | {"input_size": (160, 96)}, data_root="unused")
-    complete(config)
+    config = resolve(config)
     torch.manual_seed(0)
     weights = MODELS.build(copy.deepcopy(config.model)).state_dict()
     for path, values in weights.items():

@@ -8,8 +8,7 @@ import torch
 from tests.builders import TINY, as_options, box, coco, photo, seq_video, vbb, write
 from tests.data.formats import exports
 from widerperson import evaluate, read_detections
-from widerperson.experiments import train
-from widerperson.plugin.runner.runner import PedestrianRunner
+from widerperson.experiments import Detector, export, train
 
 
 @pytest.fixture
@@ -114,13 +113,13 @@ def test_caltech_is_read_from_its_videos_and_gets_its_own_format(run_test, tmp_p
 def test_another_benchmark_brings_its_size_and_split_unless_told(
     run_test, benchmarks, tmp_path, monkeypatch, dataset, options, split, size
 ):
-    scales, test = set(), PedestrianRunner.test
+    scales, find = set(), Detector.find
 
-    def spy(runner):
-        scales.add(runner.test_dataloader.dataset.pipeline.transforms[1].scale)
-        return test(runner)
+    def spy(detector, images):
+        scales.add(detector.input_size)
+        return find(detector, images)
 
-    monkeypatch.setattr(PedestrianRunner, "test", spy)
+    monkeypatch.setattr(Detector, "find", spy)
     done = run_test("--json", *as_options(options) * bool(options), data_root=benchmarks[dataset])
     assert (json.loads(done.out)["protocol"], scales) == (dataset, {size})
     assert (tmp_path / f"test_{split}").is_dir()
@@ -201,3 +200,11 @@ def test_a_dataset_that_is_not_divided_trains_and_is_not_scored(train, tmp_path)
     exports.cvat_xml(tmp_path / "data")
     assert "will not be scored" in train(data_root=tmp_path / "data").err
     assert (tmp_path / "run" / "final.pth").exists()
+
+
+def test_an_export_is_scored_by_the_configs_protocol_and_split(cli, trained, scenes, tmp_path):
+    file = export(trained.folder / "final.pth", tmp_path / "people.onnx").file
+    options = {"test_evaluator.protocol": "citypersons", "test_dataloader.dataset.split": "train"}
+    place = ("--data-root", scenes, "--work-dir", tmp_path)
+    printed = json.loads(cli("test", TINY, file, *place, "--json", *as_options(options)).out)
+    assert (printed["protocol"], printed["training_images"]) == ("citypersons", 6)

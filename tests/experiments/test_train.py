@@ -1,17 +1,19 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
-import mmdet
+import cv2
 import pytest
 import torch
 
-from tests.builders import QUICK, ROOT, TINY, as_options, box, coco, python, write
-from widerperson import InputError, config_path
+from tests.builders import QUICK, ROOT, TINY, as_options, box, coco, photo, write
+from widerperson import InputError
+from widerperson.data.images import read_rgb
 from widerperson.experiments import demo, load_config
+from widerperson.plugin.datasets import split
 
 
 def test_a_run_leaves_its_model_config_log_and_result(trained, scenes):
@@ -156,12 +158,67 @@ def test_mmdets_flags_are_accepted(train, trained):
     assert done.code == 0
 
 
-def test_mmdets_own_script_trains_our_config(scenes, tmp_path):
-    script = Path(mmdet.__file__).parent / ".mim" / "tools" / "train.py"
-    options = as_options(QUICK | {"data_root": scenes})
-    done = python(script, config_path(TINY), "--work-dir", tmp_path, *options)
-    assert done.returncode == 0, done.stderr
-    assert json.loads((tmp_path / "result.json").read_text())["images"] == 3
+def test_an_option_or_a_setting_that_is_given_twice_is_refused(train, cli, scenes):
+    assert "--data-root is given twice" in train("--data-root", scenes).err
+    assert "--split is given twice" in cli("eval", scenes, scenes, "--split=a", "--split", "b").err
+    assert "--limit is given twice" in cli("light", "sweep", "--limit", 1, "--limit", 2).err
+    assert "data_root is given twice" in train(options={"data_root": "other"}).err
+    assert "max_iters is given twice" in train("--cfg-options", "train_cfg.max_iters=9").err
+
+
+def test_data_root_does_not_replace_several_datasets_with_one(train, cli, scenes, tmp_path):
+    other = shutil.copytree(scenes, tmp_path / "other")
+    config = write(
+        tmp_path / "both.py",
+        f"""_base_ = "widerperson::{TINY}"
+data_root = {str(scenes)!r}
+one = _base_.train_dataloader.dataset
+both = [one, dict(one, data_root={str(other)!r})]
+train_dataloader = dict(dataset=dict(_delete_=True, type="ConcatDataset", datasets=both,
+                                     ignore_keys=["annotations"]))
+""",
+    )
+    assert "joins 2 datasets, and --data-root would replace" in train(config=config).err
+    place = ("--work-dir", tmp_path / "run")
+    assert cli("train", config, *place, *as_options(QUICK)).err.count("Training on 6") == 2
+    assert cli("test", config, tmp_path / "run/final.pth", "--data-root", other, *place).code == 0
+
+
+def test_a_top_level_setting_that_nothing_reads_is_named(train, tmp_path):
+    text = f'_base_ = "widerperson::{TINY}"\nmax_iters = 9\ninputsize = 64\nseed = 3\n'
+    done = train(config=write(tmp_path / "mine.py", text + "randomness = dict(seed=seed)"))
+    assert re.findall(r"reads a top-level '(\w+)'", done.err) == ["inputsize", "max_iters"]
+    assert "Is it input_size?" in done.err
+
+
+def test_a_strip_that_resizing_would_leave_no_rows_is_named_and_left_out(train, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    for name in ("train_0001", "val_0001"):
+        photo(data / "Images" / f"{name}.jpg", (3000, 1 + (name == "val_0001")))
+        write(data / "Annotations" / f"{name}.jpg.txt", "0\n")
+    done = train(data_root=data)
+    assert (done.code, "left out train_0001.jpg, too thin" in done.err) == (0, True)
+
+
+def test_each_split_is_read_once(train, monkeypatch):
+    read, reader = [], split.read_annotations
+    monkeypatch.setattr(split, "read_annotations", lambda **k: read.append(k) or reader(**k))
+    assert train().code == 0
+    assert sorted(each["split"] for each in read) == ["train", "val"]
+
+
+def test_deep_images_need_their_levels_which_the_checkpoint_keeps(
+    train, cli, trained, scenes, tmp_path
+):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    for file in data.glob("Images/*.jpg"):  # 12-bit data in 16-bit files
+        cv2.imencode(".png", read_rgb(file)[..., ::-1].astype("uint16") * 16)[1].tofile(file)
+    assert "0,4095" in train(data_root=data).err
+    assert train("--pixel-levels", "0,4080", data_root=data).code == 0
+    wanted = trained.result.to_dict()["subsets"]
+    assert json.loads((tmp_path / "run/result.json").read_text())["subsets"] == wanted
+    done = cli("test", tmp_path / "run/final.pth", "--work-dir", tmp_path, "--json")
+    assert json.loads(done.out)["subsets"] == wanted
 
 
 def test_the_demo_learns_and_says_that_its_data_is_generated(tmp_path):

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Annotated
@@ -38,12 +39,14 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     first = next(iter(sys.argv[1:] if arguments is None else arguments), "")
-    atexit.register(gc.freeze)  # or Python looks for garbage before it exits
+    # From Python 3.12, compiling mmdet's source warns of its docstrings.
+    warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*\bmm(cv|det|engine)\b")
     thresholds = gc.get_threshold()
     if first in _COMMANDS and _COMMANDS[first][2] is Command:
         # These only read boxes. Looking for garbage, and starting threads for matrix products that
         # never come, would take a quarter of their time.
         gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)  # not for the others, as torch then reports leaks
         if "numpy" not in sys.modules:
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

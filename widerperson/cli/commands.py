@@ -35,7 +35,7 @@ class ModelCommand(Command):
     def invoke(self, ctx: Any) -> Any:
         gc.disable()  # these imports make a million objects, and no garbage
         try:
-            import_module("widerperson.plugin")
+            import_module("widerperson.experiments")
         finally:
             gc.enable()
         return super().invoke(ctx)

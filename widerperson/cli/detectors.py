@@ -12,7 +12,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from rawlight.terminal import print_json
-from widerperson.cli.options import AsJson, Images, Imports, PersonCategory, Split, Truth
+from widerperson.cli.options import (
+    AsJson,
+    Images,
+    Imports,
+    PersonCategory,
+    PixelLevels,
+    Split,
+    Truth,
+    parse_levels,
+)
 from widerperson.cli.output import print_result
 from widerperson.data import read_annotations
 from widerperson.errors import InputError
@@ -67,6 +76,10 @@ def train(
     config: Config,
     data_root: DataRoot = None,
     images: Images = None,
+    hold_out: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="With no val split: validate on this share, such as 0.2."),
+    ] = None,
     work_dir: WorkDir = None,
     resume: Annotated[
         bool, Option("--resume", help="Go on from the latest checkpoint, or from one named next.")
@@ -75,6 +88,7 @@ def train(
     overwrite: Overwrite = False,
     precision: PrecisionOption = None,
     person_category: PersonCategory = None,
+    levels: PixelLevels = None,
     cfg_options: CfgOptions = None,
     imports: Imports = None,
     amp: Annotated[
@@ -91,7 +105,7 @@ def train(
     from widerperson import experiments
 
     precision = precision or (Precision.mixed if amp else None)
-    options = _options(cfg_options, precision, person_category, launcher, local_rank)
+    options = _options(cfg_options, precision, person_category, launcher, local_rank, levels)
     if auto_scale_lr:
         options["auto_scale_lr.enable"] = True
     with redirect_stdout(sys.stderr):
@@ -99,6 +113,7 @@ def train(
             config,
             data_root=data_root,
             images=images,
+            hold_out=hold_out,
             work_dir=work_dir,
             resume=resume if resume_from in (None, "auto") else str(resume_from),
             overwrite=overwrite,
@@ -122,6 +137,7 @@ def test(
     work_dir: WorkDir = None,
     precision: PrecisionOption = None,
     person_category: PersonCategory = None,
+    levels: PixelLevels = None,
     cfg_options: CfgOptions = None,
     imports: Imports = None,
     as_json: AsJson = False,
@@ -130,9 +146,10 @@ def test(
 ) -> None:
     """Score a model on a split. On an unlabelled split, write the submission."""
     from widerperson import experiments
+    from widerperson.experiments.configs import merged
 
-    options = _options(cfg_options, precision, person_category, launcher, local_rank)
-    options |= {"input_size": _size(input_size)} if input_size else {}
+    options = _options(cfg_options, precision, person_category, launcher, local_rank, levels)
+    options = merged(options, dict(input_size=_size(input_size)))
     places: dict[str, Any] = dict(data_root=data_root, images=images, work_dir=work_dir)
     with redirect_stdout(sys.stderr):
         run = experiments.test(config, model, split=split, options=options, **places)
@@ -159,6 +176,7 @@ def detect(
         str | None, Option(metavar="NAME", help="Such as cpu or cuda:1. Default: the GPU, if any.")
     ] = None,
     precision: PrecisionOption = None,
+    levels: PixelLevels = None,
     config: ConfigOption = None,
     cfg_options: CfgOptions = None,
     imports: Imports = None,
@@ -184,6 +202,7 @@ def detect(
             options=_options(cfg_options),
             device=device,
             input_size=_size(input_size),
+            levels=parse_levels(levels),
             overwrite=overwrite,
             skip_unreadable=skip_unreadable,
             to=to.value,
@@ -258,13 +277,15 @@ def _options(
     person_category: str | None = None,
     launcher: Launcher | None = None,
     local_rank: int = 0,
+    levels: str | None = None,
 ) -> dict[str, Any]:
-    from widerperson.experiments.configs import parse_options
+    from widerperson.experiments.configs import merged, parse_options
 
     os.environ.setdefault("LOCAL_RANK", str(local_rank))
     flags = dict(
         precision=precision and precision.value,
         person_category=person_category,
         launcher=launcher and launcher.value,
+        levels=parse_levels(levels),
     )
-    return parse_options(assignments or []) | {key: value for key, value in flags.items() if value}
+    return merged(parse_options(assignments or []), flags)

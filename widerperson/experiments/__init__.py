@@ -1,8 +1,14 @@
 """Train, test, detect, export and study, as library calls."""
 
-import widerperson.plugin  # noqa: F401  first, so that a broken install gets our own message
+from widerperson.extras import hidden
+
+# First, so that a broken install gets our own message. The mm packages would load transformers for
+# their language models, which takes seconds.
+with hidden("transformers"):
+    import widerperson.plugin  # noqa: F401
+
 from widerperson.experiments import light
-from widerperson.experiments.configs import load_config
+from widerperson.experiments.configs import load_config, resolve_config
 from widerperson.experiments.demo import demo
 from widerperson.experiments.detection import detect
 from widerperson.experiments.detector import Detector
@@ -22,6 +28,7 @@ __all__ = [
     "light",
     "load_config",
     "propose",
+    "resolve_config",
     "test",
     "train",
 ]

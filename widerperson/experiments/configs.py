@@ -2,15 +2,13 @@
 
 import argparse
 import copy
-import difflib
-import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, DictAction
-from mmengine.runner import Runner
 
 from widerperson.errors import InputError, WiderPersonError
 from widerperson.files import StrPath
@@ -19,20 +17,14 @@ from widerperson.plugin.runner.config import (
     SHARED_WITH_DATASETS,
     blamed_on,
     pedestrian_datasets,
+    runtime,
 )
 from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
+from widerperson.plugin.runner.resolving import READ_SETTINGS, report_unread, resolve
 from widerperson.plugin.upstream.registries import require_registered
-from widerperson.shipped import CONFIG_DIR, config_path
+from widerperson.shipped import config_path
 from widerperson.user_modules import import_user_modules
 
-# Read by the runner although a config need not state them.
-_OPTIONAL_KEYS = (
-    *inspect.signature(Runner).parameters,
-    *SHARED_WITH_DATASETS,
-    *("benchmark", "input_size", "precision", "person_label"),
-    *("custom_imports", "compile", "find_unused_parameters", "model_wrapper_cfg"),
-    *("sync_bn", "activation_checkpointing", "efficient_conv_bn_eval"),
-)
 _ONE_BASE = (
     " Two bases state the same setting. One of mmdet's configs needs none of ours beside it: "
     "--data-root gives it our data and metric."
@@ -48,25 +40,45 @@ def load_config(
     datasets and metric when it is given a `data_root`.
     """
     loaded = copy.deepcopy(config) if isinstance(config, Config) else _read(config)
-    changes = {key: value for key, value in settings.items() if value is not None}
-    changes = {key: str(v) if isinstance(v, Path) else v for key, v in changes.items()}
-    changes = dict(options or {}) | changes
-    known = [*loaded, *_OPTIONAL_KEYS]
+    changes = merged(options or {}, settings)
+    known = [*loaded, *READ_SETTINGS]
     for key in changes:
         if (top := key.split(".")[0]) not in known:
-            guess = "".join(f" Is it {word}?" for word in difflib.get_close_matches(top, known, 1))
+            guess = "".join(f" Is it {word}?" for word in get_close_matches(top, known, 1))
             raise InputError(f"{loaded.filename}: has no setting {top!r}.{guess}")
+    report_unread(loaded, (key.split(".")[0] for key in changes))
     if "model" not in loaded:
         raise InputError(f"{loaded.filename}: has no model. Is it only a part of a config?")
     with blamed_on(loaded.filename):
         if not pedestrian_datasets(loaded) and (changes.get("data_root") or has_left_coco(loaded)):
             use_pedestrian_data(loaded)
+        for loader in LOADERS if changes.get("data_root") else ():
+            _require_one_root(loaded, loader)
         # A saved config has these in each dataset, where they would win.
         for dataset in pedestrian_datasets(loaded):
             for key in changes.keys() & SHARED_WITH_DATASETS:
                 dataset.pop(key, None)
         loaded.merge_from_dict(changes)
     return loaded
+
+
+def resolve_config(
+    config: Config | StrPath, options: Mapping[str, Any] | None = None, **settings: Any
+) -> Config:
+    """`load_config`, as plain mmdet: for mmengine's own `Runner`, or to dump for mmdet's scripts.
+
+    For example, `resolve_config("custom/crowd_small", data_root="my_photos", work_dir="run")`.
+    """
+    return resolve(load_config(config, options, **settings))
+
+
+def _require_one_root(config: Config, loader: str) -> None:
+    datasets = pedestrian_datasets(config, loader)
+    if len(roots := {each.get("data_root") or config.get("data_root") for each in datasets}) > 1:
+        raise InputError(
+            f"{config.filename}: its {loader} joins {len(roots)} datasets, and --data-root would "
+            "replace them all with one. Leave it out, and give each its data_root in the config."
+        )
 
 
 def config_of_checkpoint(meta: Mapping[str, Any], checkpoint: StrPath) -> Config:
@@ -77,38 +89,46 @@ def config_of_checkpoint(meta: Mapping[str, Any], checkpoint: StrPath) -> Config
             "Give its config too: before it for `test`, and otherwise with --config."
         )
     require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
-    settings = Config.fromfile(CONFIG_DIR / "_base_" / "runtime.py").to_dict()
+    settings = runtime()
     trained_on = meta["dataset_meta"] if isinstance(meta.get("dataset_meta"), dict) else {}
     dataset = dict(
         type="PedestrianDataset",
-        split="val",
+        split=None,
         test_mode=True,
         all_classes=len(trained_on.get("classes", ())) > 1,
         pipeline=meta["test_pipeline"],
     )
-    sampler = dict(type="DefaultSampler", shuffle=False)
     settings |= {key: meta.get(key) for key in ("model", "benchmark", "person_label")}
     settings |= dict(
         precision=meta.get("precision", "full"),
         data_root=(trained_on.get("annotations") or {}).get("path"),
-        test_dataloader=dict(batch_size=None, num_workers=2, sampler=sampler, dataset=dataset),
-        val_cfg=None,
-        val_evaluator=None,
+        hold_out=trained_on.get("hold_out"),
+        test_dataloader=dict(dataset=dataset),
     )
     return Config(settings, cfg_text=" ", filename=str(checkpoint))
 
 
 def parse_options(assignments: Sequence[str]) -> dict[str, Any]:
     """`KEY=VALUE` strings, read as mmdet's `--cfg-options` reads them."""
-    parsed = argparse.Namespace(options={})
+    options: dict[str, Any] = {}
     for assignment in assignments:
         try:
-            DictAction([], "options")(None, parsed, [assignment])
+            DictAction([], "one")(None, parsed := argparse.Namespace(one={}), [assignment])
         except (ValueError, AssertionError):
             raise InputError(
                 f"--cfg-options {assignment}: expected KEY=VALUE, with any brackets closed."
             ) from None
-    return parsed.options
+        options = merged(options, parsed.one) | parsed.one  # which may set one to None
+    return options
+
+
+def merged(options: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """With those of `more` that are not None. One setting cannot have two values."""
+    given = {k: str(v) if isinstance(v, Path) else v for k, v in more.items() if v is not None}
+    for key in given.keys() & options.keys():
+        if str(given[key]) != str(options[key]):
+            raise InputError(f"{key} is given twice, as {options[key]} and as {given[key]}.")
+    return {**options, **given}
 
 
 def _read(name: StrPath) -> Config:

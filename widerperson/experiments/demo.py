@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,9 @@ from widerperson.experiments.detection.inputs import PICTURES
 from widerperson.experiments.light.sweeping.scores import Sweep
 from widerperson.experiments.runs import Run, train
 from widerperson.files import StrPath, new_folder
-from widerperson.outputs import Outputs, is_our_json
+from widerperson.outputs import Outputs
 from widerperson.plugin.runner.work_dir import FINAL, RESULT, WorkDir, earlier_run
-from widerperson.report.pictures import is_like_our_pictures, save_picture
+from widerperson.report.pictures import save_picture
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ def demo(
     if earlier_run(folder) and not overwrite:
         raise InputError(f"{folder}: already holds a run. Give --overwrite or another --work-dir.")
     log.info("The demo's data is generated: its figures say nothing about real photos.")
-    outputs, data_root = Outputs(folder, "demo", partial(_unrecorded, folder)), folder / _SCENES
+    outputs, data_root = Outputs(folder, "demo"), folder / _SCENES
     pictures = [folder / PICTURES / f"val_{number:04d}.jpg" for number in range(PICTURES_SAVED)]
     outputs.check(pictures)
     with outputs.locked():
@@ -94,12 +93,3 @@ def _draw_scenes(scenes: Mapping[str, int], outputs: Outputs) -> None:
         for path, source in sources.items():
             with outputs.writing(path) as temporary:
                 shutil.copyfile(source, temporary)
-
-
-def _unrecorded(folder: Path) -> list[Path]:
-    if not is_our_json(folder / RESULT, "generated_data"):
-        return []
-    patterns = [f"{split}.txt" for split in SCENES]
-    patterns += [f"*/{split}_[0-9][0-9][0-9][0-9].jpg*" for split in SCENES]
-    scenes = [path for pattern in patterns for path in (folder / _SCENES).glob(pattern)]
-    return [*scenes, *filter(is_like_our_pictures, folder.glob(f"{PICTURES}/val_000[0-7].jpg"))]

@@ -10,13 +10,13 @@ from mmengine.config import Config
 from widerperson.data import Detections
 from widerperson.data.conversion import usual_file_name
 from widerperson.evaluation import Result
-from widerperson.experiments.benchmarks import (
-    benchmark_in,
-)
+from widerperson.experiments.benchmarks import benchmark_in
 from widerperson.experiments.configs import load_config
 from widerperson.files import StrPath
-from widerperson.plugin.runner.processes import from_main, joined
-from widerperson.plugin.runner.runner import PedestrianRunner, miss_rate_metric
+from widerperson.plugin.datasets.metric import miss_rate_metric
+from widerperson.plugin.datasets.split import reading_once
+from widerperson.plugin.runner.processes import from_main, join
+from widerperson.plugin.runner.runner import PedestrianRunner
 from widerperson.plugin.runner.work_dir import WorkDir
 
 
@@ -31,11 +31,16 @@ class Run:
     frames_per_second: float | None = None
 
 
+class _QuietRunner(PedestrianRunner):
+    is_quiet = True
+
+
 def train(
     config: Config | StrPath,
     *,
     data_root: StrPath | None = None,
     images: StrPath | None = None,
+    hold_out: float | None = None,
     work_dir: StrPath | None = None,
     resume: bool | StrPath = False,
     overwrite: bool = False,
@@ -45,13 +50,15 @@ def train(
 
     Args:
         images: their folder, if they do not lie with the annotations.
+        hold_out: for a dataset that is not divided, the share of its images to validate on.
         work_dir: gets `final.pth`, the validation split's detections and `result.json`, the
             resolved config and a log. One that holds a run is refused, unless that is resumed or
             `overwrite` is set.
         resume: a checkpoint, or True for the work dir's latest.
         options: changes to the config, such as `{"train_cfg.max_iters": 10}`.
     """
-    cfg = load_config(config, options, data_root=data_root, images=images, work_dir=work_dir)
+    places = dict(data_root=data_root, images=images, work_dir=work_dir)
+    cfg = load_config(config, options, hold_out=hold_out, **places)
     cfg.work_dir = str(work_dir_of(cfg))
     if found := benchmark_in(cfg, "train_dataloader"):
         cfg.benchmark = found.name  # so that testing there keeps this run's size
@@ -61,9 +68,10 @@ def train(
             files.claim(resume or cfg.get("resume", False), overwrite)
 
     # Here too, so that a run that is refused adds nothing to the log of the one that is there.
-    with joined(cfg):
-        from_main(check_is_free)
-        runner = PedestrianRunner.from_cfg(cfg)
+    join(cfg)
+    from_main(check_is_free)
+    with reading_once():
+        runner = _QuietRunner.from_cfg(cfg)
         runner.train(resume, overwrite)
     if (metric := miss_rate_metric(runner.val_loop)) is None or metric.detections is None:
         return Run(Path(cfg.work_dir), None, None)

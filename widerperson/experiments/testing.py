@@ -1,17 +1,24 @@
 """`test`: running a model on a split, and scoring it."""
 
+import logging
+import math
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.dist import all_gather_object, get_rank, get_world_size, is_main_process
 
+from rawlight.jobs import Camera
 from widerperson.data import Annotations, Detections, read_annotations
 from widerperson.data.conversion import write_as_usual
 from widerperson.data.images import check_images
-from widerperson.data.searching import find_split
-from widerperson.errors import InputError
+from widerperson.data.raw.mosaics import check_mosaics
+from widerperson.data.searching import is_one_split
+from widerperson.errors import InputError, some_of
 from widerperson.evaluation.protocols import choose_protocol
 from widerperson.evaluation.scoring import score
 from widerperson.experiments.benchmarks import (
@@ -20,21 +27,27 @@ from widerperson.experiments.benchmarks import (
     size_if_trained_on,
     switch_benchmark,
 )
-from widerperson.experiments.configs import config_of_checkpoint, load_config
-from widerperson.experiments.detector import Detector
+from widerperson.experiments.configs import config_of_checkpoint, load_config, merged
+from widerperson.experiments.detector import Detector, Loaded
 from widerperson.experiments.models import is_checkpoint, short_name
+from widerperson.experiments.models.base import Found
 from widerperson.experiments.runs import Run, work_dir_of
 from widerperson.files import StrPath, new_folder, write_json
-from widerperson.plugin.datasets.classes import has_several_classes
+from widerperson.plugin.datasets.classes import has_several_classes, labels_of
+from widerperson.plugin.datasets.dataset import report_shrunk_people
+from widerperson.plugin.datasets.metric import ap_by_label
 from widerperson.plugin.models.caps import warn_of_caps
-from widerperson.plugin.runner.checkpoints import read_checkpoint
+from widerperson.plugin.runner.checkpoints import Checkpoint
 from widerperson.plugin.runner.config import SHARED_WITH_DATASETS, pedestrian_datasets
-from widerperson.plugin.runner.hooks import SpeedHook
-from widerperson.plugin.runner.processes import from_main, joined
-from widerperson.plugin.runner.runner import PedestrianRunner, miss_rate_metric
+from widerperson.plugin.runner.processes import from_main, join
 from widerperson.plugin.runner.work_dir import RESULT, record_test
+from widerperson.plugin.upstream.registries import nested_dicts
 from widerperson.progress import track
 from widerperson.shipped import config_names
+
+log = logging.getLogger(__name__)
+
+_OF_THE_TEST = (*SHARED_WITH_DATASETS, "work_dir", "launcher", "levels", "test_")
 
 
 def test(
@@ -53,32 +66,37 @@ def test(
         config, checkpoint: the model, which is any that `Detector` takes. One that describes itself
             is given alone, and any other after its config.
         data_root: on another benchmark than the config's, that one's input size and split are used.
-        split: by default the config's. One with no annotations gives only detections.
+        split: by default the config's. One with no annotations gives only detections. Images that
+            the model was trained on are refused, unless this is `train`.
         images: their folder, if they do not lie with the annotations.
         work_dir: gets a new folder, such as `test_val`, with `result.json` and the detections.
     """
     given, model = (None, _as_model(config)) if checkpoint is None else (config, checkpoint)
     places = dict(data_root=data_root, images=images, work_dir=work_dir)
-    settings = dict(options or {}) | {key: str(value) for key, value in places.items() if value}
-    if not is_checkpoint(model):
-        own = load_config(given) if given else {}
-        stated = {key: own[key] for key in SHARED_WITH_DATASETS if own.get(key)}
-        return _test_as_it_is(model, None, split, stated | settings)
-    meta = read_checkpoint(model)["meta"]
-    if given and "model" not in meta:
-        own = load_config(given)
-        if has_several_classes(meta, own) and not pedestrian_datasets(own):
-            return _test_as_it_is(model, own, split, settings)
-    cfg = load_config(given or config_of_checkpoint(meta, model), settings)
-    if not given:
-        cfg.setdefault("work_dir", str(_usual_work_dir(model)))
-        root = Path(cfg.get("data_root") or "").expanduser()
-        if not split and cfg.get("data_root") and root.is_dir():
-            split, _, _ = find_split(root, None)
-    if (found := benchmark_in(cfg, "test_dataloader")) and found.name != own_benchmark(cfg):
-        switch_benchmark(cfg, found, settings.get("input_size") or size_if_trained_on(found, meta))
-    with joined(cfg):
-        return _test_with_runner(cfg, model, split)
+    changes = merged(options or {}, places)
+    model = Checkpoint(model) if is_checkpoint(model) else model
+    cfg, for_the_model = _configs(given, model, changes)
+    join(cfg)
+    detector = Detector(model, levels=cfg.get("levels"), **for_the_model)
+    detector.batch_size = cfg.test_dataloader.get("batch_size") or detector.batch_size
+    truth, training_images = _truth(cfg, split, detector)
+    rules = choose_protocol(_protocol(cfg), truth) if truth.labelled else None
+    found = _detect(detector, truth)
+    above = work_dir_of(cfg) if given or "work_dir" in cfg else Path("work_dirs", short_name(model))
+    folder = from_main(lambda: new_folder(above / f"test_{truth.split}"))
+    if not is_main_process():
+        return Run(folder, None, None)
+
+    people = {image.id: each.people for image, each in zip(truth.images, found, strict=True)}
+    detections = Detections.from_images(people, source="the model's output")
+    file, result = write_as_usual(detections, truth, folder), None
+    if rules:
+        by_class = _ap_by_class(cfg, model, truth, found)
+        result = score(truth, detections, rules)
+        result = replace(result, coco_ap_percent=by_class, training_images=training_images or None)
+        write_json(folder / RESULT, result.to_dict(), indent=2)
+    record_test(folder, model)
+    return Run(folder, result, detections, file, _frames_per_second(found))
 
 
 def _as_model(given: Config | StrPath) -> StrPath:
@@ -88,56 +106,99 @@ def _as_model(given: Config | StrPath) -> StrPath:
     return given
 
 
-def _usual_work_dir(model: StrPath) -> Path:
-    return Path("work_dirs", short_name(model))
+def _configs(
+    given: Config | StrPath | None, model: StrPath, changes: dict[str, Any]
+) -> tuple[Config, dict[str, Any]]:
+    """The config that says what is scored and how, and `Detector`'s keywords.
+
+    A model that was not made for our datasets keeps its own config and its own input size.
+    """
+    meta = model.content["meta"] if isinstance(model, Checkpoint) else {}
+    own = load_config(given) if given else None
+    is_for_ours = own is None or "model" in meta or pedestrian_datasets(own)
+    if isinstance(model, Checkpoint) and (is_for_ours or not has_several_classes(meta, own)):
+        cfg = _test_part(own or config_of_checkpoint(meta, model), changes)
+        if (found := benchmark_in(cfg, "test_dataloader")) and found.name != own_benchmark(cfg):
+            size = changes.get("input_size") or size_if_trained_on(found, meta)
+            switch_benchmark(cfg, found, size)
+        return cfg, dict(config=cfg)
+    of_test = {key: value for key, value in changes.items() if key.startswith(_OF_THE_TEST)}
+    cfg = _test_part(own if own and pedestrian_datasets(own) else _only_data(model), of_test)
+    if found := benchmark_in(cfg, "test_dataloader"):
+        switch_benchmark(cfg, found)
+    rest = {key: value for key, value in changes.items() if key not in of_test}
+    return cfg, dict(config=own if isinstance(model, Checkpoint) else None, options=rest)
 
 
-def _test_with_runner(cfg: Config, checkpoint: StrPath, split: str | None) -> Run:
-    """As validation does it, in as many processes as there are."""
-    datasets = pedestrian_datasets(cfg, "test_dataloader")
-    if len(datasets) != 1:
+def _only_data(model: StrPath) -> Config:
+    loader = dict(dataset=dict(type="PedestrianDataset", split=None))
+    settings = dict(model={}, test_dataloader=loader, test_evaluator=dict(type="MissRateMetric"))
+    settings["work_dir"] = Path("work_dirs", short_name(model)).as_posix()
+    return Config(settings, cfg_text=" ", filename=str(model))
+
+
+def _test_part(config: Config, changes: Mapping[str, Any]) -> Config:
+    """Whatever the config trains or validates on has no say here."""
+    tested = Config(config.to_dict(), cfg_text=" ", filename=config.filename)
+    tested.update(train_dataloader=None, val_dataloader=None)
+    return load_config(tested, changes)
+
+
+def _truth(cfg: Config, split: str | None, detector: Detector) -> tuple[Annotations, int]:
+    if len(datasets := pedestrian_datasets(cfg, "test_dataloader")) != 1:
         raise InputError(f"{cfg.filename}: test_dataloader must have one PedestrianDataset.")
-    datasets[0]["split"] = split or datasets[0]["split"]
-    folder = from_main(lambda: new_folder(work_dir_of(cfg) / f"test_{datasets[0]['split']}"))
-    cfg.merge_from_dict(dict(work_dir=str(folder), load_from=str(checkpoint), resume=False))
-    runner = PedestrianRunner.from_cfg(cfg)
-    runner.register_hook(speed := SpeedHook())
-    runner.test()
-
-    metric = miss_rate_metric(runner.test_loop)
-    if metric is None or metric.detections is None:
-        return Run(folder, None, None)
-    run = Run(folder, metric.result, metric.detections, None, speed.frames_per_second)
-    return _saved(run, metric.truth, checkpoint)
-
-
-def _test_as_it_is(
-    model: StrPath, config: Config | None, split: str | None, settings: dict[str, Any]
-) -> Run:
-    """For a model that was not made for our datasets, at its own input size."""
-    root, images, person, work_dir = (
-        settings.pop(key, None) for key in ("data_root", "images", "person_category", "work_dir")
-    )
+    stated = (datasets[0].get(key) or cfg.get(key) for key in SHARED_WITH_DATASETS)
+    root, images, person, hold_out = stated
     if not root:
-        raise InputError(f"{model}: names no dataset. Give its folder with --data-root.")
-    truth = read_annotations(root, split, person, images, prefer_new_annotations=True)
-    rules = choose_protocol(None, truth) if truth.labelled else None
-    check_images(truth)
-    detector = Detector(model, config=config, options=settings)
-    results = detector.stream(truth.images, lambda image: detector.load(truth.image_path(image)))
-    found = dict(track(results, "Testing", len(truth.images)))
+        raise InputError(f"{cfg.filename}: names no dataset. Give its folder with --data-root.")
+    name = split or datasets[0].get("split")
+    is_held_out = hold_out and name in (None, "val") and is_one_split(root)
+    wanted = "train" if is_held_out else name
+    truth = read_annotations(root, wanted, person, images, prefer_new_annotations=True)
+    return detector.require_unseen(replace(truth, split="val") if is_held_out else truth, name)
+
+
+def _protocol(cfg: Config) -> str | None:
+    metrics = [part for part in nested_dicts(cfg.get("test_evaluator")) if "type" in part]
+    if others := {each["type"] for each in metrics} - {"MissRateMetric"}:
+        log.warning(
+            f"`test` gives the miss rate. For {some_of(others)}, run mmdet's tools/test.py."
+        )
+    return next((each.get("protocol") for each in metrics if each["type"] not in others), None)
+
+
+def _detect(detector: Detector, truth: Annotations) -> list[Found]:
+    """For each image. Each of a job's processes takes its share."""
+    if detector.sees_mosaics:
+        mosaics, sizes_wh = check_mosaics(truth)
+    else:
+        sizes_wh = check_images(truth, detector.levels)
+    report_shrunk_people(truth, sizes_wh, detector.input_size)
+
+    def load(at: int) -> Loaded:
+        if detector.sees_mosaics:
+            return mosaics[at].read(Camera())
+        return detector.load(truth.image_path(truth.images[at]))
+
+    share = range(get_rank(), len(truth.images), get_world_size())
+    own = dict(track(detector.stream(share, load), "Testing", len(share)))
+    found = ChainMap(*all_gather_object(own))
     warn_of_caps(each.caps for each in found.values())
-    people = {image.id: each.people for image, each in found.items()}
-    detections = Detections.from_images(people, source="the model's output")
-    above = Path(work_dir or _usual_work_dir(model)).expanduser()
-    result = score(truth, detections, rules) if rules else None
-    return _saved(Run(new_folder(above / f"test_{truth.split}"), result, detections), truth, model)
+    return [found[at] for at in range(len(truth.images))]
 
 
-def _saved(run: Run, truth: Annotations, model: StrPath) -> Run:
-    assert run.detections is not None
-    file = write_as_usual(run.detections, truth, run.folder)
-    if run.result:
-        write_json(run.folder / RESULT, run.result.to_dict(), indent=2)
-    record_test(run.folder, model)
-    return replace(run, detections_file=file)
+def _ap_by_class(
+    cfg: Config, model: StrPath, truth: Annotations, found: list[Found]
+) -> dict[str, float] | None:
+    [dataset] = pedestrian_datasets(cfg, "test_dataloader")
+    if not (isinstance(model, Checkpoint) and dataset.get("all_classes")):
+        return None
+    classes = labels_of(model.content["meta"], cfg, truth, model)["classes"]
+    images = zip(truth.images, found, strict=True)
+    return ap_by_label(truth, classes, [(i.id, *f.every_class) for i, f in images if f.every_class])
+
+
+def _frames_per_second(found: list[Found]) -> float | None:
+    """Of one process, less the first tenth of the images, which warm the device up."""
+    seconds = [each.seconds for each in found if each.seconds]
+    return 1 / fmean(seconds[math.ceil(len(seconds) / 10) :] or seconds) if seconds else None

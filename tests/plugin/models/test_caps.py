@@ -1,8 +1,12 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from mmdet.registry import MODELS
+from mmengine.registry import init_default_scope
 
+from widerperson.experiments import Detector, load_config
 from widerperson.plugin.models.caps import CapWatch
 
 
@@ -24,3 +28,18 @@ def test_a_cap_is_reached_when_it_can_cost_people(proposals, detections, caps):
     rpn.predict()
     found = SimpleNamespace(pred_instances=SimpleNamespace(scores=torch.tensor(detections)))
     assert watch.reached([found]) == [caps]
+
+
+@pytest.mark.parametrize("name", ["widerperson/crowd_r50", "widerperson/retinanet_r50"])
+@pytest.mark.parametrize(("nms_pre", "is_cut"), [(5, True), (10_000, False)])
+def test_candidates_that_nms_pre_cuts_are_counted_and_named(
+    name, nms_pre, is_cut, tmp_path, caplog
+):
+    options = {"model.backbone.depth": 18, "model.neck.in_channels": [128, 256, 512]}
+    options |= {"model.test_cfg.nms_pre": nms_pre, "model.test_cfg.score_thr": 0, "input_size": 64}
+    config = load_config(name, options)
+    init_default_scope("mmdet")
+    torch.save(MODELS.build(config.model).state_dict(), tmp_path / "random.pth")
+    Detector(tmp_path / "random.pth", config=config)(np.zeros((64, 64, 3), np.uint8))
+    assert ("1 images reached the cap of 5 candidates (model.test" in caplog.text) == is_cut
+    assert ("candidates" in caplog.text) == is_cut

@@ -20,8 +20,8 @@ from widerperson import read_annotations
 from widerperson.experiments import load_config
 from widerperson.plugin.models import anchor_heads, roi_heads
 from widerperson.plugin.models.targets import batch_targets
-from widerperson.plugin.runner.config import complete
 from widerperson.plugin.runner.precision import accelerate
+from widerperson.plugin.runner.resolving import resolve
 from widerperson.shipped import config_names
 
 SIZE = (448, 320)
@@ -229,7 +229,7 @@ def test_height_is_judged_after_resizing(tmp_path):
 def test_a_size_that_hides_the_validation_people_is_named(size, is_warned, tmp_path, caplog):
     release(tmp_path, {"1": [(1, 0, 0, 16, 38), (1, 50, 0, 66, 40)]}, "val", (896, 640))
     cfg = load_config("custom/crowd_small", {"input_size": size}, data_root=tmp_path)
-    complete(cfg)
+    cfg = resolve(cfg)
     init_default_scope("mmdet")
     DATASETS.build(cfg.val_dataloader.dataset)
     assert ("1 of its 2 people under 20 px" in caplog.text) == is_warned

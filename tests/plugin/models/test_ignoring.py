@@ -7,6 +7,7 @@ from collections import defaultdict
 import pytest
 import torch
 from mmdet.models import FCOSHead
+from mmdet.models.task_modules import MaxIoUAssigner
 from mmdet.registry import DATASETS, MODELS
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
@@ -15,6 +16,7 @@ from tests.builders import box, coco, release, write
 from widerperson import InputError
 from widerperson.experiments import Detector, load_config, train
 from widerperson.plugin.models.crowd_detector import CrowdDetector
+from widerperson.plugin.models.ignoring import honour_ignore_regions
 from widerperson.plugin.models.ignoring.check import require_ignoring, unresponsive_terms
 from widerperson.plugin.runner.precision import accelerate
 
@@ -29,6 +31,7 @@ MMDETS = dict(
     fcos="fcos/fcos_r18_fpn_gn-head-center-normbbox-centeronreg-giou_8xb8-amp-lsj-200e_coco.py",
     retinanet="retinanet/retinanet_r18_fpn_1x_coco.py",
     faster_rcnn="faster_rcnn/faster-rcnn_r18_fpn_8xb8-amp-lsj-200e_coco.py",
+    cascade="cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py",
     detr="detr/detr_r18_8xb2-500e_coco.py",
     centernet="centernet/centernet_r18_8xb16-crop512-140e_coco.py",
 )
@@ -52,6 +55,7 @@ def build(name, folder):
     torch.manual_seed(0)
     model = MODELS.build(settings)
     model.init_weights()
+    honour_ignore_regions(model)
     return model.train()
 
 
@@ -196,9 +200,37 @@ def test_the_check_leaves_the_model_and_the_generators_as_they_were(tmp_path):
 
 def test_a_stage_that_learns_regions_is_named_although_the_other_does_not(tmp_path):
     model = build("faster_rcnn", tmp_path)
-    assigner = model.roi_head.bbox_assigner
-    assigner.assign = type(assigner).assign.__wrapped__.__get__(assigner)
+    model.roi_head.bbox_assigner.__class__ = MaxIoUAssigner
     assert unresponsive_terms(model, dataset(tmp_path)[0]) == ["loss_cls"]
+
+
+@pytest.mark.parametrize("name", ["faster_rcnn", "cascade"])
+def test_a_pass_that_is_wholly_ignored_gives_every_weight_a_gradient(name, tmp_path):
+    """Or DDP would refuse the next step."""
+    model = build(name, tmp_path)
+    loss_of(model, dataset(tmp_path, [], (-999, -999, 999, 999))[0]).backward()
+    assert [n for n, w in model.named_parameters() if w.requires_grad and w.grad is None] == []
+
+
+@pytest.mark.parametrize("name", ["faster_rcnn", "demo/frcnn_r18_scratch"])
+def test_any_roi_head_gives_float32_scores_even_under_a_callers_autocast(name, tmp_path):
+    if name in MMDETS:
+        model = build(name, tmp_path)
+    else:  # our RPN with mmdet's own layers after it
+        settings = load_config(name).model
+        for key in ("cls_predictor_cfg", "reg_predictor_cfg"):
+            del settings.roi_head.bbox_head[key]
+        init_default_scope("mmdet")
+        model = MODELS.build(settings)
+    accelerate(model, "mixed")
+    logits, example = [], dataset(tmp_path)[0]
+    model.roi_head.bbox_head.fc_cls.register_forward_hook(lambda *call: logits.append(call[2]))
+    example["inputs"] = example["inputs"][:, :96, :64]
+    example["data_samples"].set_metainfo(dict(img_shape=(96, 64), scale_factor=(1, 1)))
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        found = model.eval().test_step(pseudo_collate([example]))[0].pred_instances
+    assert logits[0].dtype == found.scores.dtype == found.bboxes.dtype == torch.float32
+    assert (logits[0] != logits[0].bfloat16()).any()
 
 
 def test_a_head_that_mmdet_gives_no_regions_is_refused(tmp_path):

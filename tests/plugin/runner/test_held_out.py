@@ -1,12 +1,17 @@
 """No model is scored on an image that it was trained on."""
 
+import json
 import shutil
 
 import numpy as np
 import PIL.Image
 import pytest
+import torch
 
-from tests.builders import counted, write
+from tests.builders import TINY, counted, write
+from widerperson import InputError, evaluate
+from widerperson.data.conversion import convert
+from widerperson.experiments import export, light
 
 ONE_STEP = {"train_cfg.max_iters": 1}
 
@@ -57,3 +62,86 @@ def test_with_nothing_but_copies_to_train_on_there_is_no_score(train, data, tmp_
     done = train(data_root=data, options=ONE_STEP)
     assert (done.code, done.out, "there is no score" in done.err) == (0, "", True)
     assert not (tmp_path / "run" / "result.json").exists()
+
+
+@pytest.fixture
+def undivided(data):
+    """One list of all nine labelled photos, under a name that says nothing."""
+    listed = "".join((data / f"{name}.txt").read_text() for name in ("train", "val"))
+    for name in ("train", "val", "test"):
+        (data / f"{name}.txt").unlink()
+    ids = write(data / "all.txt", listed)
+    convert(ids, data / "export.json", "coco")
+    ids.unlink()
+    return shutil.rmtree(data / "Annotations") or data
+
+
+class TestOwnTrainingImages:
+    @pytest.fixture
+    def score(self, cli, tmp_path):
+        final, place = tmp_path / "run" / "final.pth", ("--work-dir", tmp_path / "tests")
+        return lambda *more, model=final: cli("test", model, *place, "--json", *more)
+
+    def test_they_are_refused_wherever_they_lie_and_whatever_their_names(
+        self, train, score, undivided, tmp_path
+    ):
+        assert "give --hold-out 0.2" in train(data_root=undivided, options=ONE_STEP).err
+        assert "was trained on 9 of these 9 images" in score().err
+        moved = undivided.rename(tmp_path / "moved")
+        (moved / "Images/val_0000.jpg").rename(moved / "Images/other.jpg")
+        write(file := moved / "export.json", file.read_text().replace("val_0000", "other"))
+        place = ("--data-root", moved)
+        for done in (score(*place), score(tmp_path / "run/final.pth", *place, model=TINY)):
+            assert (done.code, done.out, "trained on 9 of these 9" in done.err) == (1, "", True)
+        assert not (tmp_path / "tests").exists()
+        with pytest.raises(InputError, match="trained on 9 of these 9"):
+            light.sweep(tmp_path / "run/final.pth", moved, sensor="generic", work_dir=tmp_path)
+
+    def test_asked_for_as_train_the_result_says_what_it_is(self, score, cli, trained, tmp_path):
+        final = trained.folder / "final.pth"
+        assert json.loads(score("--split", "train", model=final).out)["training_images"] == 6
+        assert "training_images" not in json.loads(score(model=final).out)
+        done = cli("test", final, "--split", "train", "--work-dir", tmp_path)
+        assert "own training images" in " ".join(done.out.split())
+
+    def test_an_export_remembers_them(self, score, trained, data, tmp_path):
+        file = export(trained.folder / "final.pth", tmp_path / "people.onnx").file
+        copy(data, "train_0003", "val_0001")
+        assert "1 of these 3 images (val_0001.jpg)" in score("--data-root", data, model=file).err
+
+    def test_a_fine_tuned_model_remembers_those_of_the_first(
+        self, train, score, trained, data, scenes, tmp_path
+    ):
+        start = ONE_STEP | {"load_from": trained.folder / "final.pth"}
+        write(data / "train.txt", "train_0000\n")
+        write(data / "val.txt", "train_0001\n")
+        assert "was trained on 1 of these 1" in train(data_root=data, options=start).err
+        shutil.copy(scenes / "val.txt", data)
+        assert train(data_root=data, options=start).code == 0
+        done = score("--data-root", scenes, "--split", "train")
+        assert json.loads(done.out)["training_images"] == 6
+
+    def test_a_checkpoint_with_only_a_fingerprint_knows_its_whole_split(
+        self, score, trained, data, tmp_path
+    ):
+        saved = torch.load(trained.folder / "final.pth")
+        del saved["meta"]["training_images"]
+        torch.save(saved, file := tmp_path / "earlier.pth")
+        assert score("--data-root", data, model=file).code == 0
+        shutil.copy(data / "train.txt", data / "val.txt")
+        assert "trained on 6 of these 6" in score("--data-root", data, model=file).err
+
+    def test_a_share_that_is_held_out_is_scored_by_train_test_and_eval_alike(
+        self, train, score, undivided, tmp_path
+    ):
+        done = train("--hold-out", 0.3, data_root=undivided)
+        assert ("Training on 6 images" in done.err, "3 images" in done.out) == (True, True)
+        run = tmp_path / "run"
+        trained = json.loads((run / "result.json").read_text())
+        moved = undivided.rename(tmp_path / "moved")
+        tested = json.loads(score("--data-root", moved).out)
+        scored = evaluate(run / "held_out.json", run / "detections.json").to_dict()
+        for other in (tested, scored):
+            assert (other["images"], other["subsets"]) == (3, trained["subsets"])
+        assert train("--resume", "--hold-out", 0.3, data_root=moved).code == 0
+        assert "trained on other" in train("--resume", "--hold-out", 0.5, data_root=moved).err

@@ -54,7 +54,7 @@ def test_one_process_two_and_two_under_slurm_score_three_images_alike(together, 
     command = [sys.executable, "-m", "widerperson", "test", TINY, folder / "final.pth", "--json"]
     command += ["--data-root", scenes, "--work-dir", tmp_path]
     alone = subprocess.check_output(command, env=ONE_THREAD)
-    job = dict(SLURM_STEP_NUM_TASKS="2", SLURM_JOB_ID="7", MASTER_ADDR="127.0.0.1")
+    job = dict(SLURM_STEP_NUM_TASKS="2", SLURM_JOB_ID="7", SLURM_STEP_NODELIST="127.0.0.[1-2]")
     job |= ONE_THREAD | dict(MASTER_PORT=str(free_port()))
     tasks = [
         subprocess.Popen(
@@ -78,44 +78,11 @@ def test_reproduce_runs_in_two_processes(scenes, tmp_path):
     assert done.stderr.count("Job ") == 4
 
 
-STUCK = """
-import os, time
-from mmengine.config import Config
-from widerperson.plugin.runner import processes
-
-processes._SECONDS_TO_STOP = 0.1
-with processes.joined(Config()):
-    if os.environ["RANK"] == "1":
-        {failure}
-    time.sleep(1000)  # as in one of NCCL's collectives
-"""
-
-
-@pytest.mark.parametrize("failure", ["raise MemoryError", "os.kill(os.getpid(), 9)"])
-def test_when_one_task_of_slurm_fails_the_other_stops_and_no_scontrol_is_needed(failure):
-    job = dict(SLURM_STEP_NUM_TASKS="2", SLURM_JOB_ID="7", SLURM_STEP_NODELIST="127.0.0.[1-2]")
-    job |= ONE_THREAD | dict(MASTER_PORT=str(free_port()), PATH="")
-    command = [sys.executable, "-c", STUCK.format(failure=failure)]
-    first, second = (
-        subprocess.Popen(
-            command, stderr=subprocess.PIPE, env=job | dict(SLURM_PROCID=n, SLURM_LOCALID=n)
-        )
-        for n in "01"
-    )
-    try:
-        assert b"Another process of this job has failed" in first.communicate(timeout=300)[1]
-        second.communicate(timeout=300)
-    finally:
-        first.kill()
-        second.kill()
-    assert (first.returncode, bool(second.returncode)) == (1, True)
-
-
 def test_a_batch_that_cannot_be_shared_is_refused(monkeypatch):
     monkeypatch.setattr(processes, "get_world_size", lambda: 8)
-    assert processes.batch_per_process(16) == 2
+    assert processes.with_own_share(dict(batch_size=16)) == dict(batch_size=2)
     with pytest.raises(InputError, match="batch_size=8 auto_scale_lr"):
-        processes.batch_per_process(2)
+        processes.with_own_share(dict(batch_size=2))
 
 
 @pytest.mark.parametrize(("launcher", "shell"), [("none", {}), (None, {"SLURM_PTY_PORT": "1"})])

@@ -3,6 +3,7 @@
 import re
 from collections import OrderedDict
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
@@ -66,6 +67,21 @@ def test_fused_sgd_keeps_its_momentum_sound_when_loss_scaling_skips_the_first_st
         scaler.step(optimizer)
         scaler.update()
     assert weight.tolist() == [-1 - 1.5] * 64
+
+
+def test_under_float16_the_loss_is_scaled_and_the_step_is_not_autocast(monkeypatch):
+    monkeypatch.setattr(fusing, "_GradScaler", partial(torch.amp.GradScaler, "cpu"))
+    model = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.ones_(model.weight)
+    wrapper = fusing.PedestrianOptimWrapper(optimizer=torch.optim.SGD(model.parameters(), lr=2**20))
+    unscaled = wrapper.state_dict()
+    wrapper.scale_the_loss()
+    wrapper.load_state_dict(unscaled)  # as when a run from another card is resumed
+    with wrapper.optim_context(model):
+        output = model(torch.ones(1))
+    # Unscaled, a gradient of 2**-30 is 0 in float16.
+    wrapper.update_params(output.half().float().sum() * 2**-30)
+    assert (output.dtype, model.weight.item()) == (torch.float32, 1 - 2**-10)
 
 
 def test_tf32_is_off_only_inside_the_layers_that_need_float32():

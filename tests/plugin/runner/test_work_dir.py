@@ -29,14 +29,10 @@ def names(folder, pattern):
     return sorted(path.relative_to(folder).as_posix() for path in folder.glob(pattern))
 
 
-@pytest.mark.parametrize("has_record", [True, False])
-def test_overwriting_leaves_the_users_checkpoints(train, run, has_record):
+def test_overwriting_leaves_the_users_checkpoints(train, run):
     shutil.copy(run / "iter_4.pth", run / "epoch_12.pth")
     write(run / "iter_9.pth", "mine")
     write(run / "last_checkpoint", "mine")
-    if not has_record:
-        for name in (".widerperson-train.jsonl", "submission.zip"):  # which that release lacked too
-            (run / name).unlink()
     assert train("--overwrite", options=ONE_STEP).code == 0
     assert names(run, "*.pth") == ["epoch_12.pth", "final.pth", "iter_1.pth", "iter_9.pth"]
     assert (run / "last_checkpoint").read_text() == "mine"

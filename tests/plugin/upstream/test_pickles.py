@@ -1,6 +1,7 @@
 import io
 import tarfile
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -70,7 +71,6 @@ def test_only_registered_names_are_built(part):
 @pytest.mark.parametrize("route", ["path", "other scheme"])
 def test_an_older_torch_refuses_objects_in_mmengines_loaders_too(tmp_path, monkeypatch, route):
     monkeypatch.setattr(pickles, "CAN_SUBSTITUTE", False)
-    monkeypatch.setattr(CheckpointLoader, "_schemes", {})
     monkeypatch.setattr(mmengine_checkpoint, "torch", torch)
     pickles.install()
     torch.save(dict(extra=Touches(tmp_path / "ran")), path := tmp_path / "theirs.pth")
@@ -89,3 +89,12 @@ def test_formats_that_an_older_torch_runs_regardless_never_reach_it(tmp_path, mo
     for name in ("oldest.pth", "script.pth"):
         with pytest.raises(InputError, match="could run code"):
             pickles.load(tmp_path / name)
+
+
+def test_mmengines_loaders_keep_their_map_location_and_hash_check(tmp_path):
+    torch.save(dict(weight=torch.ones(2)), path := tmp_path / "model-00000000.pth")
+    assert CheckpointLoader.load_checkpoint(str(path), map_location="meta")["weight"].is_meta
+    load = partial(mmengine_checkpoint.load_url, path.as_uri(), progress=False)
+    assert load(str(tmp_path / "cache"), "meta")["weight"].is_meta
+    with pytest.raises(RuntimeError, match="invalid hash"):
+        load(str(tmp_path / "other"), check_hash=True)

@@ -13,7 +13,7 @@ def decoded(monkeypatch):
     """The names of the training images decoded so far."""
     names, read_rgb = [], transforms.read_rgb
 
-    def spy(path, **settings):
+    def spy(path, *levels, **settings):
         names.extend([path.name] if path.name.startswith("train") else [])
         return read_rgb(path)
 

@@ -18,6 +18,7 @@ from widerperson.errors import InputError, some_of
 from widerperson.experiments.models.base import Found, Prepared, chosen_device, identity_of
 from widerperson.extras import import_extra
 from widerperson.plugin.runner.precision import accelerate
+from widerperson.plugin.runner.seen import SeenImages
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class HuggingFaceModel:
     """A `Model`. Only architectures that transformers itself has are built: no hub code runs."""
 
     reads_files = False
-    training_images: Sequence[str] = ()
+    seen = SeenImages()
     levels = None
 
     def __init__(

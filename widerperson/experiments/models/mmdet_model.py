@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,26 +15,31 @@ import torch
 from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.dataset import Compose, pseudo_collate
+from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 
+from rawlight import Frame
 from widerperson.data.images import Pixels
 from widerperson.errors import InputError
 from widerperson.experiments.configs import config_of_checkpoint, load_config
 from widerperson.experiments.models.base import Found, Prepared, chosen_device, identity_of
 from widerperson.files import StrPath
 from widerperson.plugin.datasets.batches import padded
-from widerperson.plugin.datasets.classes import person_label
+from widerperson.plugin.datasets.classes import has_several_classes, person_label
+from widerperson.plugin.datasets.input_size import size_pair
 from widerperson.plugin.datasets.metric import detection_rows
 from widerperson.plugin.models.caps import CapWatch
 from widerperson.plugin.runner.checkpoints import (
+    Checkpoint,
     describe,
     load_weights,
-    read_checkpoint,
     require_same_model,
     sees_mosaics,
 )
-from widerperson.plugin.runner.config import blamed_on, resize_to_input_size
+from widerperson.plugin.runner.config import blamed_on, fit_pipelines, pedestrian_datasets
+from widerperson.plugin.runner.mmdet_configs import use_pedestrian_data
 from widerperson.plugin.runner.precision import accelerate
+from widerperson.plugin.runner.seen import SeenImages
 
 _PHOTO_LOADERS = ("LoadUprightImage", "LoadImageFromFile", "LoadImageFromNDArray")
 
@@ -50,10 +56,12 @@ class MmdetModel:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.device = chosen_device(device)
-        saved = read_checkpoint(checkpoint)
-        meta = saved["meta"]
+        saved = Checkpoint.of(checkpoint).content
+        self._meta = meta = saved["meta"]
         cfg = load_config(config or config_of_checkpoint(meta, checkpoint), options)
-        resize_to_input_size(cfg)
+        if "model" in meta and not pedestrian_datasets(cfg):  # `train` fitted it to our data
+            use_pedestrian_data(cfg)
+        fit_pipelines(cfg)
         described, source = describe(cfg), config or checkpoint
         if not described["test_pipeline"]:
             raise InputError(f"{source}: has no test_dataloader with a pipeline.")
@@ -68,7 +76,10 @@ class MmdetModel:
         self.sees_mosaics, loader = sees_mosaics(cfg), self.steps[0]
         is_colour = loader.get("color_type", "color") == "color"
         self.reads_files = not (is_colour and loader["type"].endswith(_PHOTO_LOADERS))
-        self.network.to(self.device).eval()
+        self._has_classes, self.levels = has_several_classes(meta, cfg), loader.get("levels")
+        scales = (step.get("scale") for step in self.steps if step.get("keep_ratio"))
+        self.input_size = next(map(size_pair, filter(None, scales)), None)
+        self.network = revert_sync_batchnorm(self.network).to(self.device).eval()
         self.dtype = accelerate(
             self.network, precision or described["precision"], self.sees_mosaics
         )
@@ -80,14 +91,25 @@ class MmdetModel:
             settings.append("the backbone in float32")
         return identity_of(self.network, settings)
 
+    @cached_property
+    def seen(self) -> SeenImages:
+        return SeenImages.of(self._meta)
+
     def prepare(self, image: Pixels | Path) -> Prepared | None:
         if isinstance(image, Path):
             return self._prepared(self._pipeline(dict(img_path=str(image), img_id=0)))
-        if self._vanishes(image):
-            return None
+        if self.input_size and 0 in mmcv.rescale_size(image.shape[1::-1], self.input_size):
+            return None  # as for a strip of 600 by 1, in which nobody can be found
         bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         as_floats = self.steps[0].get("to_float32")
         return self.prepare_loaded(dict(img=bgr.astype(np.float32) if as_floats else bgr))
+
+    def prepare_frame(self, frame: Frame) -> Prepared:
+        """For a model that `sees_mosaics`. The mosaic may be a tensor on any device."""
+        mosaic = frame.mosaic_dn
+        mosaic = mosaic.cpu().numpy() if isinstance(mosaic, torch.Tensor) else mosaic
+        frame = replace(frame, mosaic_dn=mosaic)
+        return self.prepare_loaded(dict(img=mosaic, frame=frame, img_path=frame.source))
 
     def prepare_loaded(self, loaded: dict[str, Any]) -> Prepared:
         """From what the pipeline's first step would give."""
@@ -100,17 +122,14 @@ class MmdetModel:
         with closing(CapWatch(self.network, self.model_config)) as watch:
             samples = self.network.test_step(pseudo_collate(batch))
             caps = watch.reached(samples)
-        people = (detection_rows(each.pred_instances, self.person_label) for each in samples)
-        return list(map(Found, people, caps))
+        return list(map(self._found, samples, caps))
+
+    def _found(self, sample: Any, caps: list[str]) -> Found:
+        predicted = sample.pred_instances
+        rows, labels = detection_rows(predicted), predicted.labels.cpu().numpy()
+        people = rows[labels == self.person_label]
+        return Found(people, caps, (rows, labels) if self._has_classes else None)
 
     def _prepared(self, example: dict[str, Any]) -> Prepared:
         divisor = getattr(self.network.data_preprocessor, "pad_size_divisor", 1)
         return Prepared(padded(example["inputs"].shape[-2:], divisor), example)
-
-    def _vanishes(self, rgb: Pixels) -> bool:
-        """As a strip of 600 by 1 does. Nobody can be found in it."""
-        scales = [
-            step["scale"] for step in self.steps if step.get("keep_ratio") and step.get("scale")
-        ]
-        pairs = [(each, each) if isinstance(each, int) else tuple(each) for each in scales]
-        return any(0 in mmcv.rescale_size(rgb.shape[1::-1], pair) for pair in pairs)

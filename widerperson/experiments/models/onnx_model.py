@@ -13,6 +13,7 @@ from widerperson.errors import InputError
 from widerperson.experiments.models.base import Found, Prepared
 from widerperson.extras import import_extra
 from widerperson.outputs import checksum
+from widerperson.plugin.runner.seen import SeenImages
 
 SUFFIX = ".onnx"
 ONNX_FORMAT_VERSION = 1
@@ -42,7 +43,7 @@ class OnnxModel:
         self._session = _session(file, device)
         self.described = _description(self._session, file)
         self.input_size = max(self.described["input_size"]), min(self.described["input_size"])
-        self.training_images: list[str] = self.described.get("training_images", [])
+        self.seen = SeenImages(**self.described.get("seen", {}))
         self.levels = tuple(self.described.get("levels") or ()) or None
         if input_size and sorted(input_size) != sorted(self.input_size):
             raise InputError(

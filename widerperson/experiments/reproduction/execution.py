@@ -28,9 +28,9 @@ from widerperson.experiments.reproduction.planned_run import PlannedRun
 from widerperson.experiments.reproduction.plans import BASELINE, FPS, PLANS, Row, Training
 from widerperson.files import StrPath
 from widerperson.outputs import BusyError, Outputs
-from widerperson.plugin.datasets.dataset import annotation_source
+from widerperson.plugin.datasets.split import annotation_source
 from widerperson.plugin.runner.config import pedestrian_datasets
-from widerperson.plugin.runner.processes import from_main, join, joined
+from widerperson.plugin.runner.processes import from_main, join
 from widerperson.report.page import check_destination
 
 log = logging.getLogger(__name__)
@@ -126,10 +126,6 @@ class Reproduction:
             Outputs(self.work_dir, "reproduce").check([table.with_suffix(".json")])
             check_destination(table.with_suffix(".html"))
         outcomes: dict[str, AnyOutcome] = {**self.light.run(self.work_dir)}
-        with joined(Config(dict(launcher=self._options["launcher"]))):
-            return self._run_jobs(outcomes)
-
-    def _run_jobs(self, outcomes: dict[str, AnyOutcome]) -> dict[str, AnyOutcome]:
         waiting = False
         while True:
             outcomes |= from_main(partial(self._publish, set(self.names) - set(outcomes)))

@@ -3,6 +3,7 @@
 import copy
 import json
 import platform
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.runs import train
 from widerperson.experiments.testing import test
 from widerperson.files import write_json
-from widerperson.plugin.runner.config import complete, pedestrian_datasets
+from widerperson.plugin.datasets.split import split_of
+from widerperson.plugin.runner.config import pedestrian_datasets
+from widerperson.plugin.runner.copies import copies_to_leave_out
 from widerperson.plugin.runner.processes import from_main
-from widerperson.plugin.runner.splits import hold_out, splits_of
+from widerperson.plugin.runner.resolving import resolve
 from widerperson.plugin.runner.work_dir import FINAL, WorkDir, periodic_checkpoints
 
 SCORE = "score.json"
@@ -71,12 +74,14 @@ class PlannedRun:
 
     def _copies_of_test_images(self) -> list[str]:
         """`train` looks for those of its validation split, and these trainings have none."""
-        complete(config := copy.deepcopy(self.config))
-        [training] = splits_of(config, "train_dataloader")
-        scored = [split for split in splits_of(config, "test_dataloader") if split.is_there]
-        if (left_out := hold_out([training], scored)) is None:
-            raise InputError(f"{training.truth.source}: has only copies of the test images.")
-        return [*training.settings.get("without", ()), *left_out[0]]
+        config = resolve(self.config)
+        [training] = pedestrian_datasets(config, "train_dataloader")
+        scored = []
+        with suppress(InputError):  # this benchmark's test split need not be there
+            scored = list(map(split_of, pedestrian_datasets(config, "test_dataloader")))
+        if (copies := copies_to_leave_out(split_of(training), scored)) is None:
+            raise InputError(f"{training['data_root']}: has only copies of the test images.")
+        return [*training.get("without", ()), *copies]
 
     def _test(self) -> None:
         assert self.needs

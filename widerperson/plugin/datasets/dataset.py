@@ -2,26 +2,29 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from itertools import compress
+from typing import Any, ClassVar
 
 import numpy as np
 from mmcv.transforms import RandomResize, Resize
 from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 
-from widerperson.data import Annotations, Floats, Ints, Role, areas_px2, read_annotations
-from widerperson.data.images import check_images
+from widerperson.data import Annotations, Floats, Ints, Role, areas_px2
+from widerperson.data.images import Levels, check_images
 from widerperson.data.names import id_ranks
 from widerperson.data.raw.mosaics import Mosaic, check_mosaics
-from widerperson.errors import InputError
+from widerperson.errors import InputError, some_of
 from widerperson.evaluation.overlap import heights_px
 from widerperson.evaluation.protocols import protocol_of_format
 from widerperson.plugin.datasets.classes import learnt_classes
-from widerperson.plugin.datasets.transforms import PedestrianTransform
+from widerperson.plugin.datasets.split import annotation_source, read_split
+from widerperson.plugin.datasets.transforms import LoadUprightImage, PedestrianTransform
 
 log = logging.getLogger(__name__)
 
-_LEAST_PX = 20
+LEAST_PX = 20  # no model learns a person who is smaller once the image is resized
+_MAX_ASPECT = 100  # past this an image is a strip, which resizing can leave with no rows
 
 Sizes = list[tuple[int, int]]
 
@@ -43,13 +46,17 @@ class PedestrianDataset(BaseDataset):
         all_classes: learn every category of COCO data, in the order of their ids, not only people.
         whole_boxes: whether `RandomCollage` keeps the part of a box that is outside the image. By
             default it does if the split has such boxes and its protocol does not clip them.
-        without: the ids of images to leave out. `train` adds the copies of validation images.
+        without: the ids of images to leave out.
+        copies: the same, for the copies of validation images that resolving a config has found.
+        hold_out: the share of the training images that is set aside as the split `val`.
     """
+
+    METAINFO: ClassVar = dict(classes=("person",), palette=[(0, 200, 80)])
 
     def __init__(
         self,
-        data_root: str,
-        split: str,
+        data_root: str | None = None,
+        split: str = "train",
         ignore_regions: bool = True,
         also_train_on: Sequence[str] | str = (),
         person_category: str | None = None,
@@ -59,6 +66,8 @@ class PedestrianDataset(BaseDataset):
         whole_boxes: bool | None = None,
         without: Sequence[str] = (),
         images: str | None = None,
+        copies: Sequence[str] = (),
+        hold_out: float | None = None,
         **settings: Any,
     ) -> None:
         if not 0 < fraction <= 1:
@@ -68,25 +77,19 @@ class PedestrianDataset(BaseDataset):
         self.ignore_regions, self.all_classes = ignore_regions, all_classes
         self.fraction, self.fraction_seed = fraction, fraction_seed
         self.whole_boxes, self.has_ignore_regions = whole_boxes, False
-        self.without = set(map(str, without))
+        self.without = set(map(str, [*without, *copies]))
         self.also_train_on = [also_train_on] if isinstance(also_train_on, str) else also_train_on
         # The metric is handed only the metainfo, and reads the same split from it.
         source = annotation_source(data_root, split, person_category, images)
-        metainfo = dict(classes=("person",), annotations=source)
-        super().__init__(data_root=str(data_root), metainfo=metainfo, **settings)
+        metainfo = dict(annotations=source, hold_out=hold_out)
+        super().__init__(data_root=str(data_root or ""), metainfo=metainfo, **settings)
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        truth = read_annotations(**self.metainfo["annotations"])
-        if self.without:
-            truth = truth.of_images(np.array([str(i.id) not in self.without for i in truth.images]))
-        truth = random_share(truth, self.fraction, np.random.default_rng(self.fraction_seed))
         steps = [each for each in self.pipeline.transforms if isinstance(each, PedestrianTransform)]
-        mosaics: Sequence[Mosaic | None] = [None] * len(truth.images)
-        if are_photos := not any(step.loads_mosaics for step in steps):
-            sizes_wh = check_images(truth)
-        else:
-            mosaics, sizes_wh = check_mosaics(truth)
+        are_photos = not any(step.loads_mosaics for step in steps)
+        truth, mosaics, sizes_wh = self._checked_images(are_photos)
         for step in steps:
+            step.pixel_levels = self._levels
             step.fit(truth, are_photos)
         roles, labels, person_label = self._roles(truth), [0] * len(truth.roles), 0
         if self.all_classes:
@@ -96,7 +99,7 @@ class PedestrianDataset(BaseDataset):
             self._metainfo["classes"] = tuple(truth.class_names[number] for number in label_of)
         self._metainfo["person_label"] = person_label
         if self.test_mode:
-            self._report_shrunk_people(truth, sizes_wh)
+            report_shrunk_people(truth, sizes_wh, self._input_size)
         else:
             roles = self._for_training(truth, roles, sizes_wh, steps)
         boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
@@ -120,6 +123,32 @@ class PedestrianDataset(BaseDataset):
             )
         ]
 
+    def _checked_images(self, are_photos: bool) -> tuple[Annotations, list[Mosaic | None], Sizes]:
+        """Those that are used, with the RAW frame and the size of each."""
+        if not self.data_root:
+            raise InputError(
+                "This config names no dataset. Give its folder with --data-root, or in Python with "
+                "`widerperson.experiments.resolve_config(config, data_root=...)`."
+            )
+        source, hold_out = self._metainfo["annotations"], self._metainfo["hold_out"]
+        self.split = read_split(source, hold_out, is_raw=not are_photos)
+        truth = self.split.truth
+        if self.without:
+            truth = truth.of_images(np.array([str(i.id) not in self.without for i in truth.images]))
+        truth = random_share(truth, self.fraction, np.random.default_rng(self.fraction_seed))
+        mosaics: Sequence[Mosaic | None] = [None] * len(truth.images)
+        if are_photos:
+            sizes_wh = check_images(truth, self._levels)
+        else:
+            mosaics, sizes_wh = check_mosaics(truth)
+        is_kept = np.max(sizes_wh, axis=1) <= _MAX_ASPECT * np.min(sizes_wh, axis=1)
+        if strips := [image.file_name for image in compress(truth.images, ~is_kept)]:
+            log.warning(f"{truth.source}: left out {some_of(strips)}, too thin to be resized.")
+            truth = truth.of_images(is_kept)
+        ids = {image.id for image in truth.images}
+        self.used = [at for at, image in enumerate(self.split.truth.images) if image.id in ids]
+        return truth, list(compress(mosaics, is_kept)), list(compress(sizes_wh, is_kept))
+
     def _for_training(
         self, truth: Annotations, roles: Ints, sizes_wh: Sizes, steps: list[PedestrianTransform]
     ) -> Ints:
@@ -135,34 +164,28 @@ class PedestrianDataset(BaseDataset):
         _report_leaving(truth, roles, inside, is_kept)
         if self.ignore_regions:
             limit = max((step.min_height_px for step in steps), default=0)
-            heights, box = self._resized_heights_px(truth, sizes_wh)
+            heights = _resized_heights_px(truth, sizes_wh, self._input_size)
             if tiny := np.count_nonzero(heights[roles == Role.PERSON] < limit):
                 log.log(
                     logging.WARNING if tiny > people / 4 else logging.INFO,
                     f"{tiny:,} of the {people:,} targets are under {limit} px once resized to "
-                    f"{box}, and are ignored. A larger input_size keeps more.",
+                    f"{self._input_size}, and are ignored. A larger input_size keeps more.",
                 )
             are_added = any(step.adds_ignore_regions for step in steps)
             self.has_ignore_regions = bool(tiny or Role.IGNORE in roles or are_added)
         return roles
 
-    def _report_shrunk_people(self, truth: Annotations, sizes_wh: Sizes) -> None:
-        """Warn if many of those who are scored become smaller than anyone whom a model learns."""
-        is_scored = (truth.roles == Role.PERSON) & (heights_px(truth.boxes_xyxy) >= _LEAST_PX)
-        heights, box = self._resized_heights_px(truth, sizes_wh)
-        if (is_lost := heights[is_scored] < _LEAST_PX).sum() > len(is_lost) / 4:
-            log.warning(
-                f"{truth.source}: resizing to {box} makes {is_lost.sum():,} of its {len(is_lost):,}"
-                f" people under {_LEAST_PX} px, too small to find. Set a larger input_size."
-            )
+    @property
+    def _levels(self) -> Levels | None:
+        loaders = (s for s in self.pipeline.transforms if isinstance(s, LoadUprightImage))
+        return next((step.levels for step in loaders), None)
 
-    def _resized_heights_px(self, truth: Annotations, sizes_wh: Sizes) -> tuple[Floats, Any]:
-        """Also the size that images are fitted to. Without just one, the heights are infinite."""
+    @property
+    def _input_size(self) -> Any:
+        """The size that images are resized to fit, if the pipeline has just one."""
         resizes = (s for s in self.pipeline.transforms if isinstance(s, Resize | RandomResize))
-        if np.shape(box := next((step.scale for step in resizes), ())) != (2,):
-            return np.full(len(truth.roles), np.inf), None
-        zoom = (np.sort(box) / np.sort(sizes_wh)).min(axis=1)
-        return heights_px(truth.boxes_xyxy) * zoom[truth.image_index], box
+        size = next((step.scale for step in resizes), ())
+        return size if np.shape(size) == (2,) else None
 
     def _roles(self, truth: Annotations) -> Ints:
         roles = truth.roles.copy()
@@ -181,12 +204,31 @@ class PedestrianDataset(BaseDataset):
         return roles
 
 
-def annotation_source(
-    data_root: object, split: object, person_category: str | None, images: object = None
-) -> dict[str, Any]:
-    """The arguments of `read_annotations`. The paper uses Caltech's new annotations."""
-    place = dict(path=str(data_root), split=str(split), person_category=person_category)
-    return {**place, "images": str(images) if images else None, "prefer_new_annotations": True}
+def datasets_in(dataset: Any) -> list[PedestrianDataset]:
+    """Each `PedestrianDataset`, be it inside mmdet's wrappers."""
+    if isinstance(dataset, PedestrianDataset):
+        return [dataset]
+    inner = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", [])
+    return [found for each in inner for found in datasets_in(each)]
+
+
+def report_shrunk_people(truth: Annotations, sizes_wh: Sizes, input_size: Any) -> None:
+    """Warn if many of those who are scored become smaller than anyone whom a model learns."""
+    is_scored = (truth.roles == Role.PERSON) & (heights_px(truth.boxes_xyxy) >= LEAST_PX)
+    is_lost = _resized_heights_px(truth, sizes_wh, input_size)[is_scored] < LEAST_PX
+    if is_lost.sum() > len(is_lost) / 4:
+        log.warning(
+            f"{truth.source}: resizing to {input_size} makes {is_lost.sum():,} of its "
+            f"{len(is_lost):,} people under {LEAST_PX} px, too small to find. Set a larger "
+            "input_size."
+        )
+
+
+def _resized_heights_px(truth: Annotations, sizes_wh: Sizes, input_size: Any) -> Floats:
+    """They are infinite if `input_size` is None."""
+    zoom = (np.sort(input_size or [np.inf]) / np.sort(sizes_wh)).min(axis=1)
+    with np.errstate(invalid="ignore"):  # for a box with no height
+        return heights_px(truth.boxes_xyxy) * zoom[truth.image_index]
 
 
 def random_share(truth: Annotations, fraction: float, rng: np.random.Generator) -> Annotations:

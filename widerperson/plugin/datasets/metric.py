@@ -9,20 +9,20 @@ import numpy as np
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
-from widerperson.data import Annotations, Detections, Floats, ImageId, Ints, read_annotations
+from widerperson.data import Annotations, Detections, Floats, ImageId, Ints
 from widerperson.errors import InputError
 from widerperson.evaluation import Result
 from widerperson.evaluation.coco_ap import ap_by_class
 from widerperson.evaluation.protocols import choose_protocol
 from widerperson.evaluation.scoring import score
 from widerperson.plugin.datasets.classes import categories_named, learnt_classes
+from widerperson.plugin.datasets.split import read_split
 
 
-def detection_rows(predicted: Mapping[str, Any], label: int | None = None) -> Floats:
+def detection_rows(predicted: Mapping[str, Any]) -> Floats:
     """mmdet's predictions for one image as rows of `x1 y1 x2 y2 score`, to 0.01 px."""
     boxes, scores = (predicted[key].cpu().double().numpy() for key in ("bboxes", "scores"))
-    rows = np.column_stack([boxes.round(2), scores])
-    return rows if label is None else rows[predicted["labels"].cpu().numpy() == label]
+    return np.column_stack([boxes.round(2), scores])
 
 
 @METRICS.register_module()
@@ -58,7 +58,7 @@ class MissRateMetric(BaseMetric):
     def truth(self) -> Annotations:
         if "annotations" not in self.dataset_meta:
             raise InputError("MissRateMetric needs a dataset of type PedestrianDataset.")
-        return read_annotations(**self.dataset_meta["annotations"])
+        return read_split(self.dataset_meta["annotations"], self.dataset_meta["hold_out"]).truth
 
     def process(self, data_batch: object, data_samples: Sequence[Mapping[str, Any]]) -> None:
         for sample in data_samples:
@@ -74,8 +74,9 @@ class MissRateMetric(BaseMetric):
             return {}
         self.result = score(self.truth, self.detections, choose_protocol(self.protocol, self.truth))
         figures = {}
-        if len(self.dataset_meta["classes"]) > 1:
-            self.result = replace(self.result, coco_ap_percent=self._ap_by_class(results))
+        if len(classes := self.dataset_meta["classes"]) > 1:
+            by_class = ap_by_label(self.truth, classes, results)
+            self.result = replace(self.result, coco_ap_percent=by_class)
             figures["coco/mAP_percent"] = self.result.coco_map_percent or 0.0
         return figures | {
             f"{name}/{key}": getattr(subset, key)
@@ -84,13 +85,23 @@ class MissRateMetric(BaseMetric):
             if getattr(subset, key) is not None
         }
 
-    def _ap_by_class(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:
-        position = {image.id: at for at, image in enumerate(self.truth.images)}
-        numbers = categories_named(self.dataset_meta["classes"], self.truth)
-        found: dict[int, dict[int, Floats]] = {number: {} for number in learnt_classes(self.truth)}
-        for name, rows, labels in results:
-            for label in np.unique(labels):
-                if (number := numbers[label]) is not None:
-                    found[number][position[name]] = rows[labels == label]
-        known = {self.truth.class_names[number] for number in numbers if number is not None}
-        return {name: ap for name, ap in ap_by_class(self.truth, found).items() if name in known}
+
+def miss_rate_metric(loop: Any) -> MissRateMetric | None:
+    """The `MissRateMetric` of a validation or test loop, if there is a loop and it has one."""
+    metrics = loop.evaluator.metrics if loop else []
+    return next((metric for metric in metrics if isinstance(metric, MissRateMetric)), None)
+
+
+def ap_by_label(
+    truth: Annotations, classes: Sequence[str], results: Sequence[tuple[ImageId, Floats, Ints]]
+) -> dict[str, float]:
+    """COCO's AP for each class, from each image's id, rows and labels. `classes` name those."""
+    position = {image.id: at for at, image in enumerate(truth.images)}
+    numbers = categories_named(classes, truth)
+    found: dict[int, dict[int, Floats]] = {number: {} for number in learnt_classes(truth)}
+    for name, rows, labels in results:
+        for label in np.unique(labels):
+            if (number := numbers[label]) is not None:
+                found[number][position[name]] = rows[labels == label]
+    known = {truth.class_names[number] for number in numbers if number is not None}
+    return {name: ap for name, ap in ap_by_class(truth, found).items() if name in known}

@@ -10,7 +10,7 @@ from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import get_box_tensor
 
 from widerperson.data import Annotations
-from widerperson.data.images import read_rgb
+from widerperson.data.images import Levels, read_rgb
 from widerperson.plugin.upstream.registries import nested_dicts
 
 
@@ -21,6 +21,7 @@ class PedestrianTransform(BaseTransform):
     adds_ignore_regions = False
     keeps_whole_boxes = False  # it does not clip boxes to the image
     min_height_px: float = 0  # it ignores the people who are smaller
+    pixel_levels: Levels | None = None  # of the pipeline's loader, which the dataset sets for `fit`
 
     def fit(self, truth: Annotations, are_photos: bool) -> None:
         """Look at the whole split, once, before any image is transformed."""
@@ -34,10 +35,16 @@ def loads_mosaics(settings: object) -> bool:
 
 @TRANSFORMS.register_module()
 class LoadUprightImage(BaseTransform):
-    """`LoadImageFromFile` through our one image reader. Gives BGR, as mmdet's transforms expect."""
+    """`LoadImageFromFile` through our one image reader. Gives BGR, as mmdet's transforms expect.
+
+    `levels` are black and white, for images of more than 8 bits.
+    """
+
+    def __init__(self, levels: Levels | None = None) -> None:
+        self.levels = levels
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        rgb = read_rgb(Path(results["img_path"]), is_writable=False)
+        rgb = read_rgb(Path(results["img_path"]), self.levels, is_writable=False)
         image = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
         return results | dict(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
 

@@ -2,10 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +26,16 @@ class CapWatch:
             if isinstance(stage, Mapping) and "max_per_img" in stage
         }
         self._proposal_cap = self._caps.pop("model.test_cfg.rpn.max_per_img", None)
-        self._proposal_scores: list[Any] = []
-        self._rpn: Any = getattr(model, "rpn_head", None)
-        if self._rpn:
-            self._predict, self._rpn.predict = self._rpn.predict, self._propose
+        self._settings, self._closing = test, ExitStack()
+        self._proposal_scores: list[Tensor] = []
+        self._logits: Sequence[Tensor] = ()  # of each group that `nms_pre` limits: (images, ...)
+        head: Any = getattr(model, "bbox_head", None)
+        if rpn := getattr(model, "rpn_head", None):
+            self._watch(rpn, "predict", self._note_proposals)
+        elif hasattr(head, "candidates"):
+            self._watch(head, "candidates", lambda found: self._note_logits([found[:1]]))
+        elif getattr(head, "use_sigmoid_cls", False):
+            self._watch(head, "forward", self._note_logits)
 
     def reached(self, samples: Sequence[Any]) -> list[list[str]]:
         """For each image of the batch that the model has just seen, a phrase for each cap.
@@ -48,17 +55,33 @@ class CapWatch:
                     own.append(f"{most} proposals (model.test_cfg.rpn.max_per_img)")
                 elif is_cut:
                     own.append("candidates for proposals (model.test_cfg.rpn.nms_pre)")
+            if any(self._has_too_many(group[at]) for group in self._logits):
+                own.append(f"{self._settings['nms_pre']:,} candidates (model.test_cfg.nms_pre)")
             reached.append(own)
         return reached
 
     def close(self) -> None:
-        if self._rpn:
-            vars(self._rpn).pop("predict", None)
+        self._closing.close()
 
-    def _propose(self, *args: Any, **settings: Any) -> Any:
-        proposals = self._predict(*args, **settings)
+    def _watch(self, part: Any, method: str, note: Callable[[Any], None]) -> None:
+        stock = getattr(part, method)
+
+        def noted(*args: Any, **settings: Any) -> Any:
+            note(outputs := stock(*args, **settings))
+            return outputs
+
+        setattr(part, method, noted)
+        self._closing.callback(delattr, part, method)
+
+    def _note_proposals(self, proposals: Sequence[Any]) -> None:
         self._proposal_scores = [each.scores for each in proposals]
-        return proposals
+
+    def _note_logits(self, outputs: Sequence[Sequence[Tensor]]) -> None:
+        self._logits = outputs[0] if self._settings.get("nms_pre", 0) > 0 else ()
+
+    def _has_too_many(self, logits: Tensor) -> bool:
+        is_candidate = logits.sigmoid() > self._settings.get("score_thr", 0)
+        return bool(is_candidate.sum() > self._settings["nms_pre"])
 
 
 def warn_of_caps(reached_by_image: Iterable[Sequence[str]]) -> None:

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,26 @@ _FREE_TO_CHANGE = (
     *("init_cfg", "train_cfg", "test_cfg", "loss_", "pad_", "frozen"),
     *("dynamic_sampling", "rois_at_once"),
 )
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint's path, for passing on without the file being read again."""
+
+    path: StrPath
+
+    @classmethod
+    def of(cls, path: StrPath) -> "Checkpoint":
+        return path if isinstance(path, cls) else cls(path)
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        return read_checkpoint(self.path)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
 
 
 def describe(config: Config) -> dict[str, Any]:
@@ -54,7 +76,7 @@ def require_same_model(
     """Weights fit a model with other anchors or another stride, and then give nonsense."""
     if "model" not in meta:  # not one of ours
         return
-    now = _plain(describe(config))
+    now = plain(describe(config))
     before, after = (dict(_settings(each["model"], "model")) for each in (meta, now))
     if changed := sorted(key for key in before | after if before.get(key) != after.get(key)):
         raise InputError(
@@ -81,7 +103,7 @@ def _settings(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
     with atomic(path) as temporary, temporary.open("wb") as file:
         try:
-            torch.save(_plain(checkpoint), file)
+            torch.save(plain(checkpoint), file)
         except RuntimeError as error:  # torch's own failure to close the file hides the cause
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
@@ -121,14 +143,14 @@ def load_weights(
     model.load_state_dict(fitting, strict=False)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Only what `torch.load(weights_only=True)` accepts. Any other object becomes its `repr`."""
     if isinstance(value, Tensor):
         return value.detach().cpu()
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+        return (list if isinstance(value, list) else tuple)(map(plain, value))
     return value if type(value) in (str, int, float, bool, type(None)) else repr(value)

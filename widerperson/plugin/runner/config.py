@@ -1,28 +1,26 @@
-"""Settings that our configs state once, and checks that need no data."""
+"""Looking into a config."""
 
-import os
+import copy
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
-from mmengine.device import get_device
 
+from rawlight.photos.depth import checked_levels
 from widerperson.errors import InputError
-from widerperson.plugin.datasets.batches import usual_batch_size
-from widerperson.plugin.datasets.classes import require_classes
 from widerperson.plugin.datasets.input_size import move_to_size, size_pair
 from widerperson.plugin.upstream.registries import nested_dicts
+from widerperson.shipped import CONFIG_DIR
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 _HINTS = {
     "registry": " If it is your own, list its module in custom_imports.",
     "unexpected keyword": " A part that replaces one of another type needs _delete_=True.",
 }
-SHARED_WITH_DATASETS = ("data_root", "images", "person_category")
+SHARED_WITH_DATASETS = ("data_root", "images", "person_category", "hold_out")
 
 
 def pedestrian_datasets(config: Config, *loaders: str) -> list[dict[str, Any]]:
@@ -35,47 +33,29 @@ def pedestrian_datasets(config: Config, *loaders: str) -> list[dict[str, Any]]:
     ]
 
 
-def complete(config: Config) -> None:
-    """Hand the top-level `data_root` and `input_size` to the datasets, and check the classes.
-
-    A base config cannot do this itself: mmengine evaluates it before a child sets the value.
-    """
-    datasets = pedestrian_datasets(config)
-    for dataset in datasets:
-        for key in SHARED_WITH_DATASETS:
-            if config.get(key) is not None:
-                dataset.setdefault(key, config[key])
-        if dataset.get("data_root") is None:
-            raise InputError("This config names no dataset. Give its folder with --data-root.")
-    resize_to_input_size(config)
-    if datasets and not any(dataset.get("all_classes") for dataset in datasets):
-        require_classes(config, ["person"])
-    for loader in filter(None, map(config.get, LOADERS)):
-        loader["num_workers"] = min(loader.get("num_workers", 0), os.cpu_count() or 1)
-        if not loader["num_workers"]:
-            loader["persistent_workers"] = False  # torch refuses the pair
-        if torch.cuda.is_available():
-            loader.setdefault("pin_memory", True)  # or uploads would block
-    for name in ("val_dataloader", "test_dataloader"):
-        _batch_like_shapes(config.get(name), config.model.get("data_preprocessor") or {})
+def runtime() -> dict[str, Any]:
+    """The settings that all our configs share."""
+    return Config.fromfile(CONFIG_DIR / "_base_" / "runtime.py").to_dict()
 
 
-def _batch_like_shapes(loader: Any, preprocessor: Mapping[str, Any]) -> None:
-    if loader and loader.get("batch_size", 1) is None:
-        loader["batch_size"] = usual_batch_size(get_device())
-    if not loader or loader["dataset"].get("type") != "PedestrianDataset":
-        return
-    ours = dict(type="LikeShapesBatchSampler")
-    is_open = (loader.get("batch_sampler") or ours)["type"] == ours["type"]  # a saved config has it
-    if is_open and loader.get("batch_size", 1) > 1:
-        divisor = preprocessor.get("pad_size_divisor", 1)
-        loader["batch_sampler"] = dict(ours, pad_size_divisor=divisor)
+def fit_pipelines(config: Config) -> None:
+    """Give them the top-level `input_size` and `levels`."""
+    for key in (*LOADERS, "custom_hooks"):  # a hook may switch to a pipeline of its own
+        if config.get("input_size"):
+            move_to_size(config.get(key), size_pair(config.input_size))
+        for step in nested_dicts(config.get(key)) if config.get("levels") else ():
+            if step.get("type") == "LoadUprightImage":
+                step["levels"] = checked_levels(config.levels)
 
 
-def resize_to_input_size(config: Config) -> None:
-    if size := config.get("input_size"):
-        for key in (*LOADERS, "custom_hooks"):  # a hook may switch to a pipeline of its own
-            move_to_size(config.get(key), size_pair(size))
+def require_fitted(config: Config) -> None:
+    """mmengine's own runner knows nothing of `input_size`, and would train at another size."""
+    fit_pipelines(fitted := copy.deepcopy(config))
+    if fitted.to_dict() != config.to_dict():
+        raise InputError(
+            "This config's pipelines do not have its input_size or its levels yet. Give the "
+            "runner `widerperson.experiments.resolve_config(config)`."
+        )
 
 
 @contextmanager

@@ -1,9 +1,48 @@
-"""An optimiser's whole step as a few kernels."""
+"""An optimiser's whole step as a few kernels, with no wait for the device."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import torch
+from mmengine.optim import AmpOptimWrapper, OptimWrapper
+from mmengine.registry import OPTIM_WRAPPERS
+
+_GradScaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)  # moved in torch 2.3
+
+
+@OPTIM_WRAPPERS.register_module()
+class PedestrianOptimWrapper(AmpOptimWrapper):
+    """Scales the loss only once it is told to, and leaves autocast to the model.
+
+    mmengine's would put the whole step under autocast, scores and NMS included.
+    """
+
+    optim_context = OptimWrapper.optim_context
+
+    def __init__(self, loss_scale: object = "dynamic", **settings: Any) -> None:
+        """`loss_scale` is what mmdet's `--amp` adds. The scale is always dynamic."""
+        OptimWrapper.__init__(self, **settings)
+        self.loss_scaler, self._scale_update_param = _GradScaler(enabled=False), None
+        self.gradient_norms: dict[str, torch.Tensor] = {}  # of the last step, by the log's name
+
+    def scale_the_loss(self) -> None:
+        """For float16, in which small gradients are 0."""
+        self.loss_scaler = _GradScaler()
+
+    def initialize_count_status(self, *args: Any) -> None:
+        """The runner's last call before the first step, when any state has been loaded."""
+        super().initialize_count_status(*args)
+        prepare_fused_step(self.optimizer)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """A run with no scaling has no scale to go on from."""
+        super().load_state_dict({k: v for k, v in state_dict.items() if v or k != "loss_scaler"})
+
+    def _clip_grad(self) -> None:
+        """As mmengine's does, but that reads the norm at once."""
+        weights = [each for group in self.optimizer.param_groups for each in group["params"]]
+        norm = self.clip_func(weights, **self.clip_grad_kwargs)
+        self.gradient_norms = {} if norm is None else {self.grad_name: norm}
 
 
 def fused(optimizer: Mapping[str, Any], device: str) -> dict[str, Any]:

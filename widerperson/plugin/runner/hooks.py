@@ -1,23 +1,23 @@
-"""What a run shows, and what stops it."""
+"""The hooks for progress, validation, precision and ignore regions."""
 
 import logging
-import math
 from collections import ChainMap, deque
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from time import perf_counter
 from typing import Any
 
 import torch
 from mmdet.registry import HOOKS
-from mmengine.dist import all_gather_object, master_only
+from mmengine.dist import all_gather_object, broadcast, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from widerperson.errors import TrainingError, some_of
-from widerperson.plugin.datasets.batches import LikeShapesBatchSampler
 from widerperson.plugin.models.caps import CapWatch, warn_of_caps
+from widerperson.plugin.models.ignoring import honour_ignore_regions
+from widerperson.plugin.models.ignoring.check import require_ignoring
+from widerperson.plugin.runner.checkpoints import sees_mosaics
 from widerperson.plugin.runner.losses import Step
+from widerperson.plugin.runner.precision import accelerate
 from widerperson.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -44,11 +44,8 @@ class ProgressHook(Hook):
 
     @master_only
     def before_val(self, runner: Runner) -> None:
-        self._start_detecting("Validating", len(runner.val_dataloader.sampler))
-
-    @master_only
-    def before_test(self, runner: Runner) -> None:
-        self._start_detecting("Testing", len(runner.test_dataloader.sampler))
+        self.close()
+        self._bar = Progress("Validating", len(runner.val_dataloader.sampler))
 
     @master_only
     def after_val_iter(self, runner: Runner, outputs: Sequence[Any], **step: Any) -> None:
@@ -57,16 +54,10 @@ class ProgressHook(Hook):
 
     @master_only
     def after_val_epoch(self, runner: Runner, metrics: Mapping[str, Any]) -> None:
-        self.after_test_epoch(runner, metrics)
+        self.close()
         rates = [f"{k.split('/')[0]} {v:.2f}%" for k, v in metrics.items() if "/mr_" in k]
         if rates and self._losses and runner.iter < runner.max_iters:
             log.info("MR at iteration %d: %s", runner.iter, ", ".join(rates))
-
-    @master_only
-    def after_test_epoch(self, runner: Runner, metrics: Mapping[str, Any]) -> None:
-        self.close()
-
-    after_test_iter = after_val_iter
 
     def close(self) -> None:
         if self._bar:
@@ -77,16 +68,15 @@ class ProgressHook(Hook):
         assert self._bar
         self._bar.advance(note)
 
-    def _start_detecting(self, title: str, images: int) -> None:
-        self.close()
-        self._bar = Progress(title, images)
 
-
-class CapHook(Hook):
-    """Warns of the images, of all processes, in which the model reached a cap."""
+@HOOKS.register_module()
+class ValidationHook(Hook):
+    """Has all processes score the model that is saved, and warns of the caps that it reached."""
 
     def before_val(self, runner: Any) -> None:
-        self._watch = CapWatch(runner.detector, runner.cfg.model)
+        for buffer in runner.model.buffers():  # batch norms drift apart in training
+            broadcast(buffer)
+        self._watch = CapWatch(unwrapped(runner), runner.cfg.model)
         self._reached: dict[object, list[str]] = {}  # by image, as some are seen twice
 
     def after_val_iter(self, runner: Runner, outputs: Sequence[Any], **step: Any) -> None:
@@ -100,71 +90,33 @@ class CapHook(Hook):
     before_test, after_test_iter, after_test = before_val, after_val_iter, after_val
 
 
-class DatasetOrderHook(Hook):
-    """Gives metrics their results in the dataset's order, on which mmdet's tools rely."""
-
-    def after_val_iter(self, runner: Runner, batch_idx: int, **step: Any) -> None:
-        _restore_order(runner.val_loop, batch_idx)
-
-    def after_test_iter(self, runner: Runner, batch_idx: int, **step: Any) -> None:
-        _restore_order(runner.test_loop, batch_idx)
-
-
-def _restore_order(loop: Any, batch: int) -> None:
-    batches = loop.dataloader.batch_sampler
-    if isinstance(batches, LikeShapesBatchSampler) and batch == len(batches) - 1:
-        for metric in loop.evaluator.metrics:
-            if len(metric.results) == len(batches.sampler):
-                metric.results[:] = batches.in_dataset_order(metric.results)
-
-
-class SpeedHook(Hook):
-    """Times the model in testing, from an image in memory to its boxes."""
+@HOOKS.register_module()
+class PrecisionHook(Hook):
+    """Runs the model in the config's top-level `precision`: see `accelerate`."""
 
     priority = "HIGHEST"
 
-    def __init__(self) -> None:
-        self._started = 0.0
-        self._seconds_per_image: list[float] = []
-
-    @property
-    def frames_per_second(self) -> float:
-        """Of one process, less the first tenth of the images, which warm the device up."""
-        seconds = self._seconds_per_image
-        return 1 / fmean(seconds[math.ceil(len(seconds) / 10) :] or seconds)
-
-    def before_test_iter(self, runner: Runner, **step: Any) -> None:
-        self._started = _time_when_idle()
-
-    def after_test_iter(self, runner: Runner, outputs: Sequence[Any], **step: Any) -> None:
-        self._seconds_per_image += [(_time_when_idle() - self._started) / len(outputs)] * len(
-            outputs
-        )
-
-
-def _time_when_idle() -> float:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return perf_counter()
+    def before_run(self, runner: Any) -> None:
+        model = unwrapped(runner)
+        if "forward" not in vars(model):  # a runner can be run again
+            precision = runner.cfg.get("precision", "full")
+            self._dtype = accelerate(model, precision, sees_mosaics(runner.cfg))
+        if self._dtype == torch.float16 and hasattr(runner.optim_wrapper, "scale_the_loss"):
+            runner.optim_wrapper.scale_the_loss()
 
 
 @HOOKS.register_module()
-class FiniteLossHook(Hook):
-    """Stops at a loss that is NaN or infinite, before a checkpoint can be saved."""
+class IgnoreRegionsHook(Hook):
+    """Gives mmdet's detectors the rule on ignore regions, and refuses a model that breaks it."""
 
-    priority = "HIGHEST"
+    def before_run(self, runner: Any) -> None:
+        honour_ignore_regions(unwrapped(runner))
 
-    def after_losses(self, runner: Runner, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if not math.isfinite(step.figures["loss"]):
-                terms = [k for k, v in step.figures.items() if "loss" in k and not math.isfinite(v)]
-                what = f"the loss ({', '.join(terms[1:])}) on {some_of(step.images)}"
-                raise diverged(runner, what, step.number, step.rate)
+    def before_train(self, runner: Any) -> None:
+        if not runner.iter:
+            require_ignoring(unwrapped(runner), runner.train_dataloader.dataset)
 
 
-def diverged(runner: Any, what: str, iteration: int, rate: float) -> TrainingError:
-    return TrainingError(
-        f"Training diverged at iteration {iteration}, with a learning rate of {rate:g}: "
-        f"{what} became NaN or infinite. Try a longer warm-up, or --cfg-options with a lower "
-        f"optim_wrapper.optimizer.lr or precision=full. {runner.how_to_go_on()}"
-    )
+def unwrapped(runner: Any) -> Any:
+    """The detector, without the wrapper that several processes put round it."""
+    return getattr(runner.model, "module", runner.model)

@@ -8,6 +8,7 @@ from mmdet.registry import LOOPS
 from torch import Tensor
 
 from widerperson.plugin.runner.precision import weights_cast_once
+from widerperson.plugin.runner.processes import with_own_share
 from widerperson.plugin.upstream.resume import IndexSkippingLoop
 
 
@@ -15,12 +16,16 @@ from widerperson.plugin.upstream.resume import IndexSkippingLoop
 class PedestrianTrainLoop(IndexSkippingLoop):
     """An iteration-based loop in which one iteration is always one optimiser step.
 
-    With `images_per_pass`, a larger batch goes through the network in parts whose gradients add up.
-    mmengine's `accumulative_counts` would change the meaning of every number in the schedule.
+    The loader's batch is shared among the processes. With `images_per_pass`, a larger share goes
+    through the network in parts whose gradients add up. mmengine's `accumulative_counts` would
+    change the meaning of every number in the schedule.
     """
 
-    def __init__(self, images_per_pass: int | None = None, **settings: Any) -> None:
-        super().__init__(**settings)
+    def __init__(
+        self, runner: Any, dataloader: Any, images_per_pass: int | None = None, **settings: Any
+    ) -> None:
+        runner._train_dataloader = with_own_share(dataloader)  # from which the rate is scaled
+        super().__init__(runner, runner._train_dataloader, **settings)
         self.images_per_pass = images_per_pass
 
     def run_iter(self, data_batch: dict[str, list[Any]]) -> None:

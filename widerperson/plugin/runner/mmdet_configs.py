@@ -31,7 +31,7 @@ def has_left_coco(config: Config) -> bool:
 
 
 def use_pedestrian_data(config: Config) -> None:
-    """Swap the datasets, the metric and the runner for ours, and fit the model to crowds of people.
+    """Swap the datasets and the metric for ours, and fit the model to crowds of people.
 
     The pipelines, the batch, the optimiser, the schedule and the hooks stay the config's own.
     """
@@ -54,12 +54,7 @@ def use_pedestrian_data(config: Config) -> None:
         if config.get(f"{stage}_dataloader"):
             config[f"{stage}_evaluator"] = dict(type="MissRateMetric")
     _fit_to_crowds(config.model)
-
-    config.setdefault("custom_imports", dict(imports=["widerperson.plugin"]))
-    config.setdefault("runner_type", "PedestrianRunner")
     config.setdefault("precision", "auto")
-    hooks = dict(progress=dict(type="ProgressHook"), finite_loss=dict(type="FiniteLossHook"))
-    config.default_hooks = hooks | config.get("default_hooks", {})
     log.info("Using the config's model and recipe with one class, person, and the miss rate.")
 
 

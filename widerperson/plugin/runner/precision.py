@@ -8,14 +8,22 @@ from typing import Any
 import torch
 from mmcv.cnn import ConvModule
 from mmcv.cnn.bricks.transformer import FFN
+from mmdet.models import BaseRoIExtractor
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
+from torchvision.ops import SqueezeExcitation
 
 from widerperson.errors import InputError, SetupError
-from widerperson.plugin.models.float32 import Float32Conv2d, full_float32
+from widerperson.plugin.models.float32 import (
+    Float32Conv2d,
+    Float32Linear,
+    Float32RoIExtractor,
+    full_float32,
+)
 from widerperson.plugin.upstream.preprocessor import stop_waiting
 
 PRECISIONS = ("auto", "mixed", "full")
+_HIDDEN = ("backbone", "neck", "rpn_conv", "shared_head", "score_tower", "box_tower")
 
 
 def has_bfloat16() -> bool:
@@ -62,14 +70,14 @@ def require_kernels(device: torch.device) -> None:
 
 
 def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> torch.dtype | None:
-    """Give a model that is on its device the faster memory layout, and put it under autocast.
+    """Give a model that is on its device the faster memory layout and its precision.
 
-    Returns `autocast_dtype`. The layers that give logits and box offsets opt out: see `float32.py`.
-    A model with none of those layers has only its hidden blocks under autocast, to the same end.
+    Returns `autocast_dtype`. One rule holds for any model: only the blocks that are known to give
+    features run under autocast, whatever a caller has switched on. So scores and boxes are float32.
 
-    The backbone of a model that `sees_mosaics` opts out too. The darkest signal there is a few DN
-    on a black level of hundreds, and bfloat16 rounds it more coarsely than the sensor's noise does.
-    That still holds in the backbone's last stage.
+    The backbone of a model that `sees_mosaics` stays in float32 too. The darkest signal there is a
+    few DN on a black level of hundreds, and bfloat16 rounds it more coarsely than the sensor's
+    noise does. That still holds in the backbone's last stage.
     """
     device = next(model.parameters()).device
     require_kernels(device)
@@ -84,11 +92,11 @@ def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> 
     if sees_mosaics:
         backbone = model.get_submodule("backbone")
         backbone.forward = partial(_in_float32, backbone.forward)
-    if dtype and has_our_head:
-        model.forward = torch.autocast(device.type, dtype)(model.forward)
-    elif dtype:
-        for block in _hidden_blocks(model):
-            block.forward = partial(_in_mixed, block.forward, torch.autocast(device.type, dtype))
+    blocks = list(_hidden_blocks(model)) if dtype else []
+    is_widened = not _rest_widens(model, blocks)
+    for block in blocks:
+        block.forward = partial(_under_autocast, block.forward, device.type, dtype, is_widened)
+    model.forward = partial(_under_autocast, model.forward, device.type, None, False)
     return dtype
 
 
@@ -101,14 +109,36 @@ def _hidden_blocks(module: nn.Module) -> Iterator[nn.Module]:
     """The parts of any detector that give features, and never a logit or a box."""
     for name, child in module.named_children():
         is_activated = isinstance(child, ConvModule) and child.with_activation
-        if name in ("backbone", "neck") or is_activated or isinstance(child, FFN):
+        if name in ("shared_convs", "shared_fcs"):  # lists of layers
+            yield from child.children()
+        elif name in _HIDDEN or is_activated or isinstance(child, FFN | SqueezeExcitation):
             yield child
         else:
             yield from _hidden_blocks(child)
 
 
-def _in_mixed(forward: Callable[..., Any], autocast: Any, *args: Any, **settings: Any) -> Any:
-    return tree_map_only(Tensor, _widened, autocast(forward)(*args, **settings))
+def _rest_widens(model: nn.Module, blocks: list[nn.Module]) -> bool:
+    """Whether all the other layers are ours, which widen their own input. That saves casts."""
+    hidden = {layer for block in blocks for layer in block.modules()}
+    return all(
+        isinstance(layer, Float32Conv2d | Float32Linear | Float32RoIExtractor)
+        for layer in model.modules()
+        if layer not in hidden and (layer._parameters or isinstance(layer, BaseRoIExtractor))
+    )
+
+
+def _under_autocast(
+    forward: Callable[..., Any],
+    device_type: str,
+    dtype: torch.dtype | None,
+    is_widened: bool,
+    *args: Any,
+    **settings: Any,
+) -> Any:
+    """With no `dtype`, autocast is off."""
+    with torch.autocast(device_type, dtype, enabled=dtype is not None):
+        outputs = forward(*args, **settings)
+    return tree_map_only(Tensor, _widened, outputs) if is_widened else outputs
 
 
 def _widened(features: Tensor) -> Tensor:

@@ -5,27 +5,15 @@ import logging
 import math
 import os
 import re
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from datetime import timedelta
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import (
-    broadcast,
-    broadcast_object_list,
-    get_rank,
-    get_world_size,
-    is_distributed,
-    is_main_process,
-)
-from mmengine.hooks import Hook
-from mmengine.runner import Runner
+from mmengine.dist import broadcast_object_list, get_world_size, is_distributed, is_main_process
 
-from widerperson.errors import InputError, SetupError, TrainingError, WiderPersonError
+from widerperson.errors import InputError, SetupError, WiderPersonError
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +21,6 @@ T = TypeVar("T")
 
 # Others wait while the main process hashes a dataset, or waits for a run that is being done.
 _PATIENCE = timedelta(hours=2)
-_SECONDS_TO_STOP = 10  # for a process to fail by itself, with its own message
-_ANOTHER_FAILED = "Another process of this job has failed, so this one stops."
-_watching = threading.Lock()
 
 
 def join(config: Config) -> None:
@@ -58,77 +43,21 @@ def join(config: Config) -> None:
     config.launcher = "pytorch" if is_distributed() else "none"
 
 
-@contextmanager
-def joined(config: Config) -> Iterator[None]:
-    """`join`, and end this process if another fails or is killed meanwhile.
+def with_own_share(loader: Any) -> Any:
+    """A training loader's settings for this process.
 
-    On GPUs it would otherwise wait for that one until NCCL's timeout, and `srun` does not end it.
+    A config's batch is that of all processes together, so its schedule keeps its meaning.
     """
-    join(config)
-    if not is_distributed() or not _watching.acquire(blocking=False):  # an outer call watches
-        yield
-        return
-    watch, has_failed = _Watch(), True
-    watch.start()
-    try:
-        yield
-        has_failed = False
-    except RuntimeError as error:  # as gloo's collectives raise when a process has gone
-        if watch.has_heard_failure.wait(1):
-            raise TrainingError(_ANOTHER_FAILED) from error
-        raise
-    finally:
-        watch.finish(has_failed)
-        _watching.release()
-
-
-class _Watch(threading.Thread):
-    """The processes form a ring, and each tells the next, once, whether all went well."""
-
-    def __init__(self) -> None:
-        super().__init__(daemon=True)
-        self._group, self._has_told = _watchers(), threading.Lock()
-        self._has_finished, self.has_heard_failure = threading.Event(), threading.Event()
-
-    def run(self) -> None:
-        has_failed = torch.ones(1)
-        with suppress(RuntimeError):  # the other was killed, which closed the connection
-            torch.distributed.recv(has_failed, (get_rank() - 1) % get_world_size(), self._group)
-        if has_failed:
-            self.has_heard_failure.set()
-            self._tell(has_failed=True)
-            if not self._has_finished.wait(_SECONDS_TO_STOP):
-                log.error(_ANOTHER_FAILED)
-                os._exit(1)  # nothing else interrupts a collective
-
-    def finish(self, has_failed: bool) -> None:
-        self._has_finished.set()
-        self._tell(has_failed)
-        self.join()
-
-    def _tell(self, has_failed: bool) -> None:
-        if self._has_told.acquire(blocking=False):
-            following = (get_rank() + 1) % get_world_size()
-            with suppress(RuntimeError):
-                torch.distributed.send(torch.tensor([float(has_failed)]), following, self._group)
-
-
-@cache
-def _watchers() -> Any:
-    """A group of its own on the CPU, which can wait for as long as any run takes."""
-    return torch.distributed.new_group(backend="gloo", timeout=timedelta(days=365))
-
-
-def batch_per_process(total: int) -> int:
-    """A config's batch is that of all processes together, so its schedule keeps its meaning."""
-    if total % (processes := get_world_size()):
+    if not isinstance(loader, dict):  # it is built already
+        return loader
+    if (total := loader.get("batch_size", 1)) % (processes := get_world_size()):
         larger = processes * math.ceil(total / processes)
         raise InputError(
             f"A batch of {total} cannot be shared among {processes} processes. Use fewer, or "
             f"depart from the config with --cfg-options train_dataloader.batch_size={larger} "
             "auto_scale_lr.enable=True and a shorter schedule."
         )
-    return total // processes
+    return {**loader, "batch_size": total // processes}
 
 
 def from_main(decide: Callable[[], T]) -> T:
@@ -145,14 +74,6 @@ def from_main(decide: Callable[[], T]) -> T:
     if isinstance(outcome[0], WiderPersonError | OSError):
         raise outcome[0]
     return cast(T, outcome[0])
-
-
-class SameModelHook(Hook):
-    """Batch norms drift apart in training. All must validate the main process's, which is saved."""
-
-    def before_val(self, runner: Runner) -> None:
-        for buffer in runner.model.buffers():
-            broadcast(buffer)
 
 
 def _start(settings: dict[str, str]) -> None:

@@ -4,26 +4,24 @@ import json
 import logging
 import re
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import partial
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from widerperson.data.conversion import write_as_usual
+from widerperson.data.conversion import write, write_as_usual
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.files import StrPath, new_folder
-from widerperson.outputs import Outputs, checksum, is_our_json
+from widerperson.outputs import Outputs, checksum
 from widerperson.plugin.datasets.metric import MissRateMetric
-from widerperson.plugin.runner.checkpoints import read_checkpoint, write_checkpoint
+from widerperson.plugin.runner.checkpoints import write_checkpoint
 
 log = logging.getLogger(__name__)
 
 FINAL, RESULT, CONFIG, LOG = "final.pth", "result.json", "resolved_config.py", "run.log"
-TESTED, REPLACED = "checkpoint.json", "replaced"
+TESTED, REPLACED, HELD_OUT = "checkpoint.json", "replaced", "held_out.json"
 _OF_VALIDATION = (RESULT, "detections.", "submission.")
 _NUMBERED = re.compile(r"(best_.+_)?(iter|epoch)_(\d+)\.pth")
 
@@ -32,7 +30,12 @@ class WorkDir(Outputs):
     """The files that `train` wrote in a folder."""
 
     def __init__(self, folder: StrPath) -> None:
-        super().__init__(Path(folder), "train", lambda: _unrecorded_run(Path(folder)))
+        super().__init__(Path(folder), "train")
+
+    def adopt_run(self, resumed: Path) -> None:
+        """A run from before the records goes on in its own folder, with the files that it has."""
+        if not self.has_record and resumed.parent.resolve() == self.folder.resolve():
+            self.adopt(self.folder / name for name in (resumed.name, CONFIG, FINAL, RESULT))
 
     def claim(
         self, resume: bool | StrPath, overwrite: bool, load_from: str | None = None
@@ -74,15 +77,18 @@ class WorkDir(Outputs):
                 each for each in self.folder.iterdir() if each.name.startswith(_OF_VALIDATION)
             ]
             self.remove(scores if path.name == FINAL else [])
-            self._set_tests_aside({before}, has_final=path.name == FINAL)
+            self._set_tests_aside({before})
 
     def save_validation(self, metric: MissRateMetric) -> None:
         """The final model's detections, and their result if the split is labelled."""
         assert metric.detections is not None
         with TemporaryDirectory() as scratch:  # a format tells its kinds of file by their names
-            written = write_as_usual(metric.detections, metric.truth, Path(scratch))
-            with self.writing(self.folder / written.name) as temporary:
-                shutil.copyfile(written, temporary)
+            write_as_usual(metric.detections, metric.truth, Path(scratch))
+            if metric.dataset_meta["hold_out"]:  # for `eval` and `compare`, as no file has it
+                write(metric.truth, Path(scratch, HELD_OUT), "coco")
+            for written in Path(scratch).glob("[!.]*"):
+                with self.writing(self.folder / written.name) as temporary:
+                    shutil.copyfile(written, temporary)
         if metric.result:
             self.write_json(self.folder / RESULT, metric.result.to_dict(), indent=2)
 
@@ -97,19 +103,14 @@ class WorkDir(Outputs):
 
     def clear(self) -> None:
         if weights := [path for path in self.own() if path.suffix == ".pth"]:
-            self._set_tests_aside(set(map(checksum, weights)), has_final=True)
+            self._set_tests_aside(set(map(checksum, weights)))
         super().clear()
 
-    def _set_tests_aside(self, checksums: set[str], has_final: bool) -> None:
-        """Move the tests of checkpoints that are gone, so that none passes for the new model's.
-
-        A test that names no checkpoint is taken for one of `final.pth`.
-        """
+    def _set_tests_aside(self, checksums: set[str]) -> None:
+        """Move the tests of checkpoints that are gone, so that none passes for the new model's."""
         for folder in sorted(filter(Path.is_dir, self.folder.glob("test_*"))):
-            tests, tested = Outputs(folder, "test", partial(_unrecorded_test, folder)), None
-            if is_our_json(folder / TESTED, "checksum"):
-                tested = json.loads((folder / TESTED).read_bytes())["checksum"]
-            if (tested in checksums if tested else has_final) and tests.own():
+            tests, tested = Outputs(folder, "test"), folder / TESTED
+            if tests.is_own(tested) and json.loads(tested.read_bytes())["checksum"] in checksums:
                 tests.move_to(aside := new_folder(self.folder / REPLACED / folder.name))
                 log.info("%s tested a model that has been replaced, and is now %s.", folder, aside)
 
@@ -131,31 +132,6 @@ def record_test(folder: Path, checkpoint: StrPath) -> None:
     """Say which checkpoint a finished test was of. Its folder was new, so all in it is its own."""
     path = Path(checkpoint).expanduser()
     tested = dict(checkpoint=str(checkpoint), checksum=checksum(path) if path.is_file() else "")
-    outputs = Outputs(folder, "test", lambda: filter(Path.is_file, folder.rglob("*")))
+    outputs = Outputs(folder, "test")
+    outputs.adopt(folder.iterdir())
     outputs.write_json(folder / TESTED, VERSIONS | tested, indent=2)
-
-
-def _unrecorded_run(folder: Path) -> Iterator[Path]:
-    """A checkpoint is the run's if it is of ours, and has the step that its name says."""
-    if not _names_our_runner(folder / CONFIG):
-        return
-    yield folder / CONFIG
-    if is_our_json(folder / RESULT, "subsets"):
-        yield folder / RESULT
-    for path in folder.glob("*.pth"):
-        if (match := _NUMBERED.fullmatch(path.name)) or path.name == FINAL:
-            with suppress(InputError):
-                meta = read_checkpoint(path)["meta"]
-                is_named_right = not match or meta.get(match[2]) == int(match[3])
-                if "widerperson_version" in meta and is_named_right:
-                    yield path
-
-
-def _unrecorded_test(folder: Path) -> Iterator[Path]:
-    if _names_our_runner(folder / LOG):
-        paths = [folder / name for name in (LOG, RESULT, "submission.zip", "detections.json")]
-        yield from filter(Path.is_file, [*paths, *folder.glob("*/vis_data/*")])
-
-
-def _names_our_runner(path: Path) -> bool:
-    return path.is_file() and b"runner_type = 'PedestrianRunner'" in path.read_bytes()

@@ -1,10 +1,6 @@
-"""Packages that mmdet imports, and that are slow or can fail deep inside."""
+"""Packages that mmdet imports, and that can fail deep inside."""
 
 import importlib
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 from widerperson.errors import SetupError
 
@@ -23,22 +19,6 @@ def require_opencv() -> None:
         else:
             fix = "Run `pip install --force-reinstall opencv-python`."
         raise SetupError(f"OpenCV cannot be imported: {error}. {fix}") from None
-
-
-@contextmanager
-def without_transformers() -> Iterator[None]:
-    """Where it is installed, the mm packages load it for their language models, which we never use.
-
-    A program that does use those imports transformers first, and then nothing is hidden.
-    """
-    modules: dict[str, Any] = sys.modules
-    is_hidden = "transformers" not in modules
-    modules.setdefault("transformers", None)
-    try:
-        yield
-    finally:
-        if is_hidden:
-            del modules["transformers"]
 
 
 def check_mmpretrain() -> None:

@@ -35,36 +35,42 @@ class _Inert:
 
 
 class _TorchWithoutCode:
-    """`torch`, for mmengine's loaders of other schemes, such as `s3://`."""
+    """`torch`, for mmengine's loaders of files and of schemes such as `s3://`."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(torch, name)
 
-    def load(self, source: StrPath | BinaryIO, *args: object, **kwargs: object) -> dict[str, Any]:
+    def load(self, source: StrPath | BinaryIO, map_location: Any = None) -> dict[str, Any]:
         if isinstance(source, str | os.PathLike):
-            return load(source)
+            return load(source, map_location)
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "downloaded.pth")).write_bytes(source.read())
-            return load(path)
+            return load(path, map_location)
 
 
 def install() -> None:
     """Send mmengine's own loading, such as `init_cfg=dict(type="Pretrained")`, through `load`."""
-    mmengine_checkpoint.torch = safe_torch = _TorchWithoutCode()
-    mmengine_checkpoint.CheckpointLoader.register_scheme("", safe_torch.load, force=True)
-    mmengine_checkpoint.load_url = safe_torch.load
+    mmengine_checkpoint.torch, mmengine_checkpoint.load_url = _TorchWithoutCode(), _load_url
 
 
-def load(location: StrPath) -> dict[str, Any]:
-    """A torch or safetensors file, from a path or an http(s) address, with tensors on the CPU."""
-    path = _local_file(str(location))
+def _load_url(url: str, model_dir: str | None = None, map_location: Any = None, **how: Any) -> Any:
+    """As torch's `load_state_dict_from_url`."""
+    return load(_downloaded(url, model_dir, **how), map_location)
+
+
+def load(location: StrPath, map_location: Any = "cpu") -> dict[str, Any]:
+    """A torch or safetensors file, from a path or an http(s) address."""
+    is_remote = urlparse(str(location)).scheme in ("http", "https")
+    path = _downloaded(str(location)) if is_remote else Path(location).expanduser()
+    if not path.is_file():
+        raise InputError(f"{location}: no such checkpoint file.")
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
         if _escapes_weights_only(path):
             raise pickle.UnpicklingError
         with _untrusted_made_inert(path):
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            content = torch.load(path, map_location, weights_only=True)
     except OSError:
         raise InputError(f"{path}: cannot be read as a checkpoint. Is it cut short?") from None
     except Exception as error:  # an unpickler fed the wrong bytes can raise anything
@@ -76,19 +82,22 @@ def load(location: StrPath) -> dict[str, Any]:
     return content
 
 
-def _local_file(location: str) -> Path:
-    address = urlparse(location)
-    if address.scheme not in ("http", "https"):
-        if not (path := Path(location).expanduser()).is_file():
-            raise InputError(f"{location}: no such checkpoint file.")
-        return path
-    path = Path(torch.hub.get_dir(), "checkpoints", Path(address.path).name)
+def _downloaded(
+    url: str,
+    folder: str | None = None,
+    progress: bool = True,
+    check_hash: bool = False,
+    file_name: str | None = None,
+) -> Path:
+    name = file_name or Path(urlparse(url).path).name
+    path = Path(folder or Path(torch.hub.get_dir(), "checkpoints"), name)
     if not path.is_file():
         path.parent.mkdir(parents=True, exist_ok=True)
+        stated = torch.hub.HASH_REGEX.search(name) if check_hash else None
         try:
-            torch.hub.download_url_to_file(location, str(path))
+            torch.hub.download_url_to_file(url, str(path), stated[1] if stated else None, progress)
         except OSError as error:
-            raise InputError(f"{location}: cannot be downloaded ({error}).") from None
+            raise InputError(f"{url}: cannot be downloaded ({error}).") from None
     return path
 
 

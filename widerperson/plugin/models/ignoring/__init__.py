@@ -1,8 +1,7 @@
 """Ignore regions for mmdet's own detectors, by the rule in `overlaps.in_ignore_region`.
 
-As they come, they learn those regions as background. Loading the plugin changes that, in memory,
-for the classes below and for whatever inherits their loss. `check` refuses any other model whose
-loss does not respond.
+As they come, they learn those regions as background. Each class here is one of mmdet's with the
+rule added, and `check` refuses any other model whose loss does not respond.
 
 | Module      | Covers                                                              |
 |-------------|---------------------------------------------------------------------|
@@ -11,9 +10,32 @@ loss does not respond.
 | `queries`   | DETR, Deformable DETR, DINO, DDQ and their like                     |
 """
 
+from functools import cache
+
+from torch import nn
+
 from widerperson.plugin.models.ignoring import assigners, dense, queries
 
+_RULES = (*assigners.RULES, *dense.RULES, *queries.RULES)
 
-def install() -> None:
-    for family in (assigners, dense, queries):
-        family.install()
+
+def honour_ignore_regions(model: nn.Module) -> None:
+    """Give the rule to this one model. `IgnoreRegionsHook` does so for a runner's."""
+    for module in model.modules():
+        for value in (module, *vars(module).values()):  # an assigner is no module
+            for part in value if isinstance(value, list) else [value]:
+                if (ruled := _with_rules(type(part))) is not type(part):
+                    part.__class__ = ruled
+
+
+@cache
+def _with_rules(kind: type) -> type:
+    """A subclass in which each rule stands just above the class of mmdet's that it is for.
+
+    So it applies where that class's own method is reached, and not where `kind` replaces it.
+    """
+    rules = [each for each in _RULES if issubclass(kind, each.__bases__[-1])]
+    if not rules or issubclass(kind, _RULES):
+        return kind
+    own = [] if any(issubclass(rule, kind) for rule in rules) else [kind]
+    return type(kind.__name__, (*own, *rules), dict(__module__=kind.__module__))

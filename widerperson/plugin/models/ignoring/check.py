@@ -12,6 +12,7 @@ from mmengine.dataset import pseudo_collate
 from mmengine.structures import InstanceData
 
 from widerperson.errors import InputError, some_of
+from widerperson.plugin.datasets.dataset import datasets_in
 
 Boxes = Sequence[Sequence[float]]
 
@@ -21,7 +22,7 @@ _IMAGES = 2  # a batch norm after global pooling fails on one
 
 def require_ignoring(model: Any, dataset: Any) -> None:
     """Refuse a model whose loss does not respond to an ignore region. It is left as it is."""
-    if not _has_ignore_regions(dataset):
+    if not any(each.has_ignore_regions for each in datasets_in(dataset)):
         return
     with _left_unchanged(model):
         terms = unresponsive_terms(model, dataset[0])
@@ -55,12 +56,6 @@ def unresponsive_terms(model: Any, example: dict[str, Any]) -> list[str]:
         for name, value in empty.items()
         if 0 < value != peopled.get(name) and empty_ignored.get(name, 0) > value / 2
     ]
-
-
-def _has_ignore_regions(dataset: Any) -> bool:
-    """Whether a `PedestrianDataset` has any, be it inside mmdet's wrappers."""
-    inner = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", [])
-    return getattr(dataset, "has_ignore_regions", False) or any(map(_has_ignore_regions, inner))
 
 
 @torch.no_grad()

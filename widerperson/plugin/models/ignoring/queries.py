@@ -10,51 +10,48 @@ from mmdet.structures import SampleList
 from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
 from torch import Tensor
 
-from widerperson.plugin.models.ignoring.wrapping import Stock, negatives_left_out, wrap
+from widerperson.plugin.models.ignoring.silencing import negatives_left_out
 from widerperson.plugin.models.overlaps import in_ignore_region
 
 Meta = Mapping[str, Any]
 Targets = tuple[Tensor, ...]  # labels, their weights, and more
 
 
-def install() -> None:
-    wrap(DetectionTransformer, "loss", _loss)
-    wrap(DETRHead, "_get_targets_single", _matched_targets)
-    wrap(DDQAuxLoss, "_get_target_single", _dense_targets)
-    wrap(DINOHead, "_loss_dn_single", _denoising_loss)
+class _Detector(DetectionTransformer):
+    def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> Any:
+        for sample in batch_data_samples:
+            ignored = sample.get("ignored_instances")
+            sample.set_metainfo(dict(ignored_xyxy=ignored.bboxes if ignored else None))
+        return super().loss(batch_inputs, batch_data_samples)
 
 
-def _loss(detector: object, stock: Stock, batch_data_samples: SampleList, **unused: Any) -> Any:
-    for sample in batch_data_samples:
-        ignored = sample.get("ignored_instances")
-        sample.set_metainfo(dict(ignored_xyxy=ignored.bboxes if ignored else None))
-    return stock()
+class _Denoising(DINOHead):
+    def _loss_dn_single(
+        self, logits: Tensor, boxes: Tensor, batch_img_metas: Sequence[Meta], **others: Any
+    ) -> Any:
+        images = zip(boxes, batch_img_metas, strict=True)
+        is_covered = torch.cat([_is_covered(_in_pixels(own, meta), meta) for own, meta in images])
+        with negatives_left_out(self.loss_cls, is_covered):
+            return super()._loss_dn_single(logits, boxes, batch_img_metas=batch_img_metas, **others)
 
 
-def _matched_targets(
-    head: Any, stock: Stock, bbox_pred: Tensor, img_meta: Meta, **unused: Any
-) -> Targets:
-    return _without_covered(stock(), head.num_classes, _in_pixels(bbox_pred, img_meta), img_meta)
+class _Matching(DETRHead):
+    def _get_targets_single(
+        self, logits: Tensor, boxes: Tensor, people: Any, meta: Meta
+    ) -> Targets:
+        targets = super()._get_targets_single(logits, boxes, people, meta)
+        return _without_covered(targets, self.num_classes, _in_pixels(boxes, meta), meta)
 
 
-def _dense_targets(
-    loss: object,
-    stock: Stock,
-    cls_scores: Tensor,
-    bbox_preds: Tensor,
-    img_meta: Meta,
-    **unused: Any,
-) -> Targets:
-    return _without_covered(stock(), cls_scores.shape[1], bbox_preds, img_meta)
+class _DenseQueries(DDQAuxLoss):
+    def _get_target_single(
+        self, scores: Tensor, boxes: Tensor, people: Tensor, labels: Tensor, meta: Meta, **more: Any
+    ) -> Targets:
+        targets = super()._get_target_single(scores, boxes, people, labels, meta, **more)
+        return _without_covered(targets, scores.shape[1], boxes, meta)
 
 
-def _denoising_loss(
-    head: Any, stock: Stock, dn_bbox_preds: Tensor, batch_img_metas: Sequence[Meta], **unused: Any
-) -> Any:
-    images = zip(dn_bbox_preds, batch_img_metas, strict=True)
-    is_covered = torch.cat([_is_covered(_in_pixels(boxes, meta), meta) for boxes, meta in images])
-    with negatives_left_out(head.loss_cls, is_covered):
-        return stock()
+RULES = (_Detector, _Denoising, _Matching, _DenseQueries)
 
 
 def _without_covered(targets: Targets, background: int, boxes: Tensor, meta: Meta) -> Targets:

@@ -1,32 +1,12 @@
-"""Adding to the methods of mmdet's classes, and leaving negatives out of their losses."""
+"""Leaving negatives out of a loss of mmdet's that is given no weights."""
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import wraps
 from typing import Any
 
 from torch import Tensor, nn
 
 _SURELY_BACKGROUND = -100.0  # a logit whose loss as a negative is 0
-
-Stock = Callable[[], Any]
-
-
-def wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
-    """Have a method call `wrapper(self, stock, **arguments)`, in which `stock()` is its own call.
-
-    The method as it was stays at `__wrapped__`.
-    """
-    method = getattr(owner, name)
-    signature = inspect.signature(method)
-
-    @wraps(method)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        arguments = signature.bind(*args, **kwargs).arguments
-        return wrapper(arguments.pop("self"), lambda: method(*args, **kwargs), **arguments)
-
-    setattr(owner, name, wrapped)
 
 
 @contextmanager

@@ -1,0 +1,123 @@
+"""The hook by which a checkpoint says what it is, and is used only for that."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import HOOKS
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+from mmengine.runner import BaseLoop
+
+from widerperson.data import read_annotations
+from widerperson.errors import InputError
+from widerperson.plugin.datasets.classes import labels_of, require_classes
+from widerperson.plugin.datasets.dataset import datasets_in
+from widerperson.plugin.datasets.metric import miss_rate_metric
+from widerperson.plugin.datasets.split import sample_of
+from widerperson.plugin.runner.checkpoints import describe, plain, require_same_model
+from widerperson.plugin.runner.config import require_fitted
+from widerperson.plugin.runner.processes import from_main
+from widerperson.plugin.runner.seen import SeenImages, fingerprint, short_hashes, split_record
+from widerperson.plugin.upstream.registries import nested_dicts
+
+
+@HOOKS.register_module()
+class ProvenanceHook(Hook):
+    """Writes the model's description and its training images into each checkpoint.
+
+    On loading one, it refuses another model's weights, other data for a resumed run, and a score
+    on images that were trained on.
+    """
+
+    priority = "LOWEST"  # after any hook that adds to a checkpoint
+
+    def __init__(self) -> None:
+        self._inherited = SeenImages()
+        self._data: dict[str, Any] = {}
+
+    def before_run(self, runner: Any) -> None:
+        require_fitted(runner.cfg)
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        meta, source = checkpoint.get("meta") or {}, runner._load_from or "The checkpoint"
+        is_training = isinstance(runner._train_loop, BaseLoop)
+        if runner._resume or not is_training:
+            require_same_model(meta, runner.cfg, source)
+        if runner._resume and is_training:
+            from_main(lambda: _require_same_data(runner, meta, source))
+            # mmengine would warn of a dataset that has only been moved.
+            meta["dataset_meta"] = getattr(runner.train_dataloader.dataset, "metainfo", None)
+        self._inherited = SeenImages.of(meta)
+        for loop in (runner._val_loop, runner._test_loop):
+            if isinstance(loop, BaseLoop):
+                self._require_unseen(loop)
+                if not is_training:
+                    _name_labels(loop, meta, runner.cfg, source)
+
+    def before_train(self, runner: Any) -> None:
+        dataset = runner.train_dataloader.dataset
+        meta = dict(dataset_meta=getattr(dataset, "metainfo", {}))
+        if getattr(dataset, "all_classes", False):
+            require_classes(runner.cfg, dataset.metainfo["classes"])
+        if runner.val_loop:
+            _name_labels(runner.val_loop, meta, runner.cfg, "The training split")
+        self._note_data(runner)
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["meta"] |= self._data | describe(runner.cfg)
+        if "optimizer" in checkpoint:  # of mmengine's log history, `save_best` needs only this
+            kept = runner.message_hub.runtime_info.items()
+            best = {key: value for key, value in kept if key.startswith("best_")}
+            checkpoint["message_hub"] = dict(log_scalars={}, runtime_info=best, resumed_keys={})
+        else:
+            checkpoint.pop("message_hub", None)
+        checkpoint.update(plain(checkpoint))
+
+    @master_only
+    def _note_data(self, runner: Any) -> None:
+        datasets = datasets_in(runner.train_dataloader.dataset)
+        own = short_hashes([each.split.samples[at] for each in datasets for at in each.used])
+        seen = sorted({*own, *self._inherited.hashes})
+        self._data = dict(data_fingerprint=_fingerprint(runner), training_images=seen)
+
+    def _require_unseen(self, loop: BaseLoop) -> None:
+        for dataset in datasets_in(loop.dataloader.dataset):
+            name = dataset.metainfo["annotations"]["split"]
+            # Not `hold_out`: the loop would score its whole dataset, and not that share.
+            seen = SeenImages(self._inherited.hashes, None, self._inherited.fingerprint)
+            seen.require_unseen(dataset.split, name)
+
+
+def _fingerprint(runner: Any) -> str:
+    datasets = datasets_in(runner.train_dataloader.dataset)
+    records: list[object] = [split_record(d.split, d.fraction, d.fraction_seed) for d in datasets]
+    for dataset in nested_dicts(runner.cfg.get("train_dataloader")):  # mmdet's own kinds
+        if dataset.get("ann_file"):
+            records.append(sample_of(Path(dataset.get("data_root") or "", dataset["ann_file"])))
+    return fingerprint(records)
+
+
+def _require_same_data(runner: Any, meta: Mapping[str, Any], source: object) -> None:
+    """A checkpoint with no fingerprint is judged by the dataset that it names, if that is there."""
+    stated = meta.get("dataset_meta")
+    place = stated.get("annotations") if isinstance(stated, dict) else None
+    is_same = "data_fingerprint" not in meta or meta["data_fingerprint"] == _fingerprint(runner)
+    datasets = datasets_in(runner.train_dataloader.dataset)
+    if "data_fingerprint" not in meta and place and datasets:
+        with suppress(InputError):
+            is_same = read_annotations(**place).sha256() == datasets[0].split.truth.sha256()
+    if not is_same:
+        named = f" (the {place['split']} split of {place['path']}, as it then was)" if place else ""
+        raise InputError(
+            f"{source}: was trained on other images or annotations{named}. Resume it on those, or "
+            f"fine-tune it in another --work-dir with --cfg-options load_from={source}."
+        )
+
+
+def _name_labels(loop: Any, meta: Mapping[str, Any], config: Any, source: object) -> None:
+    """The model's labels need not be in the order of the scored split's categories."""
+    metric = miss_rate_metric(loop)
+    if metric and getattr(loop.dataloader.dataset, "all_classes", False):
+        metric.dataset_meta = metric.dataset_meta | labels_of(meta, config, metric.truth, source)
