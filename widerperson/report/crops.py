@@ -3,7 +3,6 @@
 import io
 from collections import Counter
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import PIL.Image
@@ -12,9 +11,10 @@ from PIL import ImageDraw
 
 from widerperson.analysis import Diagnosis
 from widerperson.analysis.diagnosis import key
-from widerperson.analysis.error_kinds import FalsePositive, Miss, nearest_boxes
-from widerperson.analysis.tracks import follow
+from widerperson.analysis.error_kinds import FalsePositive, Miss
 from widerperson.data import Floats, Ints, Role
+from widerperson.data.agreement import offsets
+from widerperson.data.boxes import group_rows
 from widerperson.data.images import check_size, image_exists, jpeg, read_shown
 from widerperson.data.sequences import find_sequences
 from widerperson.errors import InputError
@@ -28,7 +28,7 @@ PER_KIND, PER_IMAGE = 8, 2
 SIZE_WH = (200, 280)
 _LABEL_PT, _MIN_COLUMNS = 5, 4  # a narrower sheet would have no room for its key
 RED, GREEN, WHITE, BLUE = (255, 45, 45), (0, 230, 90), (235, 235, 235), (50, 170, 255)
-_SAME_PLACE = 0.3  # the IoU from which two errors in one video are taken to be the same
+_MAX_GAP = 10  # frames for which an error may pause, and still be the same one
 _MAX_FAULTS = 20  # by then the fault is the dataset's, and opening more images is no use
 Layer = tuple[Floats, tuple[int, int, int], int]  # boxes, their colour and their line width
 
@@ -45,22 +45,18 @@ class Cropper:
         self.has_image = np.array([image_exists(truth.image_path(i)) for i in truth.images])
         self.faults: list[str] = []  # of the images that could not be used
         self.videos = find_sequences(truth)
-        self._video_of = {image: at for at, frames in enumerate(self.videos) for image in frames}
 
-    @cached_property
-    def _people(self) -> Ints:
-        """For each row of the truth, a number that one person keeps throughout a video."""
-        truth = self._truth
-        if truth.track_ids is not None:
-            return truth.track_ids
-        return follow(self.videos, truth.image_index, truth.boxes_xyxy)
-
-    def _subjects(self, kind: FalsePositive, ranks: Ints) -> Ints:
-        """A number for what each false positive is on: an annotated person, or something else."""
-        matches = self._matches
-        if kind == FalsePositive.BACKGROUND or not self.videos:
-            return follow(self.videos, matches.image_index[ranks], matches.boxes_xyxy[ranks])
-        return self._people[nearest_boxes(matches, self._diagnosis.subset)[0][ranks]]
+    def _subjects(self, images: Ints, boxes_xyxy: Floats) -> Ints:
+        """A number for each error. In a video, it continues the nearest one of the last frames."""
+        subjects, by_image = np.arange(len(images)), group_rows(images, len(self.has_image))
+        for frames in self.videos:
+            for time, rows in enumerate(by_image[image] for image in frames):
+                recent = [by_image[image] for image in frames[max(0, time - _MAX_GAP) : time]]
+                if recent and len(before := np.concatenate(recent)):
+                    shifts = offsets(boxes_xyxy[rows], boxes_xyxy[before])
+                    is_same = shifts.min(axis=1) <= 1  # no edge moved by more than the box's size
+                    subjects[rows[is_same]] = subjects[before[shifts.argmin(axis=1)[is_same]]]
+        return subjects
 
     def false_positives(self, name: str) -> Figure | None:
         """The highest-scoring of each kind, among those that 1 FPPI accepts."""
@@ -68,12 +64,9 @@ class Cropper:
         accepted = self._diagnosis.false_kinds[: self._diagnosis.accepted]
         for kind in FalsePositive:
             ranks = np.flatnonzero(accepted == kind)
-            rows[key(kind)] = self._crops(
-                matches.image_index[ranks],
-                matches.boxes_xyxy[ranks],
-                self._subjects(kind, ranks),
-                [f"score {score:.3g}" for score in matches.scores[ranks]],
-            )
+            images, boxes = matches.image_index[ranks], matches.boxes_xyxy[ranks]
+            labels = [f"score {score:.3g}" for score in matches.scores[ranks]]
+            rows[key(kind)] = self._crops(images, boxes, self._subjects(images, boxes), labels)
         caption = (
             f"{name}: the highest-scoring false positives, in red. Green: targets. White: ignored."
         )
@@ -81,18 +74,16 @@ class Cropper:
 
     def misses(self, name: str) -> Figure | None:
         """The tallest of each kind, which should have been the easiest."""
-        truth, rows = self._truth, {}
+        truth, tracks, rows = self._truth, self._truth.track_ids, {}
         heights = heights_px(self._matches.rules.continuous(truth.boxes_xyxy))
         tallest_first = np.argsort(-heights, kind="stable")
         for kind in Miss:
             missed = tallest_first[self._diagnosis.miss_kinds[tallest_first] == kind]
-            rows[KIND_NAMES.get(key(kind), key(kind))] = self._crops(
-                truth.image_index[missed],
-                truth.boxes_xyxy[missed],
-                self._people[missed],
-                [f"{int(height)} px" for height in heights[missed]],
-                with_detections=True,
-            )
+            images, boxes = truth.image_index[missed], truth.boxes_xyxy[missed]
+            people = self._subjects(images, boxes) if tracks is None else tracks[missed]
+            labels = [f"{int(height)} px" for height in heights[missed]]
+            crops = self._crops(images, boxes, people, labels, with_detections=True)
+            rows[KIND_NAMES.get(key(kind), key(kind))] = crops
         caption = f"{name}: the tallest missed targets, in red. Blue: the nearest detections."
         return sheet(f"worst_misses_{name}", caption, rows)
 
@@ -104,26 +95,17 @@ class Cropper:
         labels: list[str],
         with_detections: bool = False,
     ) -> list[Crop]:
-        crops: list[Crop] = []
+        crops: dict[int, Crop] = {}  # by subject
         taken: Counter[int] = Counter()
-        shown: list[tuple[int | None, int, int, Floats]] = []
         for at, box, subject, label in zip(images.tolist(), boxes, subjects, labels, strict=True):
             if len(crops) == PER_KIND:
                 break
-            video = self._video_of.get(at)
-            if video is not None and any(
-                subject == other or iou(box[None], place[None]).item() >= _SAME_PLACE
-                for its_video, frame, other, place in shown
-                if its_video == video and frame != at
-            ):
-                continue
-            taken[at] += 1
-            if taken[at] <= PER_IMAGE and (picture := self._picture(at)):
+            if subject not in crops and taken[at] < PER_IMAGE and (picture := self._picture(at)):
+                taken[at] += 1
                 context = self._detections(at, box) if with_detections else self._annotations(at)
                 content = cut(picture, box, [*context, (box[None], RED, 3)])
-                crops.append(Crop(content, label, self._truth.images[at].file_name))
-                shown.append((video, at, subject, box))
-        return crops
+                crops[subject] = Crop(content, label, self._truth.images[at].file_name)
+        return list(crops.values())
 
     def _picture(self, at: int) -> PIL.Image.Image | None:
         truth, image = self._truth, self._truth.images[at]

@@ -60,15 +60,9 @@ class History:
         own = {at: entry.split for at, entry in self.before.items() if entry.split}
         unreadable = [entry for at, entry in self.before.items() if at not in hashes]
         positions, gone = list(hashes), [e for e in self.gone + unreadable if e.phash and e.split]
-        if gone:
-            # First, since of two hashes only the later one is turned.
-            pool = [*(bytes.fromhex(entry.phash or "") for entry in gone), *hashes.values()]
-            groups = grouping.groups_of(pool, self._max_distance)
-        else:
-            by_number = defaultdict(list)
-            for place, at in enumerate(positions):
-                by_number[entries[at].group].append(place)
-            groups = [group for number, group in by_number.items() if number is not None]
+        # Those come first, since of two hashes only the later one is turned.
+        pool = [*(bytes.fromhex(entry.phash or "") for entry in gone), *hashes.values()]
+        groups = grouping.groups_of(pool, self._max_distance) if own or gone else []
         had = [*(entry.split for entry in gone), *map(own.get, positions)]
         inherited: dict[int, str] = {}
         for group in groups:
