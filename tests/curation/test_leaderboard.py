@@ -11,10 +11,11 @@ from urllib.parse import urljoin, urlsplit
 import pytest
 
 from tests.builders import box, counted, photo, release, write
-from widerperson import InputError
+from widerperson import InputError, read_annotations
 from widerperson.curation.leaderboard import board, judging
 from widerperson.curation.leaderboard.app import leaderboard_app
 from widerperson.curation.serving import Address
+from widerperson.evaluation import PROTOCOLS
 
 PEOPLE = [(1, 1234, 4321, 1284, 4441), (1, 2345, 5432, 2395, 5552)]
 ONE, BOTH = (counted([(*person[1:], 1) for person in PEOPLE[:count]]) for count in (1, 2))
@@ -216,6 +217,21 @@ def test_a_bad_zip_is_refused_with_the_cause_and_no_path(app, upload, cause, mon
     assert refused.status_code == 400
     assert cause in refused.json["error"]
     assert not re.search("/tmp|held_out", refused.json["error"])
+
+
+@pytest.mark.parametrize("kind", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_that_is_damaged_at_any_byte_is_scored_as_whole_or_refused(truth, kind):
+    whole, held_out = zipped({"1.txt": BOTH}, kind), read_annotations(truth, "test")
+    outcomes = []
+    for at in range(len(whole)):
+        damaged = whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]
+        try:
+            outcomes.append(
+                judging.judge(damaged, held_out, PROTOCOLS["widerperson"])["detections"]
+            )
+        except InputError as error:
+            outcomes.append("/tmp" in str(error))
+    assert set(outcomes) == {2, False}
 
 
 def test_an_oversized_upload_is_refused_before_it_is_sent(start, truth):

@@ -1,11 +1,13 @@
 """The leaderboard's page, in headless Chromium."""
 
 import os
+import zipfile
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.builders import release, write
+from tests.builders import counted, release, write
+from tests.curation.test_leaderboard import zipped
 from widerperson import Detections
 from widerperson import write as write_as
 from widerperson.curation.leaderboard.board import Board
@@ -55,6 +57,18 @@ def test_a_zip_that_is_rebuilt_after_a_refusal_has_to_be_chosen_again(page, uplo
     page.set_input_files("[name=file]", file)
     page.click("text=Score it")
     expect(page.locator("[role=alert]")).to_contain_text("miss rate of 50.00% on hard")
+
+
+def test_a_damaged_zip_and_equal_scores_are_each_told_their_cause(page, tmp_path):
+    rows = [(0, 0, 50, 120, 1), (200, 0, 250, 120, 1), (300, 0, 350, 120, 1)]
+    whole = zipped({"1.txt": counted(rows)}, zipfile.ZIP_LZMA)
+    fill(page, "first", "method", write(tmp_path / "a.zip", whole[:44] + b"\xff" * 9 + whole[53:]))
+    page.click("text=Score it")
+    expect(page.locator(".message")).to_contain_text("submission.zip: cannot be read as a zip")
+    page.set_input_files("[name=file]", write(tmp_path / "b.zip", whole))
+    page.click("text=Score it")
+    expect(page.locator("[role=alert]")).to_contain_text("miss rate of 100.00% on hard")
+    expect(page.locator("[role=alert]")).to_contain_text("All 3 scores are 1")
 
 
 def test_a_double_click_sends_once_and_shows_that_it_is_under_way(page, upload, tmp_path):
