@@ -259,6 +259,7 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path, monkeypatch):
         (["table9"], "No plan is named"),
         (["riders", "--data-root", "here"], "as in widerperson=here"),
         (["riders", "--data-root", "kitti=here"], "No dataset is named"),
+        (["riders", "--data-root", "caltech=a", "--data-root", "Caltech=b"], "Caltech twice"),
         (["riders", "--shorten", "100"], "such as 0.01"),
         (["riders", "--base", "crowdhuman/crowd_r50_crowdhuman"], "is for crowdhuman"),
         (["table6", "--base", BASE], "--base is for table5"),

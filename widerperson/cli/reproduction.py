@@ -65,7 +65,7 @@ def reproduce(
     with redirect_stdout(sys.stderr):
         reproduction = Reproduction(
             names,
-            data_roots=dict(map(_dataset_and_folder, data_roots or [])),
+            data_roots=_by_dataset(data_roots or []),
             work_dir=work_dir,
             seeds=seeds,
             shorten=shorten,
@@ -91,11 +91,16 @@ def reproduce(
         )
 
 
-def _dataset_and_folder(text: str) -> tuple[str, str]:
-    name, _, folder = text.partition("=")
-    if not folder:
-        raise InputError(f"--data-root {text}: name the dataset too, as in widerperson={text}.")
-    return name.lower(), folder
+def _by_dataset(data_roots: list[str]) -> dict[str, str]:
+    folders = {}
+    for text in data_roots:
+        name, _, folder = text.partition("=")
+        if not folder:
+            raise InputError(f"--data-root {text}: name the dataset too, as in widerperson={text}.")
+        if name.lower() in folders:
+            raise InputError(f"--data-root gives {name} twice. Give one folder for each dataset.")
+        folders[name.lower()] = folder
+    return folders
 
 
 def _print_jobs(reproduction: "Reproduction", as_json: bool) -> None:

@@ -14,7 +14,6 @@ DEFAULT_MIN_SCORE = 0.5
 _GREEN = (0, 255, 90)
 _SMALLEST_FONT_PX = 11
 _MAX_JPEG_SIDE_PX = 65_500
-_ENCODING = dict(quality=92, subsampling=0)
 
 
 def save_picture(
@@ -23,7 +22,7 @@ def save_picture(
     """`drawn`, as a JPEG."""
     picture = drawn(rgb, detections, min_score)
     picture.thumbnail((_MAX_JPEG_SIDE_PX, _MAX_JPEG_SIDE_PX))
-    path.write_bytes(jpeg.encoded(picture, **_ENCODING))
+    path.write_bytes(jpeg.encoded(picture, quality=92, subsampling=0))
 
 
 def drawn(rgb: Pixels, detections: Floats, min_score: float) -> PIL.Image.Image:
@@ -59,13 +58,3 @@ def _label(text: str, font_px: int) -> PIL.Image.Image:
     label = PIL.Image.new("RGB", (right - left + 2, bottom - top + 4), _GREEN)
     ImageDraw.Draw(label).text((1 - left, 2 - top), text, "black", font)
     return label
-
-
-def is_like_our_pictures(path: Path) -> bool:
-    """Whether a file begins as `save_picture`'s do: no metadata, and the same quantisation."""
-    ours = jpeg.encoded(PIL.Image.new("RGB", (1, 1)), **_ENCODING)
-    start = ours[: ours.index(b"\xff\xc0")]  # up to the frame's header, which has the size
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(start)) == start

@@ -21,7 +21,10 @@ _NO_EFFECT = (
     *("log_processor", "log_level", "visualizer", "vis_backends"),
     *("num_workers", "persistent_workers", "pin_memory", "val_interval"),
 )
-_IDLE_HOOKS = ("logger", "checkpoint", "progress", "timer", "visualization", "finite_loss")
+_IDLE_HOOKS = (
+    *("logger", "checkpoint", "progress", "timer", "visualization", "finite_loss"),
+    *("runtime_info", "validation", "provenance"),
+)
 _SCORING = ("test_dataloader", "test_evaluator", "test_cfg")
 _FILES = ("load_from", "weights", "checkpoint")
 
