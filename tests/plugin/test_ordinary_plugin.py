@@ -19,6 +19,7 @@ from widerperson.plugin.runner.config import require_fitted
 from widerperson.shipped import config_names
 
 TOOLS = Path(mmdet.__file__).parent / ".mim" / "tools"
+THROUGH_PLUGIN = ("-m", "widerperson.plugin")
 
 
 @pytest.fixture
@@ -112,7 +113,9 @@ def test_mmdets_train_script_takes_a_shipped_config(scenes, trained, tmp_path):
 
 def test_mmdets_test_script_gives_the_detectors_boxes(trained, final, file, tmp_path):
     outputs = ("--work-dir", tmp_path, "--out", tmp_path / "out.pkl", "--show-dir", "shown")
-    done = python(TOOLS / "test.py", trained.folder / "resolved_config.py", final, *outputs)
+    done = python(
+        *THROUGH_PLUGIN, TOOLS / "test.py", trained.folder / "resolved_config.py", final, *outputs
+    )
     assert done.returncode == 0, done.stderr
     assert f"hard/mr_percent: {trained.result.subsets['hard'].mr_percent:.4f}" in done.stdout
     first, *_ = pickle.loads((tmp_path / "out.pkl").read_bytes())
@@ -123,7 +126,14 @@ def test_mmdets_test_script_gives_the_detectors_boxes(trained, final, file, tmp_
 def test_mmdets_browse_dataset_script_draws_the_training_images(resolved, tmp_path):
     resolved.dump(tmp_path / "plain.py")
     script = TOOLS / "analysis_tools" / "browse_dataset.py"
-    done = python(script, tmp_path / "plain.py", "--not-show", "--output-dir", tmp_path / "shown")
+    done = python(
+        *THROUGH_PLUGIN,
+        script,
+        tmp_path / "plain.py",
+        "--not-show",
+        "--output-dir",
+        tmp_path / "shown",
+    )
     assert done.returncode == 0, done.stderr
     assert len(list(tmp_path.glob("shown/*.jpg"))) == 6
 

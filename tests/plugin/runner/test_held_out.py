@@ -95,7 +95,14 @@ class TestOwnTrainingImages:
             assert (done.code, done.out, "trained on 9 of these 9" in done.err) == (1, "", True)
         assert not (tmp_path / "tests").exists()
         with pytest.raises(InputError, match="trained on 9 of these 9"):
-            light.sweep(tmp_path / "run/final.pth", moved, sensor="generic", work_dir=tmp_path)
+            light.sweep(
+                tmp_path / "run/final.pth",
+                moved,
+                sensor="generic",
+                limit=1,
+                levels_e=[9],
+                work_dir=tmp_path,
+            )
 
     def test_asked_for_as_train_the_result_says_what_it_is(self, score, cli, trained, tmp_path):
         final = trained.folder / "final.pth"
