@@ -2,6 +2,7 @@
 
 The test knows only what each person sees and what the database holds. A box is known by its top
 left corner. All versions of one share their x, and each edit gives a y that was never used.
+Set OUTAGE_SEEDS for a longer run.
 """
 
 import json
@@ -93,6 +94,7 @@ class Annotator:
         self.notices += seen["notices"]
         self.is_told |= bool(seen["notices"])
         self.is_locked = seen["isLocked"]
+        assert not any(text.startswith(("That failed", "Not saved")) for text in seen["notices"])
         if self.saving == "Saved":
             assert not self.to_appear, "an edit was dropped under Saved"
             assert self.is_told or not self.to_go, "a deletion was dropped with no notice"
