@@ -60,7 +60,7 @@ def export(store: Store, dest: StrPath, only_accepted: bool = False) -> Export:
     The annotations of `test` go to `DEST_held_out`, so that the dataset can be released as it is.
     """
     wanted = (ACCEPTED,) if only_accepted else (FINISHED, ACCEPTED)
-    done, left_out, strays = [], Counter[str](), 0
+    done, left_out, strays = list[dict[str, Any]](), Counter[str](), 0
     with store.transaction() as db:  # so that all is of one moment
         for image in map(dict, db.execute("SELECT * FROM images ORDER BY id")):
             if image["status"] in wanted and not image["is_dropped"]:
