@@ -160,6 +160,11 @@ def test_thermal_frames_are_refused_until_their_levels_are_given(final, scenes, 
     np.testing.assert_allclose(found.by_image()["a.png"], Detector(final)(grey), atol=1e-6)
 
 
+def test_a_panorama_is_told_how_tall_a_person_must_be(detect, tmp_path):
+    photo(tmp_path / "in" / "wide.jpg", (7680, 540))
+    assert "540 px high was shrunk so far that a person" in detect().err
+
+
 def test_a_checkpoint_cannot_name_a_function_to_call(cli, final, tmp_path):
     saved = torch.load(final)
     saved["meta"]["model"]["backbone"] = dict(type="os.mkdir", path=str(tmp_path / "ran"))

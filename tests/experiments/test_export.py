@@ -1,6 +1,7 @@
 import copy
 import json
 import re
+import shutil
 
 import mmcv
 import numpy as np
@@ -119,6 +120,18 @@ def test_the_docs_lines_run_it_without_this_package_or_torch(exported, scenes, t
 def test_it_is_tested_with_no_config(cli, exported, scenes, trained, tmp_path):
     done = cli("test", exported, "--data-root", scenes, "--work-dir", tmp_path, "--json")
     assert json.loads(done.out)["detections"] == pytest.approx(trained.result.detections, rel=0.1)
+
+
+def test_it_remembers_the_training_images_and_the_levels(cli, trained, scenes, tmp_path):
+    saved = torch.load(trained.folder / "final.pth")
+    saved["meta"]["test_pipeline"][0]["levels"] = (0, 4095)
+    torch.save(saved, tmp_path / "final.pth")
+    file = export(tmp_path / "final.pth", tmp_path / "people.onnx").file
+    assert Detector(file).levels == (0, 4095)
+    moved = shutil.copytree(scenes, tmp_path / "moved")
+    shutil.copy(moved / "train.txt", moved / "val.txt")
+    done = cli("test", file, "--data-root", moved, "--work-dir", tmp_path / "out")
+    assert "the model was trained on" in done.err
 
 
 def test_an_export_that_differs_from_torch_is_not_kept(trained, tmp_path, monkeypatch):

@@ -88,7 +88,7 @@ def test_the_input_size_is_the_nearest_that_the_model_takes(
     kind, changes, asked, taken, file, tmp_path
 ):
     detector = Detector(random_model(tmp_path, kind, **changes), input_size=asked)
-    assert detector.model.input_size == taken
+    assert detector.input_size == taken
     assert len(detector(file))
 
 

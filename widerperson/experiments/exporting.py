@@ -5,7 +5,7 @@ import json
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import torch
 from mmengine.config import Config
 
 from widerperson.data import Bools, Floats
-from widerperson.data.images import Pixels, read_rgb
+from widerperson.data.images import Pixels, read_shown
 from widerperson.data.scenes.street import draw_scene
 from widerperson.errors import InputError, SetupError
 from widerperson.experiments.models import (
@@ -75,15 +75,17 @@ def export(
     outputs = Outputs(file.parent, "export")
     outputs.check([file], overwrite)
     onnx, _ = (import_extra(module, "onnx") for module in ("onnx", "onnxruntime"))
-    pictures = [*_scenes(), *(read_rgb(Path(photo).expanduser()) for photo in check_on)]
     options = with_input_size(options, input_size)
     model = MmdetModel(checkpoint, "full", "cpu", config, options)
     graph = WholeGraph(model, checkpoint)
+    pictures = [*_scenes(), *(read_shown(Path(photo).expanduser()) for photo in check_on)]
     described = dict(
         format_version=onnx_model.ONNX_FORMAT_VERSION,
         widerperson_version=__version__,
         input_size=graph.input_size,
         max_detections=graph.final_settings.get("max_per_img"),
+        levels=model.levels,
+        seen=asdict(model.seen),
     )
     with outputs.writing(file) as temporary:
         _trace(graph, temporary)

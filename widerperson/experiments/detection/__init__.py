@@ -11,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from mmengine.config import Config
 
 from rawlight.errors import WriteError
@@ -19,16 +18,16 @@ from widerperson.data import Detections, names
 from widerperson.data.boxes import Size
 from widerperson.data.formats.coco_results import write_coco_results
 from widerperson.data.formats.crowdhuman import write_dtboxes
-from widerperson.data.images import Levels, Pixels, check_levels, read_rgb, stated_size_wh
+from widerperson.data.images import Pixels, check_levels, read_rgb, stated_size_wh
 from widerperson.data.images.video import Video
 from widerperson.errors import InputError
 from widerperson.experiments.detection.inputs import PICTURES, VIDEOS, find_inputs, output_names
 from widerperson.experiments.detection.videos import boxes_file, detect_in_video
-from widerperson.experiments.detector import Detector
+from widerperson.experiments.detector import Detector, warn_of_limits
 from widerperson.experiments.journal import Journal, Shot, fingerprint_of, open_journal
+from widerperson.experiments.models.base import Found
 from widerperson.files import StrPath
 from widerperson.outputs import Outputs, checksum
-from widerperson.plugin.models.caps import warn_of_caps
 from widerperson.progress import track
 from widerperson.report.pictures import DEFAULT_MIN_SCORE, save_picture
 
@@ -52,7 +51,7 @@ def detect(
     options: Mapping[str, Any] | None = None,
     device: object = None,
     input_size: int | Sequence[int] | None = None,
-    levels: Levels | None = None,
+    levels: Sequence[float] | None = None,
     overwrite: bool = False,
     skip_unreadable: bool = False,
     to: str = "coco",
@@ -81,16 +80,14 @@ def detect(
     outputs.check(written, overwrite or (out / _JOURNAL).exists())
     photos, videos = (list(_readable(jobs, skip_unreadable)) for jobs in (photos, videos))
 
-    detector = Detector(
-        model, precision, config=config, options=options, device=device, input_size=input_size
-    )
-    if not detector.model.reads_files:
-        check_levels([job.source for job in photos], levels)
-    fingerprint = f"{detector.model.identity} {min_score}"
+    settings: dict[str, Any] = dict(config=config, options=options, device=device)
+    detector = Detector(model, precision, **settings, input_size=input_size, levels=levels)
+    check_levels([] if detector.reads_files else [job.source for job in photos], detector.levels)
+    fingerprint = " ".join(map(str, [detector.identity, min_score, *(detector.levels or ())]))
     afresh = overwrite and fingerprint_of(out / _JOURNAL) != fingerprint
     with outputs.locked():
         with open_journal(out / _JOURNAL, fingerprint, afresh) as journal:
-            work = _Work(detector, outputs, journal, min_score, to, skip_unreadable, levels)
+            work = _Work(detector, outputs, journal, min_score, to, skip_unreadable)
             try:
                 work.detect_in_photos(photos)
                 work.detect_in_videos(videos)
@@ -104,7 +101,7 @@ def detect(
             outputs.remove(pictures - {job.annotated for job in work.finished})
         outputs.remove([out / UNFINISHED])
         (out / _JOURNAL).unlink()
-    warn_of_caps(shot.figures["caps"] for shot in work.finished.values())
+    warn_of_limits(Found(shot.detections, **shot.figures) for shot in work.finished.values())
     return work.detections
 
 
@@ -141,7 +138,6 @@ class _Work:
     min_score: float
     to: str
     skip_unreadable: bool
-    levels: Levels | None
     finished: dict[_Job, Shot] = field(default_factory=dict)
 
     @cached_property
@@ -161,13 +157,13 @@ class _Work:
         def load(job: _Job) -> Pixels | Path | None:
             if not self._is_done(job):
                 with _skipping(self.skip_unreadable):
-                    job.rgb = read_rgb(job.source, self.levels)
+                    job.rgb = read_rgb(job.source, self.detector.levels)
             if job.rgb is None or job.number in earlier:
                 return None
-            return job.source if self.detector.model.reads_files else job.rgb
+            return job.source if self.detector.reads_files else job.rgb
 
         for job, found in track(self.detector.stream(jobs, load), "Detecting", len(jobs)):
-            [shot] = earlier.get(job.number) or [Shot(found.people, dict(caps=found.caps))]
+            [shot] = earlier.get(job.number) or [_shot(found)]
             if job.rgb is not None:
                 with self.outputs.writing(job.annotated) as temporary:
                     save_picture(temporary, job.rgb, shot.detections, self.min_score)
@@ -182,10 +178,10 @@ class _Work:
                 continue
             with _skipping(self.skip_unreadable):
                 video = Video.at(job.source)
-                caps = detect_in_video(
+                limits = detect_in_video(
                     self.detector, video, job.annotated, self.outputs, self.min_score
                 )
-                self._finish(job, Shot(np.empty((0, 5)), dict(caps=caps)))
+                self._finish(job, _shot(limits))
 
     def write(self, name: str) -> None:
         with self.outputs.writing(self.outputs.folder / name) as temporary:
@@ -208,6 +204,11 @@ class _Work:
         if job.number not in self._earlier:
             self.journal.add(job.number, [shot])
         self.finished[job] = shot
+
+
+def _shot(found: Found) -> Shot:
+    limits = dict(caps=found.caps, least_px=found.least_px, height_px=found.height_px)
+    return Shot(found.people, limits)
 
 
 def _jobs(sources: Mapping[str, Path], folder: Path, are_videos: bool = False) -> list[_Job]:

@@ -12,6 +12,7 @@ from widerperson.data.formats.mot.rows import format_frame
 from widerperson.data.images.video import Video, video_writer
 from widerperson.errors import InputError
 from widerperson.experiments.detector import Detector
+from widerperson.experiments.models.base import Found
 from widerperson.outputs import Outputs
 from widerperson.progress import track
 from widerperson.report.pictures import drawn
@@ -25,9 +26,9 @@ def boxes_file(annotated: Path) -> Path:
 
 def detect_in_video(
     detector: Detector, video: Video, annotated: Path, outputs: Outputs, min_score: float
-) -> list[str]:
-    """Write the annotated video and its `boxes_file`. Returns the caps that any frame reached."""
-    if detector.model.reads_files:
+) -> Found:
+    """Write the annotated video and its `boxes_file`. Returns only the limits that it reached."""
+    if detector.reads_files:
         raise InputError(f"{video.path}: this model has a loader of its own, and takes no video.")
     caps: set[str] = set()
     frames = people = 0
@@ -36,7 +37,7 @@ def detect_in_video(
         outputs.writing(boxes_file(annotated)) as new_boxes,
         new_boxes.open("w", encoding="utf-8") as boxes,
         video_writer(new_video, video.rate) as add,
-        closing(video.frames()) as decoded,  # type: ignore[type-var]
+        closing(video.frames(detector.levels)) as decoded,  # type: ignore[type-var]
     ):
         results = detector.stream(decoded, attrgetter("rgb"))
         for frame, found in track(results, video.path.name, video.length):
@@ -49,4 +50,4 @@ def detect_in_video(
         f"{annotated}: {frames:,} frames, with {people / frames:.1f} people each on average. Their "
         f"boxes are in {boxes_file(annotated).name}."
     )
-    return sorted(caps)
+    return found._replace(people=np.empty((0, 5)), caps=sorted(caps))

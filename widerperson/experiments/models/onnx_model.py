@@ -10,7 +10,7 @@ import torch
 
 from widerperson.data.images import Pixels
 from widerperson.errors import InputError
-from widerperson.experiments.models.base import Found, Prepared
+from widerperson.experiments.models.base import Found, Prepared, device_name
 from widerperson.extras import import_extra
 from widerperson.outputs import checksum
 from widerperson.plugin.runner.seen import SeenImages
@@ -73,7 +73,7 @@ class OnnxModel:
 
 def _session(file: Path, device: object) -> Any:
     onnxruntime = import_extra("onnxruntime", "onnx")
-    kind, _, number = str(f"cuda:{device}" if str(device).isdecimal() else device).partition(":")
+    kind, _, number = device_name(device).partition(":")
     has_gpu = kind != "cpu" and _CUDA in onnxruntime.get_available_providers()
     gpus = [(_CUDA, dict(device_id=int(number or 0)))] if has_gpu else []
     options = onnxruntime.SessionOptions()
