@@ -20,7 +20,6 @@ from widerperson.data.scenes.street import draw_scene
 from widerperson.errors import InputError, SetupError
 from widerperson.experiments.models import (
     MmdetModel,
-    Model,
     is_checkpoint,
     onnx_model,
     with_input_size,
@@ -133,17 +132,19 @@ def _trace(graph: WholeGraph, file: Path) -> None:
         raise InputError(f"This model has a layer that torch cannot export ({cause}).") from error
 
 
-def _compare(model: MmdetModel, graph: WholeGraph, exported: Model, rgb: Pixels) -> Bools:
+def _compare(
+    model: MmdetModel, graph: WholeGraph, exported: onnx_model.OnnxModel, rgb: Pixels
+) -> Bools:
     """For each of either's best boxes, whether the other has it.
 
     The checkpoint is given the graph's own resized image. In a model that has hardly learnt, one
     grey level of rounding would change which boxes are the best.
     """
     resized = graph.resized(torch.from_numpy(rgb))[0].permute(1, 2, 0).byte().contiguous().numpy()
-    [(ours, _)] = find_in_all(model, [model.prepare(resized)])
+    ours = find_in_all(model, [model.prepare(resized)])[0].people
     ours[:, :4] *= np.tile(np.divide(rgb.shape[1::-1], resized.shape[1::-1]), 2)
     try:
-        [(theirs, _)] = exported.find([rgb])
+        theirs = exported.find([rgb])[0].people
     except Exception as error:  # onnxruntime's errors have no common base
         cause = str(error).strip().splitlines()[0][-200:]
         raise SetupError(f"The export fails on an image of a new size ({cause}).") from error
