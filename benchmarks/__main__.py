@@ -25,6 +25,7 @@ BENCHMARKS = {
         duplicates.grouping,
         detectors.cpu_training,
         detectors.cpu_testing,
+        detectors.cpu_sweep,
         detectors.gpu_training,
         detectors.gpu_memory,
         detectors.gpu_testing,
@@ -38,9 +39,11 @@ def main(
         list[str] | None, typer.Argument(help=f"{', '.join(BENCHMARKS)}; or gpu. Default: all.")
     ] = None,
     data: Annotated[Path, typer.Option(help="WiderPerson's folder.")] = Path("data/WiderPerson"),
-    photos: Annotated[Path | None, typer.Option(help="For cpu-testing: a COCO folder.")] = None,
+    photos: Annotated[
+        Path | None, typer.Option(help="For cpu-testing and cpu-sweep: a COCO folder.")
+    ] = None,
     checkpoint: Annotated[
-        Path | None, typer.Option(help="For cpu-testing: one of custom/frcnn_r18_small.")
+        Path | None, typer.Option(help="For those: one of custom/frcnn_r18_small.")
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Runs of each; the median counts.")] = 3,
     tiny: Annotated[

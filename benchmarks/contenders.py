@@ -27,9 +27,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.peers.stock_mmdet import stock_config
-from widerperson.experiments import light, load_config
+from widerperson.experiments import Detector, light, load_config
 from widerperson.experiments.configs import parse_options
-from widerperson.experiments.light.adapters import ModelAdapter
 from widerperson.experiments.light.runner import StudyRunner
 from widerperson.plugin.runner.checkpoints import describe, write_checkpoint
 from widerperson.plugin.runner.config import fit_pipelines
@@ -164,35 +163,35 @@ def test(who: str, cfg: Config, steps: int) -> Figures:
 
 
 def sweep(who: str, cfg: Config, steps: int) -> Figures:
-    """`steps` people at the paper's levels; then the detector alone on as many batches."""
-    fit_pipelines(cfg)
-    model, checkpoint = MODELS.build(cfg.model), Path(cfg.work_dir, "random.pth")
-    model.init_weights()
-    write_checkpoint(dict(meta=describe(cfg), state_dict=model.state_dict()), checkpoint)
-    shoot, detect = StudyRunner.shoot, ModelAdapter.detect
-    sizes, batches, figures = list[int](), dict[int, Any](), Figures()
+    """`steps` people at the paper's levels, or for `whole-image` as many images at ten.
 
-    def timed_shoot(runner: StudyRunner, name: str, readings: Any, jobs: Any) -> Any:
-        runner._shots(runner.originals[jobs[0].image], jobs[0], None)  # to warm up
-        sizes.clear()
-        started = now()
-        shots = shoot(runner, name, readings, jobs)
-        figures["seconds"], started = now() - started, now()
-        for size in sizes:
-            detect(runner.adapter, batches[size])  # type: ignore[arg-type]
-        figures["floor"] = now() - started
-        return shots
+    `floor` is the time in the detector, `seconds` that of all the shots, and `whole` that of the
+    call, from loading the model to writing the page.
+    """
+    checkpoint = cfg.get("load_from") or Path(cfg.work_dir, "random.pth")
+    if not cfg.get("load_from"):
+        fit_pipelines(cfg)
+        model = MODELS.build(cfg.model)
+        model.init_weights()
+        write_checkpoint(dict(meta=describe(cfg), state_dict=model.state_dict()), checkpoint)
+    figures = dict.fromkeys(("seconds", "floor", "whole"), 0.0)
 
-    def noted_detect(adapter: ModelAdapter, batch: list[Any]) -> Any:
-        sizes.append(len(batch))
-        batches.setdefault(len(batch), batch)
-        return detect(adapter, batch)
+    def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any, **settings: Any) -> Any:
+            started, result = now(), function(*arguments, **settings)
+            figures[name] += now() - started
+            return result
 
+        return run
+
+    settings: dict[str, Any] = dict(sensor="generic", limit=steps, work_dir=cfg.work_dir)
+    if who == "whole-image":
+        settings |= dict(whole_image=True, levels_e=[2**power for power in range(10)])
     with (
-        mock.patch.object(StudyRunner, "shoot", timed_shoot),
-        mock.patch.object(ModelAdapter, "detect", noted_detect),
+        mock.patch.object(StudyRunner, "shoot", timed("seconds", StudyRunner.shoot)),
+        mock.patch.object(Detector, "find", timed("floor", Detector.find)),
     ):
-        light.sweep(checkpoint, cfg.data_root, sensor="generic", limit=steps, work_dir=cfg.work_dir)
+        timed("whole", light.sweep)(checkpoint, cfg.data_root, **settings)
     return figures
 
 

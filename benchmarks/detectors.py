@@ -68,6 +68,17 @@ def cpu_testing(settings: Settings) -> list[Row]:
     ]
 
 
+def cpu_sweep(settings: Settings) -> list[Row]:
+    """Of 20 whole images at ten levels, on real photos if there are any."""
+    weights = [f"load_from={settings.checkpoint}"] if settings.checkpoint else []
+    load = (
+        partial(Path, settings.photos) if settings.photos else partial(_load, settings, "val", 20)
+    )
+    [ours] = _run(settings, "sweep", ["whole-image"], SMALL, load, 20, False, weights)
+    work = "CPU sweep of whole images"
+    return [Row(work, "the detector alone", "s", 1.25, ours["whole"], ours["floor"], True)]
+
+
 def gpu_training(settings: Settings) -> list[Row]:
     rows, load = [], partial(_load, settings, "train", 500)
     for name, config in FASTER_RCNN.items():
@@ -129,7 +140,7 @@ def _run(
     options: Sequence[str] = (),
 ) -> list[dict[str, float | None]]:
     """Each contender's median figures. Those that cannot be measured here are None."""
-    unknown: dict[str, float | None] = dict.fromkeys(("seconds", "floor", "gigabytes"))
+    unknown: dict[str, float | None] = dict.fromkeys(("seconds", "floor", "whole", "gigabytes"))
     if on_gpu and not (machine()["gpu"] or settings.tiny):
         return [unknown] * len(contenders)
     task = [config, load(), steps, *options]

@@ -18,10 +18,9 @@ from rawlight.arrays import (
 from rawlight.colour import TYPICAL, Colour, Matrix, decode_srgb, encode_srgb
 from rawlight.demosaicing import demosaic, interpolate
 from rawlight.errors import InputError
-from rawlight.frame import RGGB, Frame, Pattern, by_filter, filters_of
+from rawlight.frame import RGGB, Doubt, Frame, Pattern, by_filter, filters_of
 from rawlight.sensor import Sensor, analogue_read_variance_e2, clipping_dn, to_dn
 
-SIMULATED = "simulated from sRGB"
 _MAX_EXPOSURE = 1e6
 _BAND_ROWS = 128
 _LINEAR_OF_BYTE = decode_srgb(np.arange(256, dtype=np.float32) / 255)
@@ -99,7 +98,7 @@ def unprocess(
     mosaic = expose(expected_electrons(linear_light(rgb), sensor, cfa), sensor, exposure, seed=seed)
     frame = Frame(mosaic, cfa, colour=TYPICAL)
     return frame.recorded(
-        mosaic if is_tensor(mosaic) else mosaic.astype(np.uint16), sensor, SIMULATED
+        mosaic if is_tensor(mosaic) else mosaic.astype(np.uint16), sensor, Doubt.SIMULATED.value
     )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rawlight import io
 from rawlight.errors import InputError
-from rawlight.paths import check_output, files_under
+from rawlight.paths import check_free, files_under
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +33,8 @@ def frames_in(folder: Path) -> list[Path]:
     return frames
 
 
-def destinations(source: Path, dest: Path, suffix: str | None, overwrite: bool) -> dict[Path, Path]:
-    """Where each input goes, after checking that none replaces what it must not.
+def destinations(source: Path, dest: Path, suffix: str | None) -> dict[Path, Path]:
+    """Where each input goes, after checking that none replaces an input or another output.
 
     In a folder, camera files become DNG and the others keep their format, unless `suffix` is given.
     """
@@ -56,7 +56,7 @@ def destinations(source: Path, dest: Path, suffix: str | None, overwrite: bool) 
     first_input: dict[str, Path] = {}
     for file, output in outputs.items():
         io.check_suffix(output)
-        check_output(output, overwrite, file)
+        check_free(output, True, file)
         if (twin := first_input.setdefault(str(output).lower(), file)) != file:
             raise InputError(f"{twin} and {file} would both become {output}. Rename one.")
     return outputs

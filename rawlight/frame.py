@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,15 @@ TURNS = {
     7: (True, True, True),
     8: (False, True, True),
 }
+
+
+class Doubt(Enum):
+    """Why a frame's electrons are not a real camera's. Its `history` stores these values."""
+
+    SIMULATED = "simulated from sRGB"
+    ROUGH = "the sensor's figures are rough"
+    ILLUSTRATIVE = "the sensor's figures are illustrative"
+    READ_NOISE = "the read noise is a rough estimate from this frame"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +63,10 @@ class Frame:
     def cfa_name(self) -> str | None:
         """Row after row, such as RGGB."""
         return "".join(self.cfa) if self.cfa else None
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        return [doubt for doubt in Doubt if doubt.value in self.history]
 
     def recorded(self, mosaic_dn: Array, sensor: Sensor, *history: str) -> "Frame":
         """Other content, from that sensor."""

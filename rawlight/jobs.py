@@ -12,12 +12,12 @@ from rawlight.boxes import mean_electrons, saturated_share, share_from
 from rawlight.calibration.single import rough_read_noise_dn
 from rawlight.darkening import VARIANTS, darken
 from rawlight.errors import InputError
-from rawlight.frame import Frame, parse_pattern
+from rawlight.frame import Doubt, Frame, parse_pattern
+from rawlight.levels import check_scale
 from rawlight.profile import Profile
 from rawlight.sensor import Sensor, check_factor, check_gain_mode
 
 MONO = "mono"  # in place of a colour pattern, for a sensor that has none
-ESTIMATED = "a rough estimate from this frame"
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,11 @@ class Camera:
 
     def with_levels(self, frame: Frame) -> Frame:
         """With the black and white levels filled in as far as they are known."""
-        known = self._known_of(frame)
+        if "white_dn" in (known := self._known_of(frame)):
+            check_scale(frame, known["white_dn"])
         return replace(frame, black_dn=known.get("black_dn"), white_dn=known.get("white_dn"))
 
-    def sensor_for(self, frame: Frame) -> tuple[Sensor, list[str]]:
+    def sensor_for(self, frame: Frame) -> tuple[Sensor, list[Doubt]]:
         """The sensor, and why electrons from it are not to be trusted, if they are not."""
         known, doubts = self._known_of(frame), self.doubts(frame)
         if "read_noise_dn" not in known:
@@ -50,7 +51,7 @@ class Camera:
             gain = self.profile.sensor_for(blank, **known, read_noise_dn=0).gain_dn_per_e
             if noise := rough_read_noise_dn(self.with_levels(frame), float(np.mean(gain))):
                 known["read_noise_dn"] = noise
-                doubts.append(f"the read noise, {noise:.2g} DN, is {ESTIMATED}")
+                doubts.append(Doubt.READ_NOISE)
             else:
                 raise InputError(
                     f"{frame.source}: its read noise is unknown, and it has too little that is "
@@ -58,7 +59,7 @@ class Camera:
                 )
         return self.profile.sensor_for(frame, **known), doubts
 
-    def doubts(self, frame: Frame, changes_gain: bool = False) -> list[str]:
+    def doubts(self, frame: Frame, changes_gain: bool = False) -> list[Doubt]:
         """The profile's quality, unless it is measured or none of its figures is used.
 
         A change of gain also uses its highest gain and its table.
@@ -68,7 +69,7 @@ class Camera:
             changes_gain and bool(self.profile.by_iso or "max_gain_dn_per_e" not in stated)
         )
         if is_used and self.profile.quality != "measured":
-            return [f"the sensor's figures are {self.profile.quality}"]
+            return [Doubt[self.profile.quality.upper()]]
         return []
 
     def _known_of(self, frame: Frame) -> dict[str, Any]:
@@ -123,7 +124,8 @@ class Darkening:
         step = f"darkened to {factor:.6g} of the light ({self.variant}, seed {self.seed})"
         rise = float(np.mean(target.gain_dn_per_e) / np.mean(sensor.gain_dn_per_e))
         iso = self.target_iso or (frame.iso and frame.iso * rise)
-        darker = replace(frame.recorded(mosaic, target, step, *doubts), iso=iso)
+        said = [doubt.value for doubt in doubts]
+        darker = replace(frame.recorded(mosaic, target, step, *said), iso=iso)
         return darker, dict(
             factor=factor,
             electrons_before=before,
@@ -134,7 +136,7 @@ class Darkening:
             gain_dn_per_e=float(np.mean(target.gain_dn_per_e)),
             read_noise_dn=float(np.mean(target.read_noise_dn)),
             history=list(darker.history),
-            doubts=doubts,
+            doubts=said,
         )
 
     def _target(self, frame: Frame, camera: Camera, sensor: Sensor, factor: float) -> Sensor:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from rawlight.errors import InputError
+
 if TYPE_CHECKING:
     from rawlight.jobs import Camera
 
@@ -29,9 +31,24 @@ Cfa = Annotated[
         metavar="RGGB|mono", help="The pattern of a PNG, TIFF or array.", rich_help_panel=_PANEL
     ),
 ]
+PixelLevels = Annotated[
+    str | None,
+    Option("--pixel-levels", metavar="BLACK,WHITE", help="Of images of over 8 bits, as 0,4095."),
+]
 Seed = Annotated[int, Option(min=0, help="The same seed and input give the same noise.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what rawlight wrote before.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command wrote before.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def parse_levels(text: str | None) -> tuple[float, float] | None:
+    """From `PixelLevels`."""
+    if text is None:
+        return None
+    try:
+        black, white = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--pixel-levels {text}: expected black and white, as 0,4095.") from None
+    return black, white
 
 
 def camera(

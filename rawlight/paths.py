@@ -1,17 +1,15 @@
 """Which files may be read, and which may be replaced."""
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path, PurePath
 
 from rawlight.errors import InputError
+from rawlight.outputs import Outputs
 from rawlight.writing import atomic
 
 StrPath = str | os.PathLike[str]
-
-# Every file that a command writes has one of these in its metadata, near its start or its end.
-NOTE_KEY, MARK = "rawlight_format", "Written by rawlight."
-_END_BYTES = 2**16
 
 
 def is_clutter(relative_path: PurePath) -> bool:
@@ -54,25 +52,15 @@ def check_free(path: Path, overwrite: bool, *inputs: Path) -> None:
         raise InputError(f"{path}: {what}.")
 
 
-def check_output(path: Path, overwrite: bool, *inputs: Path) -> None:
-    """`check_free`, for a command: even if asked, it replaces only what rawlight wrote."""
-    check_free(path, True, *inputs)
-    if path.exists() and not _is_ours(path):
-        raise InputError(
-            f"{path}: already exists, and rawlight did not write it, so it is never replaced. "
-            "Move it, or choose another name."
-        )
-    check_free(path, overwrite)
-
-
-def _is_ours(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(_END_BYTES)
-        file.seek(max(0, path.stat().st_size - _END_BYTES))
-        ends = start + file.read()
-    return any(mark.encode() in ends for mark in (NOTE_KEY, MARK))
+@contextmanager
+def claimed(command: str, paths: Sequence[Path], overwrite: bool, *inputs: Path) -> Iterator[None]:
+    """For writing `paths`, each of which must be free or be that command's own, to `overwrite`."""
+    for path in paths:
+        check_free(path, True, *inputs)
+        Outputs(path.parent, command).check([path], overwrite)
+    yield
+    for path in paths:
+        Outputs(path.parent, command).adopt([path])
 
 
 def new_file(path: Path, overwrite: bool) -> AbstractContextManager[Path]:

@@ -13,8 +13,9 @@ import yaml
 from rawlight.colour import FILTERS
 from rawlight.errors import InputError
 from rawlight.frame import Frame, by_filter
-from rawlight.paths import MARK, StrPath, new_file, read_limited
-from rawlight.sensor import Sensor, as_level, check_levels
+from rawlight.levels import check_black, check_scale
+from rawlight.paths import StrPath, new_file, read_limited
+from rawlight.sensor import Sensor, as_level
 
 FORMAT_VERSION = 1
 LEVELS = ("gain_dn_per_e", "read_noise_dn", "black_dn", "white_dn")
@@ -94,8 +95,7 @@ class Profile:
 
     def write(self, path: StrPath, overwrite: bool = False) -> None:
         with new_file(Path(path).expanduser(), overwrite) as temporary:
-            content = yaml.safe_dump(self.to_dict(), sort_keys=False)
-            temporary.write_text(f"# {MARK}\n{content}", encoding="utf-8")
+            temporary.write_text(yaml.safe_dump(self.to_dict(), sort_keys=False), encoding="utf-8")
 
     def to_dict(self) -> dict[str, Any]:
         table = {int(i) if i == int(i) else i: dict(row) for i, row in sorted(self.by_iso.items())}
@@ -146,7 +146,8 @@ class Profile:
         settings.setdefault("max_gain_dn_per_e", highest)
         sensor = Sensor(**settings, read_noise_by_gain=tuple(table))
         if frame.mosaic_dn is not None:
-            check_levels(frame.mosaic_dn, sensor, frame.source)
+            check_scale(frame, sensor.white_dn)
+            check_black(frame, sensor)
         return sensor
 
     def at_iso(self, frame: Frame) -> dict[str, Any]:

@@ -33,6 +33,7 @@ class Sensor:
     def __post_init__(self) -> None:
         for name in ("gain_dn_per_e", "read_noise_dn", "black_dn"):
             object.__setattr__(self, name, as_level(getattr(self, name)))
+        object.__setattr__(self, "read_noise_by_gain", tuple(map(tuple, self.read_noise_by_gain)))
         gain, noise, black = map(
             np.asarray, (self.gain_dn_per_e, self.read_noise_dn, self.black_dn)
         )
@@ -82,7 +83,7 @@ class Sensor:
         if self.max_gain_dn_per_e is None:
             raise InputError(
                 "Adjusting the gain needs the sensor's highest. Give --max-gain, or put "
-                "max_gain_dn_per_e in the sensor file."
+                "max_gain_dn_per_e in the sensor file. For a locked gain, give --gain-mode fixed."
             )
         gain = float(np.mean(self.gain_dn_per_e))
         rise = max(1, min(1 / factor, self.max_gain_dn_per_e / gain))
@@ -130,26 +131,6 @@ def check_factor(factor: float) -> None:
         raise InputError(
             f"The factor is {factor:g}; it must be above 0 and at most 1, as light can only be "
             f"taken away.{hint}"
-        )
-
-
-def check_levels(mosaic_dn: Array, sensor: Sensor, name: str) -> None:
-    """Refuse a mosaic that cannot have been recorded between the sensor's black and white."""
-    mosaic = on_host(mosaic_dn)
-    if (top := float(mosaic.max())) > 1.5 * sensor.white_dn:
-        raise InputError(
-            f"{name}: reaches {top:,.0f} DN, far past the white level of {sensor.white_dn:,.0f}. "
-            "Were its numbers scaled up to 16 bits? Then so must the gain and the levels be."
-        )
-    black, noise = float(np.min(sensor.black_dn)), float(np.max(sensor.read_noise_dn))
-    some = mosaic[..., ::7, :]
-    # Sites at 0 may be dead, or padding. Both margins allow for a read noise that is understated.
-    far_under = np.mean((some > 0) & (some < min(black / 2, black - 6 * noise)))
-    if far_under > 0.01 or some.mean() < black - max(noise, black / 20, 1):
-        raise InputError(
-            f"{name}: lies further under the black level of {black:g} DN than read noise can "
-            "take it. Was the black level already subtracted? Give the camera's original file, "
-            "or else --black 0."
         )
 
 

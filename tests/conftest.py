@@ -19,10 +19,10 @@ from tests.builders import (
     vbb,
     write,
 )
+from tests.raw_frames import write_raw_scenes
 from widerperson import read_annotations
 from widerperson.cli import main
 from widerperson.data.raw.slicing import slice_split
-from widerperson.data.scenes.raw_frames import write_raw_scenes
 from widerperson.data.scenes.street import write_scenes
 
 # So that `auto` is float32 on every CPU, here and in the processes that tests start.

@@ -72,7 +72,9 @@ def test_each_contender_times_the_same_work(scenes, tmp_path, monkeypatch, work,
     figures = work(who, cfg, 5 if passes else 1)
     figures.pop("gigabytes", None)
     assert figures.pop("rois", 64) > 40
-    assert figures == (passes or dict.fromkeys(("seconds", "floor"), max(2, figures["floor"])))
+    assert figures == (
+        passes or dict.fromkeys(("seconds", "floor", "whole"), max(2, figures["floor"]))
+    )
 
 
 def test_the_plain_formula_darkens_as_we_do():

@@ -15,7 +15,6 @@ from widerperson.curation.leaderboard.board import Board
 from widerperson.curation.leaderboard.standings import standings_page
 from widerperson.curation.photos.manifest import Manifest
 from widerperson.experiments import Detector, light, train
-from widerperson.experiments.light.adapters import ModelAdapter
 
 
 @pytest.fixture
@@ -70,7 +69,7 @@ def test_the_run_can_be_overwritten(stored):
 
 def test_the_sweep_is_scored_again_from_its_journal_with_no_detection(stored, monkeypatch):
     before = json.loads((stored / "light" / "sweep.json").read_text())["curves"]["fixed"]["levels"]
-    monkeypatch.delattr(ModelAdapter, "detect")
+    monkeypatch.delattr(Detector, "find")
     levels = [level["electrons"] for level in before]
     light.sweep(
         "final.pth", "scenes", sensor="generic", whole_image=True, levels_e=levels, work_dir="light"

@@ -8,21 +8,19 @@ import numpy as np
 import PIL.Image
 from matplotlib.figure import Figure
 
-import rawlight
-from rawlight.developing import exposure_for
+from widerperson.data.raw.sensor_images import SensorImage, as_camera
 from widerperson.data.scenes import draw_scene
 from widerperson.experiments import Detector
 from widerperson.report.pictures import save_picture
 
 detector = Detector(sys.argv[1])
 scene = np.asarray(draw_scene(np.random.default_rng(7)).picture)
-sensor = rawlight.Profile.read("generic").sensor_for(rawlight.Frame(None, ("RG", "GB")))
+original = SensorImage.of_photo(scene, as_camera("generic"), "the scene")
 pictures = {"In full light": scene}
 for electrons in (30, 6):
-    exposure = exposure_for(scene, sensor, electrons)
-    frame = rawlight.unprocess(scene, sensor, seed=0, exposure=exposure)
-    brightened = rawlight.develop(frame, 1 / exposure).round().astype(np.uint8)
-    pictures[f"{electrons} electrons a pixel, brightened"] = brightened
+    factor = electrons / original.electrons().item()
+    dark = original.recorded(factor, original.sensor, seed=0)
+    pictures[f"{electrons} electrons a pixel, brightened"] = dark.developed(1 / factor)
 
 figure = Figure((12, 3.3), layout="constrained")
 with tempfile.TemporaryDirectory() as scratch:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rawlight.errors import InputError
 from rawlight.frame import Frame, filters_of
-from rawlight.paths import MARK, StrPath, new_file
+from rawlight.paths import StrPath, new_file
 from rawlight.profile import Profile
 
 Floats = NDArray[np.float64]
@@ -96,9 +96,7 @@ class Calibration:
         axes.grid(color="0.9")
         axes.legend(fontsize=8)
         with new_file(file, overwrite) as temporary:
-            figure.savefig(
-                temporary, format=file.suffix[1:].lower(), dpi=200, metadata={"Creator": MARK}
-            )
+            figure.savefig(temporary, format=file.suffix[1:].lower(), dpi=200)
 
 
 def check_plot_suffix(path: Path) -> None:

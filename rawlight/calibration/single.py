@@ -17,7 +17,8 @@ from rawlight.arrays import spread
 from rawlight.calibration.curve import Calibration, Floats, TransferCurve, of_one_camera, planes
 from rawlight.errors import InputError
 from rawlight.frame import Frame, mean_by_filter
-from rawlight.sensor import Sensor, check_levels, clipping_dn
+from rawlight.levels import check_black, check_scale
+from rawlight.sensor import Sensor, clipping_dn
 
 _SIDE, _BINS, _SMOOTHEST = 8, 16, 0.1
 _MIN_BLOCKS_PER_BIN = 100
@@ -80,7 +81,8 @@ def noise_points(frame: Frame) -> Floats:
     corner = np.zeros((len(frame.cfa), len(frame.cfa[0])) if frame.cfa else (1, 1))
     black = corner + spread(frame.black_dn, corner)
     levels = Sensor(1, 0, frame.black_dn, frame.white_dn)
-    check_levels(frame.mosaic_dn, levels, frame.source)
+    check_scale(frame, frame.white_dn)
+    check_black(frame, levels)
     white = int(np.min(clipping_dn(frame.mosaic_dn, levels, frame.cfa)))
     blocks = np.concatenate(
         [

@@ -13,7 +13,7 @@ from rawlight.calibration.curve import check_plot_suffix
 from rawlight.errors import InputError
 from rawlight.folders import frames_in
 from rawlight.frame import Frame
-from rawlight.paths import check_output
+from rawlight.paths import claimed
 from rawlight.progress import Progress
 from rawlight.terminal import show
 
@@ -53,8 +53,6 @@ def calibrate(
         )
     if darks and (method != Method.pairs or black is not None):
         raise InputError("--dark is for --method pairs, which measures the black level itself.")
-    for output in filter(None, (out, plot)):
-        check_output(output, overwrite, *lit, *darks)
     if plot:
         check_plot_suffix(plot)
     camera = options.camera(None, None, cfa, black_dn=black, white_dn=white)
@@ -63,19 +61,19 @@ def calibrate(
         tracked = Progress.track(files, "Reading", len(files))
         return (camera.with_levels(camera.read(file)) for file in tracked)
 
-    if method == Method.pairs:
-        lit = [file for file in lit if not any(file.resolve() == d.resolve() for d in darks)]
-        found = calibration.from_pairs(read(lit), read(darks))
-    elif method == Method.image:
-        found = calibration.from_images(read(lit))
-        log.warning("This estimate is rough, and so are any electrons that come from it.")
-    else:
-        found = calibration.from_noise_profiles(read(lit))
-
-    if out:
-        found.profile().write(out, overwrite)
-    if plot:
-        found.plot(plot, overwrite)
+    with claimed("calibrate", list(filter(None, (out, plot))), overwrite, *lit, *darks):
+        if method == Method.pairs:
+            lit = [file for file in lit if not any(file.resolve() == d.resolve() for d in darks)]
+            found = calibration.from_pairs(read(lit), read(darks))
+        elif method == Method.image:
+            found = calibration.from_images(read(lit))
+            log.warning("This estimate is rough, and so are any electrons that come from it.")
+        else:
+            found = calibration.from_noise_profiles(read(lit))
+        if out:
+            found.profile().write(out, overwrite)
+        if plot:
+            found.plot(plot, overwrite)
     if any(curve.white_dn is None for curve in found.by_iso.values()):
         log.warning("The white level is unknown, as no pair saturates. Give --white.")
     fields = found.to_dict()

@@ -15,7 +15,8 @@ from rawlight.darkening import VARIANTS
 from rawlight.errors import InputError, WriteError
 from rawlight.frame import Frame, parse_pattern
 from rawlight.io.pictures import read_photo, write_photo
-from rawlight.paths import check_output
+from rawlight.outputs import Outputs
+from rawlight.paths import claimed
 from rawlight.progress import Progress
 from rawlight.terminal import show
 
@@ -73,14 +74,15 @@ def darken(
     darkening = jobs.Darkening(factor, electrons, gain_mode, target_iso, variant, seed)
     stated = dict(gain_dn_per_e=gain, read_noise_dn=read_noise, black_dn=black, white_dn=white)
     camera = options.camera(sensor, iso, cfa, max_gain_dn_per_e=max_gain, **stated)
-    outputs = folders.destinations(
-        source, dest, suffix and f".{suffix.lower().lstrip('.')}", overwrite
-    )
+    outputs = folders.destinations(source, dest, suffix and f".{suffix.lower().lstrip('.')}")
+    record = Outputs(dest if source.is_dir() else dest.parent, "darken")
+    record.check(outputs.values(), overwrite)
 
     def darken_file(file: Path) -> dict[str, Any]:
         frame = camera.read(file)
         darker, figures = darkening.apply(frame.upright() if upright else frame, camera)
         io.write(darker, outputs[file], overwrite)
+        record.adopt([outputs[file]])
         _warn(file, figures)
         return dict(file=str(outputs[file])) | figures
 
@@ -130,10 +132,10 @@ def develop(
     """Write a frame as an upright sRGB picture, with no automatic exposure or denoising."""
     if dest.suffix.lower() not in _PICTURE_SUFFIXES:
         raise InputError(f"{dest}: a picture's name must end in .png or .jpg.")
-    check_output(dest, overwrite, source)
     camera = options.camera(sensor, iso, cfa, black_dn=black, white_dn=white)
-    rgb = developing.develop(camera.with_levels(camera.read(source).upright()), exposure)
-    write_photo(rgb.round().astype(np.uint8), dest)
+    with claimed("develop", [dest], overwrite, source):
+        rgb = developing.develop(camera.with_levels(camera.read(source).upright()), exposure)
+        write_photo(rgb.round().astype(np.uint8), dest)
 
 
 def unprocess(
@@ -151,6 +153,7 @@ def unprocess(
     white: options.White = None,
     iso: options.Iso = None,
     cfa: Annotated[str, Option(help="The colour pattern.")] = "RGGB",
+    pixel_levels: options.PixelLevels = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -158,8 +161,7 @@ def unprocess(
     if exposure is not None and electrons is not None:
         raise InputError("Give --exposure or --electrons, not both.")
     io.check_suffix(dest)
-    check_output(dest, overwrite, source)
-    rgb, pattern = read_photo(source), parse_pattern(cfa)
+    rgb, pattern = read_photo(source, options.parse_levels(pixel_levels)), parse_pattern(cfa)
     stated = dict(gain_dn_per_e=gain, read_noise_dn=read_noise, black_dn=black, white_dn=white)
     camera = options.camera(sensor, iso, None, **stated)
     blank = Frame(None, pattern, iso=iso, source="The sensor")
@@ -168,13 +170,14 @@ def unprocess(
         exposure = developing.exposure_for(rgb, model, electrons, pattern)
     exposure = 1 if exposure is None else exposure
     frame = developing.unprocess(rgb, model, seed=seed, exposure=exposure, cfa=pattern)
-    frame = replace(frame, iso=iso, history=(*frame.history, *camera.doubts(blank)))
-    io.write(frame, dest, overwrite)
+    history = (*frame.history, *(doubt.value for doubt in camera.doubts(blank)))
+    with claimed("unprocess", [dest], overwrite, source):
+        io.write(replace(frame, iso=iso, history=history), dest, overwrite)
     figures = dict(
         file=str(dest),
         exposure=exposure,
         electrons=float(mean_electrons(frame.mosaic_dn, model)[0]),
         saturated=float(share_from(frame.mosaic_dn, model.white_dn)[0]),
-        history=frame.history,
+        history=history,
     )
     show(figures, as_json)

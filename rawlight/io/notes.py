@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +13,9 @@ from rawlight.arrays import on_host
 from rawlight.colour import Colour
 from rawlight.errors import InputError
 from rawlight.frame import TURNS, Frame
-from rawlight.paths import NOTE_KEY
 from rawlight.sensor import MAX_WHITE_DN, as_level
 
-FORMAT_VERSION = 1
+NOTE_KEY, FORMAT_VERSION = "rawlight_format", 1
 MAX_SITES = 400_000_000
 _LEVELS = ("black_dn", "gain_dn_per_e", "read_noise_dn")
 
@@ -33,7 +33,8 @@ def as_described(frame: Frame, description: object, place: object) -> Frame:
     if not isinstance(description, str) or not description.startswith(f'{{"{NOTE_KEY}"'):
         return frame
     try:
-        note = json.loads(description)
+        # Earlier releases put a number into the words of `Doubt.READ_NOISE`.
+        note = json.loads(re.sub(r"(?<=the read noise), \S+ DN,", "", description))
         if note[NOTE_KEY] > FORMAT_VERSION:
             raise InputError(f"{place}: has a later format. Upgrade rawlight to read it.")
         TURNS[note["orientation"]]

@@ -34,7 +34,8 @@ def read_npy(path: Path) -> Frame:
             f"{path}: its values run from {low:g} to {high:g}. Expected the sensor's own numbers "
             "(DN): not normalised, and with the black level left in."
         )
-    dtype = np.float32 if is_float else np.uint16
+    # Bytes stay bytes, for `check_scale` to see.
+    dtype = np.float32 if is_float else np.uint8 if stored.itemsize == 1 else np.uint16
     if packed:
         frame = Frame(unpack(np.moveaxis(stored, packed[0], 0), dtype), RGGB, packed_axis=packed[0])
     else:

@@ -11,7 +11,7 @@ from rawlight.errors import InputError
 from rawlight.frame import TURNS, Frame
 from rawlight.io.notes import MAX_SITES, as_described, as_uint16, describe
 from rawlight.io.tags import Code
-from rawlight.paths import MARK, check_exists
+from rawlight.paths import check_exists
 from rawlight.photos import opened
 from rawlight.photos.depth import Levels, check_spreads
 from rawlight.writing import atomic
@@ -56,11 +56,9 @@ def write_tiff(frame: Frame, path: Path) -> None:
 
 def write_photo(rgb: NDArray[np.uint8], path: Path) -> None:
     """As a PNG or a JPEG, by the suffix."""
-    (text := PngInfo()).add_text("Software", MARK)
     kind = PIL.Image.registered_extensions()[path.suffix.lower()]
     with atomic(path) as temporary:
-        picture = PIL.Image.fromarray(rgb)
-        picture.save(temporary, kind, pnginfo=text, comment=MARK, quality=95, subsampling=0)
+        PIL.Image.fromarray(rgb).save(temporary, kind, quality=95, subsampling=0)
 
 
 def read_photo(path: Path, levels: Levels | None = None) -> NDArray[np.uint8]:

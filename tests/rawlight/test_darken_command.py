@@ -44,7 +44,8 @@ def test_the_result_knows_its_gain_and_can_be_darkened_again(
 def test_saturated_and_cut_off_sites_are_counted(cli, mosaic, tmp_path):
     mosaic[:10] = 16383
     source = png(tmp_path / "a.png", mosaic)
-    done = cli("darken", source, tmp_path / "b.png", "--factor", 0.0001, *STATED, "--black", 0)
+    stated = (*STATED[:4], "--black", 0, *STATED[6:])
+    done = cli("darken", source, tmp_path / "b.png", "--factor", 0.0001, *stated)
     assert "10.0% of the pixels were saturated" in done.err
     assert "cut off at 0 DN" in done.err
 
@@ -59,7 +60,9 @@ def test_a_folder_keeps_its_tree_and_goes_on_past_a_bad_file(cli, mosaic, tmp_pa
     monkeypatch.setattr("rawlight.progress.SECONDS_BETWEEN_LINES", 0)
     command = ("darken", folder, folder / "dark", "--factor", 0.1, *STATED, "--json")
     done = cli(*command)
-    written = sorted(str(p.relative_to(folder / "dark")) for p in (folder / "dark").rglob("*.*"))
+    written = sorted(
+        str(p.relative_to(folder / "dark")) for p in (folder / "dark").rglob("[!.]*.*")
+    )
     assert (done.code, written, len(json.loads(done.out)["failed"])) == (
         1,
         ["b.png", "day/a.dng"],
@@ -120,6 +123,40 @@ def test_a_frame_whose_black_level_is_already_subtracted_is_refused(cli, tmp_pat
     assert cli(*command).code == 0
 
 
+@pytest.mark.parametrize("command", [("darken", "--factor", 0.1, *STATED[:4]), ("develop",)])
+@pytest.mark.parametrize(
+    ("stored", "white", "cause"),
+    [
+        (lambda dn: dn, 4095, None),
+        (lambda dn: dn * 16, 4095, "lie 16 apart"),  # and still under the white level
+        (lambda dn: dn * 4, 4096, "lie 4 apart"),
+        (lambda dn: (dn * (65535 / 4095)).round(), 4095, "lie 16 apart"),
+        (lambda dn: dn * 16, 65520, None),
+        (lambda dn: dn * 16, 65535, None),
+        (lambda dn: dn * 4, 16380, None),
+        (lambda dn: dn, 65520, "has not been scaled up"),
+        (lambda dn: dn.view(np.uint8), 4095, "8 bits"),
+        (lambda dn: dn.astype(np.uint8), 255, None),
+    ],
+)
+def test_numbers_in_another_unit_than_the_white_level_are_refused(
+    cli, tmp_path, command, stored, white, cause
+):
+    dim = np.random.default_rng(0).normal(140, 7, (64, 80)).astype(np.uint16)
+    np.save(tmp_path / "a.npy", stored(dim))
+    name, *options = command
+    levels = ("--black", 100, "--white", white)
+    done = cli(name, tmp_path / "a.npy", tmp_path / "b.png", *options, *levels)
+    assert cause in done.err if cause else done.code == 0
+    assert (tmp_path / "b.png").exists() == (cause is None)
+
+
+def test_an_earlier_releases_estimate_of_the_read_noise_is_still_a_doubt(mosaic, tmp_path):
+    said = "the read noise, 2.3 DN, is a rough estimate from this frame"
+    rawlight.write(rawlight.Frame(mosaic, history=(said,)), tmp_path / "a.png")
+    assert rawlight.read(tmp_path / "a.png").doubts == [rawlight.frame.Doubt.READ_NOISE]
+
+
 def test_an_array_keeps_its_new_gain_and_still_loads_in_numpy(cli, mosaic, tmp_path):
     source, dark = dng(tmp_path / "a.dng", mosaic), tmp_path / "b.npy"
     cli("darken", source, dark, "--factor", 0.1, "--gain-mode", "paper", *STATED)
@@ -162,7 +199,7 @@ def test_a_command_replaces_only_what_rawlight_wrote(
         assert "--overwrite" in cli(*command, f"ours.{suffix}").err
         assert cli(*command, f"ours.{suffix}", "--overwrite").code == 0
         theirs = write(tmp_path / f"theirs.{suffix}", original)
-        assert "did not write it" in cli(*command, theirs, "--overwrite").err
+        assert "did not write this" in cli(*command, theirs, "--overwrite").err
         assert theirs.read_bytes() == original
 
 
@@ -173,14 +210,14 @@ def test_a_command_replaces_only_what_rawlight_wrote(
         ("a.png", "link.png", ("--factor", 0.5, *STATED, "--overwrite"), "never overwritten"),
         (".", ".", ("--factor", 0.5, *STATED, "--overwrite"), "other than the input's"),
         (".", "out", ("--factor", 0.5, *STATED, "--format", "npy"), "would both become"),
-        ("a.png", "a.dng", ("--factor", 0.5, *STATED), "already exists"),
+        ("a.png", "a.dng", ("--factor", 0.5, *STATED), "never replaced"),
         ("a.png", "b.jpg", ("--factor", 0.5, *STATED), "rawlight develop"),
         ("a.png", "b.png", ("--factor", 2, *STATED), "only be taken away"),
         ("a.png", "b.png", ("--electrons", 5000, *STATED), "has a mean of"),
         ("a.png", "b.png", STATED, "Give one of --factor"),
         ("a.png", "b.png", ("--factor", 0.5, *STATED[2:]), "rawlight calibrate"),
         ("a.png", "b.png", ("--factor", 0.5, *STATED[:6]), "Give --white"),
-        ("a.png", "b.png", ("--factor", 0.5, *STATED, "--white", 1023), "far past the white"),
+        ("a.png", "b.png", ("--factor", 0.5, *STATED[:6], "--white", 1023), "far past the white"),
         ("a.dng", "b.png", ("--factor", 0.5, *STATED, "--cfa", "BGGR"), "its pattern is RGGB"),
         ("a.dng", "b.png", ("--factor", 0.5, *STATED, "--cfa", "mono"), "its pattern is RGGB"),
         ("none.dng", "b.png", ("--factor", 0.5, *STATED), "no such file"),

@@ -11,16 +11,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from rawlight.options import PixelLevels, parse_levels
 from rawlight.terminal import print_json
 from widerperson.cli.options import (
     AsJson,
     Images,
     Imports,
     PersonCategory,
-    PixelLevels,
     Split,
     Truth,
-    parse_levels,
 )
 from widerperson.cli.output import print_result
 from widerperson.data import read_annotations

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Context, Option, Typer
 
-from rawlight.options import Black, Cfa, Gain, Iso, MaxGain, ReadNoise, SensorFile, White, camera
+from rawlight import options
 from rawlight.progress import printable
 from rawlight.terminal import print_json
 from widerperson.cli.commands import ModelCommand
@@ -61,7 +61,8 @@ def study(
         bool, Option("--whole-image", help="Darken each image to the level, and give the MR.")
     ] = False,
     gain_mode: Annotated[
-        list[GainMode] | None, Option(help="Default: fixed. Repeat it for several curves.")
+        list[GainMode] | None,
+        Option(help="Repeatable. Default: fixed, and with --max-missed adjusted too."),
     ] = None,
     levels: Annotated[
         str, Option(metavar="E,E,...|LOW:HIGH:COUNT", help="Mean electrons of a pixel.")
@@ -107,19 +108,20 @@ def study(
     efficiency: Annotated[
         float | None, _for_lux("Electrons per visible photon, after the filter. Default: 0.2.")
     ] = None,
-    sensor: SensorFile = None,
+    sensor: options.SensorFile = None,
     iso_table: IsoTable = None,
-    iso: Iso = None,
-    gain: Gain = None,
-    max_gain: MaxGain = None,
-    read_noise: ReadNoise = None,
-    black: Black = None,
-    white: White = None,
-    cfa: Cfa = None,
+    iso: options.Iso = None,
+    gain: options.Gain = None,
+    max_gain: options.MaxGain = None,
+    read_noise: options.ReadNoise = None,
+    black: options.Black = None,
+    white: options.White = None,
+    cfa: options.Cfa = None,
     images: Images = None,
     photos: Annotated[
         bool, Option("--photos", help="Even if RAW files lie beside them.", rich_help_panel=_DATA)
     ] = False,
+    pixel_levels: options.PixelLevels = None,
     tag: Tags = None,
     without_tag: Tags = None,
     person_category: PersonCategory = None,
@@ -127,9 +129,10 @@ def study(
     from widerperson.experiments import light
     from widerperson.experiments.configs import parse_options
 
-    stated = dict(read_noise_dn=read_noise, black_dn=black, white_dn=white)
+    stated = dict(gain_dn_per_e=gain, read_noise_dn=read_noise, black_dn=black, white_dn=white)
     settings: dict[str, Any] = dict(
-        sensor=camera(sensor, iso, cfa, gain_dn_per_e=gain, max_gain_dn_per_e=max_gain, **stated),
+        sensor=options.camera(sensor, iso, cfa, max_gain_dn_per_e=max_gain, **stated),
+        levels=options.parse_levels(pixel_levels),
         options=parse_options(cfg_options or []),
         precision=precision and precision.value,
         tags=tag or (),
@@ -139,23 +142,32 @@ def study(
     settings |= dict(iso_table=iso_table, photos=photos, limit=limit, batch_size=batch_size)
     settings |= dict(min_score=min_score, resamples=resamples, seed=seed)
     settings |= dict(work_dir=work_dir, overwrite=overwrite)
-    if context.info_name == "profile":
-        settings["intervals"] = intervals
-    elif context.info_name == "sweep":
-        settings["gain_modes"] = [mode.value for mode in gain_mode or [GainMode.fixed]]
-        settings |= dict(
-            levels_e=_parsed_levels(levels), whole_image=whole_image, protocol=protocol
-        )
-        factors = _lux_factors(context.params)
-        optics = light.Optics(**factors) if factors else None
-        settings |= dict(max_missed_percent=max_missed, optics=optics)
+    result: light.Result
     with redirect_stdout(sys.stderr):
-        result = getattr(light, str(context.info_name))(model, truth, **settings)
+        if context.info_name == "profile":
+            result = light.profile(model, truth, intervals=intervals, **settings)
+        elif context.info_name == "validate":
+            result = light.validate(model, truth, **settings)
+        else:
+            factors = _lux_factors(
+                f_number, exposure_ms, pixel_um, reflectance, transmission, efficiency
+            )
+            result = light.sweep(
+                model,
+                truth,
+                levels_e=_parsed_levels(levels),
+                gain_modes=[mode.value for mode in gain_mode] if gain_mode else None,
+                whole_image=whole_image,
+                protocol=protocol,
+                max_missed_percent=max_missed,
+                optics=light.Optics(**factors) if factors else None,
+                **settings,
+            )
     if as_json:
         print_json(result.to_dict())
         return
     print_tables(*light.tables(result))
-    if context.info_name == "sweep":
+    if isinstance(result, light.Sweep):
         print("", *map(printable, light.answer(result)), sep="\n")
 
 
@@ -180,9 +192,10 @@ def slice_frames(
     print(f"Wrote {made.written:,} of the {made.slices:,} slices that {made.annotations} lists.")
 
 
-def _lux_factors(options: dict[str, Any]) -> dict[str, float]:
+def _lux_factors(*values: float | None) -> dict[str, float]:
     """Those that are given. The camera's three come together, since none has a usual value."""
-    given = {name: options[name] for name in (*_CAMERA, *_FACTORS) if options[name] is not None}
+    named = zip((*_CAMERA, *_FACTORS), values, strict=True)
+    given = {name: value for name, value in named if value is not None}
     if given and (lacking := [name for name in _CAMERA if name not in given]):
         spelled = " and ".join(f"--{name.replace('_', '-')}" for name in lacking)
         raise InputError(f"To estimate lux, give {spelled} too.")

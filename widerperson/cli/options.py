@@ -67,28 +67,12 @@ PersonCategory = Annotated[
         rich_help_panel=_READING,
     ),
 ]
-PixelLevels = Annotated[
-    str | None,
-    Option(
-        "--pixel-levels",
-        metavar="BLACK,WHITE",
-        help="For images of more than 8 bits, such as 0,4095 for 12-bit data.",
-        rich_help_panel=_READING,
-    ),
-]
 CategoryId = Annotated[
     int | None,
     Option(
         help="The category of people in detections that have several.", rich_help_panel=_READING
     ),
 ]
-
-
-def parse_levels(text: str | None) -> tuple[float, ...] | None:
-    try:
-        return tuple(map(float, text.split(","))) if text else None
-    except ValueError:
-        raise InputError(f"--pixel-levels {text}: expected black and white, as 0,4095.") from None
 
 
 def named(inputs: Sequence[T], names: list[str]) -> dict[str, T]:

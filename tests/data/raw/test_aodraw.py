@@ -7,6 +7,7 @@ import PIL.Image
 import pytest
 
 from rawlight import Profile
+from rawlight.frame import Doubt
 from rawlight.jobs import Camera
 from tests.builders import box, coco, photo, write
 from tests.rawlight.cameras import dng, png
@@ -229,7 +230,7 @@ def test_a_raw_file_beside_the_annotated_jpeg_is_used_unless_photos_are_asked_fo
         (48, 64),
         100,
     )
-    assert SensorImages(truth, "generic", photos=True)[0].caveats[0] == "Simulated from sRGB."
+    assert SensorImages(truth, "generic", photos=True)[0].frame.doubts[0] is Doubt.SIMULATED
 
 
 def test_photos_and_raw_files_are_not_mixed(tmp_path):
@@ -262,10 +263,10 @@ def test_a_study_is_illustrative_while_it_uses_any_such_figure(tmp_path):
     dng(tmp_path / "photo1.dng", np.full((48, 64), 712, dtype=np.uint16), white=4095)
 
     def caveats(**stated):
-        return SensorImages(truth, Camera(Profile.read("generic"), stated))[0].caveats
+        return SensorImages(truth, Camera(Profile.read("generic"), stated))[0].frame.doubts
 
-    assert "illustrative" in caveats(gain_dn_per_e=0.5)[0]
-    assert caveats(gain_dn_per_e=0.5, read_noise_dn=2) == ()
+    assert caveats(gain_dn_per_e=0.5) == [Doubt.ILLUSTRATIVE]
+    assert caveats(gain_dn_per_e=0.5, read_noise_dn=2) == []
 
 
 def test_a_study_refuses_a_frame_less_its_black_level(tmp_path):

@@ -1,7 +1,6 @@
 """mmdet models in the studies, AODRaw's among them, and training in low light."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import mmdet
@@ -24,21 +23,14 @@ from tests.builders import TINY, as_options, box, coco
 from tests.experiments.light.posts import WHITE_E, write_posts
 from tests.experiments.light.stock_cascade import MOSAIC, RECORD, authors_input, weights_for
 from widerperson import InputError, read_annotations
-from widerperson.data.raw.sensor_images import SensorImage, SensorImages
+from widerperson.data.raw.sensor_images import SensorImages
 from widerperson.experiments import Detector, light, load_config
 from widerperson.experiments import test as run_test
-from widerperson.experiments.light.adapters import ModelAdapter
 from widerperson.plugin.datasets.classes import labels_of, person_label
 from widerperson.plugin.datasets.low_light import aodraw_input
 from widerperson.plugin.models.convnext import ConvNeXtPyramid
 
 AODRAW = "aodraw/cascade_convnext_raw"
-
-
-def on_device(image):
-    mosaic = torch.from_numpy(image.frame.mosaic_dn.astype(np.float32))
-    clean = None if image.clean is None else torch.from_numpy(image.clean)
-    return replace(image, frame=replace(image.frame, mosaic_dn=mosaic), clean=clean)
 
 
 def test_the_input_is_the_authors_on_arrays_and_tensors():
@@ -70,9 +62,7 @@ def test_a_cascade_built_with_mmpretrain_and_saved_by_mmdet_gives_the_same_boxes
         theirs, abs=2e-3
     )
 
-    adapter = ModelAdapter(detector, "theirs")
-    image = SensorImage(rawlight.read(tmp_path / "a.npy"), None)
-    [people] = adapter.detect([adapter.prepare(on_device(image))])
+    people = detector.find([detector.prepare(rawlight.read(tmp_path / "a.npy"))])[0].people
     assert len(people)
     assert people == pytest.approx(theirs[theirs[:, 5] == 0, :5], abs=0.01)
 
@@ -119,10 +109,9 @@ def test_a_model_sees_in_a_study_what_it_sees_in_a_file(trained, scenes, tmp_pat
     cfg.test_dataloader.dataset.pipeline[2:2] = extra
     detector = Detector(trained.folder / "final.pth", config=cfg)
     capture = SensorImages(read_annotations(scenes), "generic")[0]
-    frame = on_device(capture.recorded(0.1, capture.sensor, seed=0))
-    PIL.Image.fromarray(frame.developed().numpy()).save(tmp_path / "a.png")
-    ours = ModelAdapter(detector, "model").prepare(frame).content
-    theirs = detector.model.prepare(tmp_path / "a.png").content
+    rgb = capture.recorded(0.1, capture.sensor, seed=0).developed()
+    PIL.Image.fromarray(rgb).save(tmp_path / "a.png")
+    ours, theirs = (detector.prepare(each).content for each in (rgb, tmp_path / "a.png"))
     assert torch.equal(ours["inputs"], theirs["inputs"])
     for key in ("ori_shape", "img_shape", "scale_factor"):
         assert ours["data_samples"].get(key) == theirs["data_samples"].get(key)
@@ -140,16 +129,16 @@ def test_stock_detectors_of_eighty_classes_can_be_studied(name, scenes, tmp_path
     init_default_scope("mmdet")
     cfg = load_config(Path(mmdet.__file__).parent / ".mim" / "configs" / name)
     torch.save(MODELS.build(cfg.model).state_dict(), tmp_path / "random.pth")
-    adapter = ModelAdapter(Detector(tmp_path / "random.pth", config=cfg), name)
-    frame = on_device(SensorImages(read_annotations(scenes), "generic")[0])
-    assert [rows.shape[1] for rows in adapter.detect([adapter.prepare(frame)] * 2)] == [5, 5]
+    detector = Detector(tmp_path / "random.pth", config=cfg)
+    rgb = SensorImages(read_annotations(scenes), "generic")[0].developed()
+    assert [each.people.shape[1] for each in detector.find([detector.prepare(rgb)] * 2)] == [5, 5]
 
 
-def test_a_pipeline_with_a_loader_of_its_own_is_not_given_photos_in_its_place(trained):
+def test_a_pipeline_with_a_loader_of_its_own_is_not_given_photos_in_its_place(trained, scenes):
     cfg = load_config(TINY)
     cfg.test_dataloader.dataset.pipeline[0] = dict(type="LoadImageFromFile", color_type="grayscale")
     with pytest.raises(InputError, match="sweep a Python function"):
-        ModelAdapter(Detector(trained.folder / "final.pth", config=cfg), "model")
+        light.sweep(trained.folder / "final.pth", scenes, config=cfg, sensor="generic")
 
 
 @pytest.mark.parametrize(

@@ -113,16 +113,14 @@ def test_the_light_tables_stand_beside_the_papers(cli, aodraw, trained, tmp_path
     truth = truth.of_rows(truth.roles == Role.PERSON)
     rows = dict(zip((i.file_name for i in truth.images), truth.rows_by_image(), strict=True))
 
-    class Oracle(light.adapters.FunctionAdapter):
-        def __init__(self, *_):
-            super().__init__(lambda batch: batch, None)
+    class Oracle(light.detectors.FunctionDetector):
+        sees_mosaics = True
 
         def prepare(self, frame):
             boxes = truth.boxes_xyxy[rows[frame.source.split("/")[-1]]]
             return np.column_stack([boxes, np.ones(len(boxes))])
 
-    monkeypatch.setattr(light.adapters, "Detector", lambda *_, **__: None)
-    monkeypatch.setattr(light.adapters, "ModelAdapter", Oracle)
+    monkeypatch.setattr(light.runner, "load_detector", lambda *_: Oracle(lambda batch: batch, None))
     monkeypatch.setattr(light.runner.StudyRunner, "save", lambda *_: None)
     monkeypatch.setattr(light.sweeping.run, "sweep_page", lambda *_: None)
     monkeypatch.setattr(light.profiling, "profile_page", lambda *_: None)

@@ -1,6 +1,7 @@
 """A safety engineer's question: down to what light are no more than so many people missed?"""
 
 import json
+import re
 from dataclasses import astuple, replace
 
 import numpy as np
@@ -11,10 +12,12 @@ from tests.experiments.light.posts import BLIND_E, POST, find_posts, write_posts
 from widerperson import InputError, read_annotations
 from widerperson.evaluation.units import Units
 from widerperson.experiments import light
+from widerperson.experiments.journal import Shot
 from widerperson.experiments.light.presentation import images_used
 from widerperson.experiments.light.study import Estimate, Resampler
 from widerperson.experiments.light.sweeping import answer, figures, strip
 from widerperson.experiments.light.sweeping.misses import LowestLevel, Tally
+from widerperson.experiments.light.sweeping.scores import Sweep
 
 EXAMPLE = light.Optics(f_number=2, exposure_ms=10, pixel_um=3)
 
@@ -79,7 +82,9 @@ def test_no_miss_among_20_people_does_not_prove_that_none_are_missed():
     tally = Tally(ones, ones, 0 * ones)
     most = 100 * (1 - 0.025 ** (1 / 20))  # 16.8
     assert astuple(tally.missed_percent(photos(20), np.arange(20))) == pytest.approx((0, 0, most))
-    assert tally.false_alarms_per_image(photos(20)).high == pytest.approx(-np.log(0.025) / 20)
+    assert tally.false_alarms_per_image(photos(20), np.arange(20)).high == pytest.approx(
+        -np.log(0.025) / 20
+    )
 
 
 def test_a_person_who_is_found_in_100_frames_is_one_person():
@@ -102,7 +107,7 @@ def test_the_interval_is_rarely_under_the_true_share_even_if_misses_come_togethe
 @pytest.mark.parametrize("whole_image", [False, True])
 def test_misses_and_false_alarms_are_counted_from_the_threshold(sweep, tmp_path, whole_image):
     """Of four posts, three score the threshold or more. Each image has one false box that does."""
-    scores = iter(np.repeat([0.9, 0.7, 0.6, 0.5], 2))
+    scores = iter([0.9, 0.7, 0.6, 0.5] * 2)
 
     def detect(images):
         return [[[*POST, next(scores)], [44, 0, 64, 50, 0.8], [0, 0, 12, 50, 0.3]]]
@@ -136,17 +141,68 @@ def test_the_answer_is_a_level_that_was_tested_with_its_lux(sweep):
 def test_too_few_people_to_establish_the_limit_are_said_in_the_first_sentence(sweep):
     result = sweep(max_missed_percent=10, limit=5)
     assert result.curves["fixed"].lowest_levels_e["all"].high is None
-    first, second, who, _ = light.answer(result)
-    assert first.endswith("they do not establish it for others.")
+    first, second, who, *_ = light.answer(result)
+    assert first.startswith("The limit of 10% is not established")
+    assert "electrons" not in first
     assert "reaches 52.2%" in second
     assert "the 5 best lit" in who
 
 
-def test_the_gain_of_a_usual_camera_is_answered_first(sweep):
-    result = sweep(max_missed_percent=10, gain_modes=["fixed", "adjusted"])
-    assert light.answer(result)[0].startswith("With adjusted gain (automatic ISO")
-    assert "No darker level was tested" in light.answer(result)[1]
+@pytest.mark.parametrize(("hates_noise", "mode"), [(False, "fixed"), (True, "adjusted")])
+def test_the_answer_is_for_the_gain_that_needs_more_light(sweep, hates_noise, mode):
+    def in_calm_images(images):
+        return [[[*POST, 0.9]] * int(rgb[12:52, 20:36].std() < 8) for rgb in images]
+
+    result = sweep(in_calm_images if hates_noise else find_posts, max_missed_percent=10)
+    reached = {m: curve.lowest_levels_e["all"].value for m, curve in result.curves.items()}
+    assert sorted(reached.values()) == [100, 1200]
+    assert light.answer(result)[0].startswith(f"With {mode} gain")
+    assert result.to_dict()["answer"] == dict(gain_mode=mode, electrons=1200, is_established=True)
+
+
+def test_with_no_limit_only_the_fixed_gain_is_run(sweep):
     assert "add --gain-mode adjusted" in answer.terms(sweep())["Adjusted gain"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_stricter_limit_never_gives_a_darker_answer_nor_one_over_full_light(sweep, seed):
+    """Each person is lost at random, and more often in less light. Some levels are too bright."""
+    rng, levels_e = np.random.default_rng(seed), [3, 10, 30, 100, 300, 1000]
+    base, count = sweep(levels_e=[50]), rng.integers(5, 40)
+    subjects = [replace(each, electrons=rng.uniform(50, 1200)) for each in base.subjects[:count]]
+
+    def shot(electrons):
+        is_found = rng.random() > rng.random() * electrons**-0.5
+        return Shot(np.tile([*POST, 0.9], (int(is_found), 1)), dict(clipped=0, too_noisy=False))
+
+    own = [shot(each.electrons) for each in subjects]
+    darkened = {
+        mode: {e: [shot(e) if e <= s.electrons else None for s in subjects] for e in levels_e}
+        for mode in ("fixed", "adjusted")
+    }
+    needs = []
+    for limit in (60, 40, 25, 15, 10, 0):
+        result = Sweep.of(base.study, None, subjects, own, darkened, limit)
+        headline, stated = light.answer(result)[0], result.to_dict()["answer"]
+        quoted = [float(e) for e in re.findall(r"([\d.]+) electrons", headline.replace(",", ""))]
+        assert quoted == ([stated["electrons"]] if stated["electrons"] else [])
+        assert all(electrons < result.own_light.electrons for electrons in quoted)
+        assert headline.startswith("With ") == stated["is_established"]
+        needs.append(stated["electrons"] or np.inf)
+    assert needs == sorted(needs)
+
+
+def test_false_alarms_on_a_crowd_count_once_an_image_without_whole_image(sweep, tmp_path):
+    """One photo has four people with two stray boxes on each, and the other one with none."""
+    root = write_posts(tmp_path / "crowd", [240, 240])
+    people = [box(16 + 6 * at, 8, 6, 48, image_id=1) for at in range(4)]
+    content = json.loads((root / "val.json").read_text())
+    write(root / "val.json", content | dict(annotations=[*people, box(16, 8, 6, 48, image_id=2)]))
+    strays = [[x, y, x + 6, y + 10, 0.9] for x in (16, 22, 28, 34) for y in (8, 30)]
+    in_turn = iter(([strays] * 4 + [[]]) * 2)
+    result = sweep(lambda images: [next(in_turn)], root, levels_e=[50])
+    assert [subject.image for subject in result.subjects] == [0, 0, 0, 0, 1]
+    assert result.own_light.false_alarms_per_image["all"].value == 4
 
 
 def test_a_detector_that_is_poor_in_full_light_is_not_blamed_on_the_dark(sweep, tmp_path):
@@ -179,7 +235,7 @@ def test_a_sample_of_a_video_is_still_a_video(sweep, tmp_path):
         truth=write(file, content), whole_image=True, limit=9, levels_e=[500], max_missed_percent=10
     )
     assert not result.has_intervals
-    assert light.answer(result)[0].endswith(", on this one video.")
+    assert light.answer(result)[0].startswith("The limit is not established beyond this one video")
     assert all("95% interval" not in table.columns for table in light.tables(result))
 
 
@@ -204,7 +260,7 @@ def test_the_example_is_a_person_who_is_plainly_found(sweep, tmp_path):
         [160, 10, 180, 60, 0.9],
     ]
     result = sweep(lambda images: [found], truth, whole_image=True, levels_e=[50])
-    assert strip._example(result) == (0, 4, True)
+    assert strip._example(result) == (0, 4)
 
 
 def test_the_lux_axis_lines_up_with_the_electrons_and_names_familiar_lights(sweep, monkeypatch):
@@ -230,4 +286,4 @@ def test_the_command_opens_its_page_with_the_answer(cli, trained, scenes, tmp_pa
     assert f"all {len(read_annotations(scenes).images)} in the split" in page
 
     assert "give --exposure-ms and --pixel-um too" in cli(*command, "--f-number", 2).err
-    assert "a percentage under 100" in cli(*command, "--max-missed", 150).err
+    assert "a percentage under 100" in cli(*command[:-1], 150).err

@@ -1,6 +1,9 @@
 import json
+import shutil
 import sqlite3
+from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -8,10 +11,11 @@ import torch
 from tests.builders import ROOT, box, coco, python, write
 from tests.experiments.light.posts import BLIND_E, POST, WHITE_E, find_posts, write_posts
 from widerperson import InputError, evaluate, read_annotations
+from widerperson.data.images import read_rgb
+from widerperson.data.raw.sensor_images import SensorImages
 from widerperson.evaluation import PROTOCOLS
 from widerperson.experiments import light
 from widerperson.experiments.journal import Journal, Shot
-from widerperson.experiments.light.sweeping.page import half_sentence
 
 
 @pytest.fixture
@@ -56,9 +60,6 @@ def test_adjusted_gain_holds_the_brightness_up_to_the_sensors_highest(sweep):
         "within",
         "under",
     ]
-    assert half_sentence(result, "fixed") == (
-        "With fixed gain, mAP has already halved at 19.3 electrons per pixel."
-    )
     assert result.curves["paper"].levels[0].clipped_share > 0.1
     assert result.curves["fixed"].levels[0].clipped_share == 0
 
@@ -84,7 +85,7 @@ def test_a_whole_image_has_the_level_as_its_mean_and_is_scored_by_the_protocol(s
 
 def test_a_levels_mr_is_that_of_eval_on_its_detections(sweep, scenes):
     truth, rng = read_annotations(scenes), np.random.default_rng(0)
-    in_turn = (truth.boxes_xyxy[rows] for rows in truth.rows_by_image() for _ in ("own", "dark"))
+    in_turn = (truth.boxes_xyxy[rows] for _ in ("own", "dark") for rows in truth.rows_by_image())
 
     def detect(images):
         boxes = next(in_turn)
@@ -125,9 +126,9 @@ def jittering(calls=None, fail_at=None):
 def test_an_interrupted_sweep_resumes_and_gives_the_same_numbers(sweep, tmp_path):
     whole, calls = sweep(jittering(), work_dir=tmp_path / "whole", batch_size=2), []
     with pytest.raises(KeyboardInterrupt):
-        sweep(jittering([], fail_at=6), batch_size=2)
+        sweep(jittering([], fail_at=7), batch_size=2)
     resumed = sweep(jittering(calls), batch_size=2)
-    assert calls == [2, 1] * 3  # two people were done, and one of them is checked
+    assert calls == [1] + [2] * 3  # full light and two people were done; one of each is checked
     assert resumed.to_dict() == whole.to_dict()
     assert (
         sweep(jittering(), seed=1, overwrite=True).to_dict()["curves"] != whole.to_dict()["curves"]
@@ -150,6 +151,73 @@ def test_other_settings_data_or_a_changed_function_are_never_mixed_in(sweep, pos
     write_posts(posts, [255, 230, 240, 131])
     with pytest.raises(InputError, match="other data"):
         sweep(detect)
+
+
+def test_a_limit_on_misses_adds_the_other_gain_to_a_finished_sweep(sweep):
+    calls, before = [], sweep(jittering()).to_dict()["curves"]
+    after = sweep(jittering(calls), max_missed_percent=10).to_dict()["curves"]
+    assert after["fixed"]["levels"] == before["fixed"]["levels"]
+    assert len(after["adjusted"]["levels"]) == 2
+    assert len(calls) == 4 * 2 + 3  # and the function is checked on one person
+
+
+def test_scoring_a_finished_sweep_again_decodes_no_image(trained, scenes, tmp_path, monkeypatch):
+    def run(**own):
+        settings = dict(sensor="generic", whole_image=True, limit=2, levels_e=[50], resamples=100)
+        light.sweep(trained.folder / "final.pth", scenes, work_dirs=tmp_path, **settings, **own)
+        [folder] = tmp_path.iterdir()
+        return json.loads((folder / "sweep.json").read_text()), (folder / "sweep.html").read_text()
+
+    first, _ = run()
+    monkeypatch.delattr(SensorImages, "__getitem__")
+    monkeypatch.delattr(SensorImages, "require_white")
+    again, page = run(min_score=0.01)
+    assert again["subjects"] == first["subjects"]
+    assert again["own_light"]["mr_percent"] == first["own_light"]["mr_percent"]
+    assert (again["min_score"], again["caveats"]) == (0.01, first["caveats"])
+    assert "A person of " in page
+
+
+def test_a_model_is_not_studied_on_its_training_images_unless_that_is_said(sweep, trained, scenes):
+    settings = dict(whole_image=True, limit=1, levels_e=[50])
+    with pytest.raises(InputError, match="--split train"):
+        sweep(trained.folder / "final.pth", read_annotations(scenes, "train"), **settings)
+    result = sweep(trained.folder / "final.pth", scenes, split="train", **settings)
+    assert "trained on these images" in result.to_dict()["caveats"][0]
+    assert "trained on these images" in " ".join(light.answer(result))
+
+
+def test_a_deep_photo_has_the_light_of_its_values_and_its_white_is_never_guessed(sweep, tmp_path):
+    def deep_posts(*values):
+        root = write_posts(tmp_path / "deep", [255] * len(values))
+        for number, value in enumerate(values, start=1):
+            is_post = cv2.imread(str(root / f"{number}.png")) > 0
+            cv2.imwrite(str(root / f"{number}.png"), np.where(is_post, value, 1).astype(np.uint16))
+        return root
+
+    def electrons(*values, **own):
+        result = sweep(truth=deep_posts(*values), levels_e=[1], overwrite=True, **own)
+        return [subject.electrons for subject in result.subjects]
+
+    dim = 0.0004  # of the light. That is 1.3 of an 8-bit photo's 255.
+    expected = pytest.approx([WHITE_E, dim * WHITE_E], rel=0.01)
+    assert electrons(60_000, 12.92 * dim * 60_000, levels=(0, 60_000)) == expected
+    with pytest.raises(InputError, match="levels 0,4095"):
+        electrons(4000, 3000)
+
+
+def test_full_light_keeps_the_finest_detail_of_real_photos(sweep, reference):
+    """Detail is what a blur of 3x3 pixels takes away. Noise must not pass for it."""
+    truth, seen = read_annotations(reference / "crowds"), []
+    result = sweep(
+        lambda images: seen.extend(images) or [[]], truth, whole_image=True, limit=5, levels_e=[9]
+    )
+    for image, rgb in zip(result.study.truth.images, seen, strict=False):
+        photo, ours = (
+            each - cv2.GaussianBlur(each, (3, 3), 0)
+            for each in (read_rgb(truth.image_path(image)).astype(float), rgb.astype(float))
+        )
+        assert (ours * photo).sum() / (photo * photo).sum() == pytest.approx(1, abs=0.05)
 
 
 def test_a_function_resumes_only_where_it_is_told_to(sweep, tmp_path):
@@ -186,6 +254,32 @@ def test_a_journal_of_a_later_format_or_a_damaged_one_is_refused(sweep, tmp_path
     write(file, bytes(100) + file.read_bytes()[100:])
     with pytest.raises(InputError, match="--overwrite"):
         sweep()
+
+
+def test_an_unfinished_study_of_the_earlier_simulation_is_never_continued(reference, tmp_path):
+    stored = shutil.copytree(
+        reference / "stored" / "7150e9a", tmp_path / "old", copy_function=shutil.copyfile
+    )
+
+    def run(model=stored / "final.pth", levels_e=(30, 1000), **own):
+        settings = dict(sensor="generic", whole_image=True, work_dir=stored / "light", **own)
+        return light.sweep(model, stored / "scenes", levels_e=levels_e, **settings)
+
+    finished = run(max_missed_percent=99).to_dict()
+    assert (finished["simulation"], list(finished["curves"])) == (1, ["fixed"])
+    assert "simulation blurred" in finished["caveats"][0]
+    with pytest.raises(InputError, match="other settings"):
+        run(gain_modes=["fixed", "adjusted"])
+    with pytest.raises(InputError, match="other settings"):
+        run(levels_e=[20, 1000])
+    with pytest.raises(InputError, match="another detector"):
+        run(find_posts)
+    with closing(sqlite3.connect(stored / "light" / "sweep.sqlite")) as database, database:
+        database.execute("DELETE FROM shots WHERE job = 3")
+    with pytest.raises(InputError, match="never mixed"):
+        run()
+    afresh = run(overwrite=True).to_dict()
+    assert (afresh["simulation"], afresh["caveats"][0]) == (2, "Simulated from sRGB.")
 
 
 def test_a_function_gets_arrays_or_with_a_device_tensors(sweep):
@@ -246,7 +340,7 @@ def test_the_command_writes_its_files_and_names_stay_text(cli, trained, tmp_path
     again = python(ROOT / "tools" / "sweep.py", *common, "--work-dir", out)
     assert "With fixed gain, in percent. People: 1." in again.stdout
     bad = cli("light", "sweep", *common[:2], "--gain", "0")
-    assert (bad.code, bad.err.count("\n")) == (1, 1)
+    assert (bad.code, bad.err.count("Error: "), "Traceback" in bad.err) == (1, 1, False)
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
@@ -274,4 +368,4 @@ def test_a_full_disk_is_named_and_the_sweep_goes_on_afterwards(sweep, monkeypatc
     assert "overwrite" not in str(error.value)
     monkeypatch.setattr(Journal, "add", lambda _, job, shots: calls.append(job))
     sweep()
-    assert calls == [1, 2, 3]
+    assert [job for job in calls if job >= 0] == [1, 2, 3, 4, 5, 6, 7]

@@ -1,25 +1,30 @@
 """An annotated image as light on a sensor, which can be recorded again in less of it."""
 
 import copy
-import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 
 import rawlight
 from rawlight import VARIANTS, Frame, Profile, Sensor
 from rawlight.arrays import Array, is_tensor, spread
 from rawlight.boxes import share_from
 from rawlight.colour import TYPICAL
-from rawlight.developing import SIMULATED, expected_electrons, expose, linear_light
-from rawlight.frame import RGGB
-from rawlight.jobs import ESTIMATED, Camera
-from rawlight.profile import QUALITIES
+from rawlight.developing import expected_electrons, expose, linear_light
+from rawlight.frame import RGGB, Doubt
+from rawlight.jobs import Camera
+from rawlight.outputs import checksum
+from rawlight.photos.depth import checked_levels
+from widerperson.data import names
 from widerperson.data.annotations import Annotations, Role
 from widerperson.data.boxes import Bools, Floats, Ints
-from widerperson.data.images import Pixels, check_size, read_rgb
+from widerperson.data.images import Levels, check_levels, check_size, seq
+from widerperson.data.images.decoding import opened
 from widerperson.data.raw.mosaics import find_mosaics
 from widerperson.errors import InputError
 from widerperson.files import StrPath
@@ -34,18 +39,17 @@ class SensorImage:
     frame: Frame
     sensor: Sensor
     is_photo: bool = False
-    sensor_name: str = ""
-    caveats: tuple[str, ...] = ()  # why its electrons are not a real camera's, if they are not
     clean: Array | None = field(default=None, repr=False)  # a photo's, for `rawlight.develop`
 
     @classmethod
     def of_frame(cls, frame: Frame, camera: Camera) -> "SensorImage":
         sensor = camera.profile.sensor_for(frame, **camera.stated)
+        history = (*frame.history, *(doubt.value for doubt in camera.doubts(frame)))
         levelled = replace(frame, black_dn=sensor.black_dn, white_dn=sensor.white_dn)
-        return cls(levelled, sensor, False, *_provenance(frame, camera))
+        return cls(replace(levelled, history=history), sensor)
 
     @classmethod
-    def of_photo(cls, rgb: Pixels, camera: Camera, name: object) -> "SensorImage":
+    def of_photo(cls, rgb: Array, camera: Camera, name: object) -> "SensorImage":
         blank = Frame(None, RGGB, colour=TYPICAL, iso=camera.iso, source=str(name))
         if camera.profile == Profile() and not any(camera.stated.values()):
             raise InputError(
@@ -56,8 +60,8 @@ class SensorImage:
         clean = linear_light(rgb)
         light = expected_electrons(clean, sensor)
         mosaic = light * spread(sensor.gain_dn_per_e, light) + spread(sensor.black_dn, light)
-        whose, caveats = _provenance(replace(blank, history=(SIMULATED,)), camera)
-        return cls(blank.recorded(mosaic, sensor), sensor, True, whose, caveats, clean)
+        history = (doubt.value for doubt in (Doubt.SIMULATED, *camera.doubts(blank)))
+        return cls(blank.recorded(mosaic, sensor, *history), sensor, True, clean)
 
     def electrons(self, boxes_xyxy: Floats | None = None) -> Floats:
         """The mean over each box's pixels, or over all. NaN for a box that holds none."""
@@ -69,16 +73,6 @@ class SensorImage:
         if self.is_photo:  # with no noise, any flat area would look clipped
             return share_from(mosaic.round(), self.sensor.white_dn, boxes_xyxy)
         return rawlight.saturated_share(mosaic, self.sensor, boxes_xyxy, self.frame.cfa)
-
-    def checksum(self) -> int:
-        """Of all that decides what is recorded and developed."""
-        colour = self.frame.colour and (
-            self.frame.colour.camera_from_xyz,
-            self.frame.colour.neutral,
-        )
-        stated = repr((self.sensor, self.frame.cfa, colour)).encode()
-        content = self.frame.mosaic_dn if self.clean is None else self.clean
-        return zlib.crc32(np.ascontiguousarray(content).data, zlib.crc32(stated))
 
     def recorded(
         self, factor: float, target: Sensor, seed: int, variant: str = "noise-aware"
@@ -115,8 +109,9 @@ class SensorImages:
         sensor: AnySensor,
         iso_table: StrPath | None = None,
         photos: bool = False,
+        levels: Levels | None = None,
     ) -> None:
-        self.truth, self.camera = truth, as_camera(sensor)
+        self.truth, self.camera, self._levels = truth, as_camera(sensor), levels
         table = Path(iso_table).expanduser() if iso_table else None
         self.mosaics = None if photos else find_mosaics(truth, table)
         if table and not self.mosaics:
@@ -142,29 +137,44 @@ class SensorImages:
         if self.mosaics:
             return SensorImage.of_frame(self.mosaics[at].read(self.camera), self.camera)
         image = self.truth.images[at]
-        rgb = read_rgb(path := self.truth.image_path(image))
+        rgb = _read_photo(path := self.truth.image_path(image), self._levels)
         people = self.truth.boxes_xyxy[self.people(at)]
         check_size(self.truth, image, (rgb.shape[1], rgb.shape[0]), people)
         return SensorImage.of_photo(rgb, self.camera, path)
 
+    def require_white(self, images: Sequence[int]) -> None:
+        """Refuse photos of over 8 bits whose white, and with it their light, is in doubt."""
+        if self.are_photos:
+            paths = [self.truth.image_path(self.truth.images[at]) for at in images]
+            check_levels(paths, self._levels)
 
-def _provenance(frame: Frame, camera: Camera) -> tuple[str, tuple[str, ...]]:
-    """Whose gain the frame is read by, and the caveats. One that rawlight wrote has its own."""
-    name = "from the files"
-    if camera.stated.get("gain_dn_per_e") is not None:
-        name = "as stated"
-    elif camera.profile != Profile() and not frame.is_ours:
-        name = camera.profile.name
-    said = " ".join([*frame.history, *camera.doubts(frame)])
-    caveats = ["Simulated from sRGB."] if SIMULATED in said else []
-    caveats += [
-        f"The sensor's figures are {quality}, and so are the electrons."
-        for quality in QUALITIES
-        if f"figures are {quality}" in said
-    ]
-    if ESTIMATED in said:
-        caveats.append("The read noise is a rough estimate.")
-    return name, tuple(caveats)
+    def checksums(self, images: Sequence[int]) -> list[object]:
+        """Of all that decides what those images are, without decoding any."""
+        camera, of_file = self.camera, cache(lambda path: path and checksum(names.on_disk(path)))
+
+        def of_image(at: int) -> object:
+            if self.mosaics:
+                own = self.mosaics[at]
+                files = map(of_file, (own.path, own.jpeg, own.original))
+                return *files, own.size_wh, own.iso, own.is_portrait
+            path = self.truth.image_path(self.truth.images[at])
+            return (of_file(path.parent), path.name) if seq.is_frame(path) else of_file(path)
+
+        stated = {key: value for key, value in sorted(camera.stated.items()) if value is not None}
+        sensor = replace(camera.profile, name=""), stated, camera.iso, camera.cfa, self._levels
+        return [sensor, *map(of_image, images)]
+
+
+def _read_photo(path: Path, levels: Levels | None) -> Array:
+    """From 0 to 255. One of over 8 bits is not rounded, which would misstate its dark parts."""
+    with opened(path) as photo:
+        if not photo.deep:
+            return np.asarray(photo.rgb())
+        black, white = checked_levels(levels) if levels else (0, photo.deep.full_scale)
+        values = np.nan_to_num(np.atleast_3d(photo.deep.values).astype(np.float32))
+        planes = np.moveaxis(255 * ((values - black) / (white - black)).clip(0, 1), 2, 0)
+        upright = np.dstack([photo.upright(PIL.Image.fromarray(plane)) for plane in planes])
+        return np.broadcast_to(upright, (*upright.shape[:2], 3))
 
 
 def as_camera(sensor: AnySensor, iso: float | None = None, cfa: str | None = None) -> Camera:

@@ -1,56 +1,21 @@
-"""Opening a study's images, and measuring how much light each person has."""
+"""The light that a dataset's images and people really have."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from rawlight import Sensor
-from widerperson.data import Annotations, Floats, read_annotations
-from widerperson.data.formats import aodraw
-from widerperson.data.raw.sensor_images import AnySensor, SensorImage, SensorImages, as_camera
-from widerperson.errors import InputError, some_of
-from widerperson.evaluation.scoring import labelled_truth
+from rawlight import Frame, Profile, Sensor
+from rawlight.folders import RAW_SUFFIXES
+from rawlight.jobs import MONO, Camera
+from widerperson.data import Floats
+from widerperson.data.raw.sensor_images import SensorImage, SensorImages
+from widerperson.errors import InputError
+from widerperson.experiments.journal import Shot
+from widerperson.experiments.light.study import Caveat
 from widerperson.experiments.threads import ahead
-from widerperson.files import StrPath
 from widerperson.progress import track
-
-
-def read_split(
-    truth: Annotations | StrPath,
-    *,
-    split: str | None = None,
-    images: StrPath | None = None,
-    person_category: str | None = None,
-) -> Annotations:
-    """Read a labelled split. The settings are those of `read_annotations`."""
-    if not isinstance(truth, Annotations):
-        truth = read_annotations(truth, split, person_category, images, True)
-    return labelled_truth(truth, None, None)
-
-
-def open_images(
-    truth: Annotations,
-    *,
-    tags: Sequence[str] = (),
-    without_tags: Sequence[str] = (),
-    sensor: AnySensor = None,
-    iso_table: StrPath | None = None,
-    iso: float | None = None,
-    cfa: str | None = None,
-    photos: bool = False,
-) -> SensorImages:
-    """Open a split's images as light on a sensor.
-
-    Args:
-        tags, without_tags: keep the images that have all of the first and none of the second.
-        sensor: a sensor file, `generic`, or rawlight's `Profile` or `Sensor`.
-        iso_table: a CSV of names and ISOs. `iso` is for files that state none.
-        cfa: the colour pattern of a PNG, a TIFF or an array, such as `RGGB`; or `mono`.
-        photos: use the photos even where RAW files lie beside them.
-    """
-    truth = _tagged(truth, tags, without_tags)
-    return SensorImages(truth, as_camera(sensor, iso, cfa), iso_table, photos)
 
 
 @dataclass(frozen=True)
@@ -59,12 +24,9 @@ class ImageLight:
 
     electrons: float
     saturated_share: float
-    checksum: int
-    original: SensorImage  # less its mosaic
-
-    @property
-    def sensor(self) -> Sensor:
-        return self.original.sensor
+    sensor: Sensor
+    sensor_name: str
+    caveats: Sequence[str]  # the names of `Caveat`s
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,36 +36,52 @@ class LightReadings:
     saturated_share: Floats
 
     @classmethod
-    def of(cls, originals: SensorImages, images: Iterable[int]) -> "LightReadings":
+    def of(cls, originals: SensorImages, images: Sequence[int], develops: bool) -> "LightReadings":
         """It reads every one of `images`, so a bad file is found before the long part starts."""
-        boxes, listed = originals.truth.boxes_xyxy, sorted(set(map(int, images)))
+        originals.require_white(images)
+        boxes, camera = originals.truth.boxes_xyxy, originals.camera
         electrons, saturated = np.full((2, len(boxes)), np.nan)
 
         def measure(at: int) -> ImageLight:
-            original, rows = originals[at], originals.people(at)
-            whole = [[0, 0, *original.frame.mosaic_dn.shape[::-1]]]
-            areas = np.vstack([whole, boxes[rows]])
-            light, shares = original.electrons(areas), original.saturated(areas)
+            image, rows = originals[at], originals.people(at)
+            areas = np.vstack([[0, 0, *image.frame.mosaic_dn.shape[::-1]], boxes[rows]])
+            light, shares = image.electrons(areas), image.saturated(areas)
             electrons[rows], saturated[rows] = light[1:], shares[1:]
-            frame = replace(original.frame, mosaic_dn=None)
-            return ImageLight(
-                float(light[0]),
-                float(shares[0]),
-                original.checksum(),
-                replace(original, frame=frame, clean=None),
-            )
+            caveats = [doubt.name for doubt in image.frame.doubts]
+            if develops and _lacks_colour(image.frame, camera):
+                caveats.append(Caveat.NO_COLOUR.name)
+            whole = float(light[0]), float(shares[0])
+            return ImageLight(*whole, image.sensor, _sensor_name(image, camera), caveats)
 
-        measured = track(ahead(measure, listed), "Measuring light", len(listed))
-        return cls(dict(zip(listed, measured, strict=True)), electrons, saturated)
+        measured = track(ahead(measure, images), "Measuring light", len(images))
+        return cls(dict(zip(images, measured, strict=True)), electrons, saturated)
+
+    def to_shot(self) -> Shot:
+        """For the journal."""
+        images = {str(at): asdict(image) for at, image in self.images.items()}
+        return Shot(np.array([self.electrons, self.saturated_share]), images)
+
+    @classmethod
+    def from_shot(cls, shot: Shot) -> "LightReadings":
+        images = {
+            int(at): replace(ImageLight(**image), sensor=Sensor(**image["sensor"]))
+            for at, image in shot.figures.items()
+        }
+        return cls(images, *shot.detections)
 
 
-def _tagged(truth: Annotations, tags: Sequence[str], without: Sequence[str]) -> Annotations:
-    wanted, unwanted = ({each} if isinstance(each, str) else set(each) for each in (tags, without))
-    known = {tag for image in truth.images for tag in image.tags}
-    keep = np.array([wanted <= set(i.tags) and not unwanted & set(i.tags) for i in truth.images])
-    if not keep.any() or unwanted - known - {aodraw.PORTRAIT}:
-        listed = some_of(sorted(known), shown=10) or "none"
-        raise InputError(
-            f"{truth.source}: those tags leave no image, or are unknown. It has {listed}."
-        )
-    return truth if keep.all() else truth.of_images(keep)
+def _sensor_name(image: SensorImage, camera: Camera) -> str:
+    """Whose gain the image is read by. A frame that rawlight wrote has its own."""
+    if camera.stated.get("gain_dn_per_e") is not None:
+        return "as stated"
+    if camera.profile != Profile() and (image.is_photo or not image.frame.is_ours):
+        return camera.profile.name
+    return "from the files"
+
+
+def _lacks_colour(frame: Frame, camera: Camera) -> bool:
+    """For a detector of sRGB. An array does not say whether it is monochrome."""
+    is_bare = Path(frame.source).suffix.lower() not in RAW_SUFFIXES and not frame.is_ours
+    if is_bare and not (frame.cfa or camera.cfa):
+        raise InputError(f"{frame.source}: states no colour pattern. Give --cfa RGGB, or {MONO}.")
+    return bool(frame.cfa and not frame.colour)

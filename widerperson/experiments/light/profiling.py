@@ -14,7 +14,7 @@ from widerperson.errors import InputError
 from widerperson.evaluation.coco_ap import MEASURES, AveragePrecision, Trial
 from widerperson.evaluation.matching import DROPPED
 from widerperson.experiments.journal import Shot
-from widerperson.experiments.light.adapters import Function
+from widerperson.experiments.light.detectors import Function
 from widerperson.experiments.light.presentation import (
     ABOUT_INTERVALS,
     PAPER_MEASURES,
@@ -123,22 +123,21 @@ def profile(
     Args:
         intervals: how many to cut, of electrons and of area, with equal true positives in each.
         limit: use only this many images, drawn at random.
-        settings: see `StudyRunner.set_up`.
+        settings: see `StudyRunner`.
     """
     if not 1 <= intervals <= MAX_INTERVALS:
         raise InputError(f"The intervals must number 1 to {MAX_INTERVALS}, not {intervals}.")
-    runner = StudyRunner.set_up(detector, truth, settings)
+    runner = StudyRunner(detector, truth, **settings)
     runner.keep_random(limit)
     if not (runner.truth.roles == Role.PERSON).any():
         raise InputError(f"{runner.truth.source}: has no annotated people.")
-    readings = runner.measure_light(range(len(runner.truth.images)))
-    jobs = [Job(at, (Exposure(1, image.sensor),)) for at, image in readings.images.items()]
-    shots = [shot for [shot] in runner.shoot("profile", readings, jobs, _light_of_detections)]
-    means = np.array([image.electrons for image in readings.images.values()])[
-        runner.truth.image_index
-    ]
-    result = LightProfile.of(runner.study, _or_mean(readings.electrons, means), shots, intervals)
-    runner.save(result.to_dict(), profile_page(result))
+    with runner.working("profile", range(len(runner.truth.images)), None) as readings:
+        jobs = [Job(at, (Exposure(1, image.sensor),)) for at, image in readings.images.items()]
+        shots = [shot for [shot] in runner.shoot(jobs, _light_of_detections)]
+        means = np.array([image.electrons for image in readings.images.values()])
+        electrons = _or_mean(readings.electrons, means[runner.truth.image_index])
+        result = LightProfile.of(runner.study, electrons, shots, intervals)
+        runner.save(result.to_dict(), profile_page(result))
     return result
 
 

@@ -1,34 +1,41 @@
 """A detector and a dataset, set up so that any image can be shot again in any light."""
 
 import hashlib
+import json
 import logging
 import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
+from mmengine.config import Config
 
-from rawlight import VARIANTS, Frame, Sensor
+from rawlight import VARIANTS, Sensor
+from rawlight.arrays import on_host
 from rawlight.darkening import is_too_noisy
-from rawlight.folders import RAW_SUFFIXES
-from rawlight.jobs import MONO
-from widerperson.data import Annotations, Floats
-from widerperson.data.raw.sensor_images import SensorImage, SensorImages
+from widerperson.data import Annotations, Floats, read_annotations
+from widerperson.data.images import Levels
+from widerperson.data.raw.sensor_images import AnySensor, SensorImage, SensorImages, as_camera
 from widerperson.errors import InputError
 from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resampling
+from widerperson.evaluation.scoring import labelled_truth
 from widerperson.evaluation.units import Units
-from widerperson.experiments.journal import Shot, open_journal
-from widerperson.experiments.light.adapters import Function, FunctionAdapter, ModelAdapter, adapt
-from widerperson.experiments.light.metering import LightReadings, open_images, read_split
-from widerperson.experiments.light.study import Study
+from widerperson.experiments.detector import warn_of_limits
+from widerperson.experiments.journal import Shot, fingerprint_of, open_journal
+from widerperson.experiments.light.detectors import Function, FunctionDetector, load_detector
+from widerperson.experiments.light.metering import LightReadings
+from widerperson.experiments.light.selection import with_tags
+from widerperson.experiments.light.study import SIMULATION, Caveat, Study
+from widerperson.experiments.models.base import Found
 from widerperson.experiments.threads import ahead
 from widerperson.files import StrPath, unused_name
-from widerperson.outputs import Outputs, is_our_json
+from widerperson.outputs import Outputs
 from widerperson.progress import Progress
 from widerperson.report import Page
 from widerperson.report.page import check_destination, remove_report
@@ -48,10 +55,7 @@ class Exposure:
 
 @dataclass(frozen=True)
 class Job:
-    """Shots of one image. They share batches with no others, so resuming changes no batch.
-
-    Stored journals are recognised by a hash of the jobs' `repr`, so these names must stay.
-    """
+    """Shots of one image. They share batches with no others, so resuming changes no batch."""
 
     image: int
     exposures: tuple[Exposure, ...]
@@ -66,7 +70,17 @@ class StudyRunner:
     """Records a dataset's images again in other light, and keeps what the detector finds in them.
 
     Args:
-        images_in_split: how many the split has, counting those that tags have left out.
+        detector: any model that `Detector` takes; or a function from a list of sRGB images, each
+            uint8 of shape (rows, columns, 3), to a list of their rows of `x1 y1 x2 y2 score`.
+        split, images, person_category: as for `read_annotations`.
+        tags, without_tags: keep the images that have all of the first and none of the second.
+        sensor: a sensor file, `generic`, or rawlight's `Profile` or `Sensor`.
+        iso_table: a CSV of names and ISOs. `iso` is for files that state none.
+        cfa: the colour pattern of a PNG, a TIFF or an array, such as `RGGB`; or `mono`.
+        photos: use the photos even where RAW files lie beside them.
+        levels: the black and white of photos of over 8 bits. By default the detector's.
+        config, options, device: as for `Detector`. A function gets tensors on `device`, if given.
+        precision: by default `full`, whatever the config says, so that no card rounds the result.
         min_score: the threshold for misses, false alarms and AP. MR uses every detection.
         batch_size: by default 8 on a GPU and 1 on a CPU.
         work_dir: by default a folder in `work_dirs` that is named for all that decides the shots.
@@ -75,10 +89,24 @@ class StudyRunner:
 
     def __init__(
         self,
-        originals: SensorImages,
-        adapter: FunctionAdapter | ModelAdapter,
-        images_in_split: int,
+        detector: StrPath | Function,
+        truth: Annotations | StrPath,
         *,
+        split: str | None = None,
+        images: StrPath | None = None,
+        person_category: str | None = None,
+        tags: Sequence[str] = (),
+        without_tags: Sequence[str] = (),
+        sensor: AnySensor = None,
+        iso_table: StrPath | None = None,
+        iso: float | None = None,
+        cfa: str | None = None,
+        photos: bool = False,
+        levels: Levels | None = None,
+        config: Config | StrPath | None = None,
+        options: Mapping[str, Any] | None = None,
+        device: str | torch.device | None = None,
+        precision: str | None = None,
         min_score: float = 0.5,
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = 0,
@@ -92,30 +120,30 @@ class StudyRunner:
             raise InputError(f"The batch size is {batch_size}; it must be 1 or more.")
         if not np.isfinite(min_score):
             raise InputError(f"The lowest score is {min_score}; expected a number, such as 0.5.")
-        self.originals, self.adapter = originals, adapter
-        scoring = (min_score, resamples, seed, adapter.precision)
-        counts = (images_in_split, len(originals.truth.images))
-        self.study = Study(originals.truth, adapter.name, "", (), *scoring, *counts)
-        self._batch_size = batch_size or (1 if adapter.device.type == "cpu" else 8)
+        if not isinstance(truth, Annotations):
+            truth = read_annotations(truth, split, person_category, images, True)
+        camera, labelled = as_camera(sensor, iso, cfa), labelled_truth(truth, None, None)
+        self.detector = model = load_detector(detector, config, options, precision, device)
+        whole, seen = model.require_unseen(labelled, split)
+        tagged = with_tags(whole, tags, without_tags)
+        self.originals = SensorImages(tagged, camera, iso_table, photos, levels or model.levels)
+        caveats = [Caveat.TRAINING_IMAGES] if seen else []
+        scoring = (min_score, resamples, seed, model.precision)
+        counts = (len(whole.images), len(tagged.images))
+        self.study = Study(tagged, model.name, "", caveats, *scoring, *counts)
+        self._batch_size = batch_size or (1 if model.device.type == "cpu" else 8)
         self._work_dir, self._work_dirs, self._overwrite = work_dir, work_dirs, overwrite
-        self._stem = Path()  # of the study's files, once `shoot` has named them
-
-    @classmethod
-    def set_up(
-        cls, detector: StrPath | Function, truth: Annotations | StrPath, settings: dict[str, Any]
-    ) -> "StudyRunner":
-        """`settings` are the keywords of `read_split`, `open_images`, `adapt` and this class."""
-        of_split, of_images, of_detector = (
-            {name: settings.pop(name, default) for name, default in each.__kwdefaults__.items()}
-            for each in cast(Any, (read_split, open_images, adapt))
-        )
-        split = read_split(truth, **of_split)
-        originals = open_images(split, **of_images)
-        return cls(originals, adapt(detector, **of_detector), len(split.images), **settings)
+        self.earlier: dict[str, Any] = {}  # the JSON of the study, if simulation 1 made it
+        self._found: list[Found] = []
 
     @property
     def truth(self) -> Annotations:
         return self.study.truth
+
+    @property
+    def labels(self) -> object:
+        """What tells these annotations, row for row, from any others."""
+        return self.truth.sha256(), zlib.crc32(self.truth.image_index.tobytes())
 
     def keep_random(self, limit: int | None) -> None:
         """Go on with at most that many of the images."""
@@ -126,84 +154,143 @@ class StudyRunner:
             self.originals = self.originals.of_images(turns < limit)
             self.study = replace(self.study, truth=self.originals.truth, sample_units=units)
 
-    def measure_light(self, images: Iterable[int]) -> LightReadings:
-        """It also tells the study which sensor was used, and what is doubtful about it."""
-        readings = LightReadings.of(self.originals, images)
-        originals = [image.original for image in readings.images.values()]
-        caveats = list(dict.fromkeys(caveat for each in originals for caveat in each.caveats))
-        if self.adapter.develops:
-            caveats += _colour_caveats(
-                [each.frame for each in originals], self.originals.camera.cfa
-            )
-        sensor = " and ".join(sorted({each.sensor_name for each in originals}))
-        self.study = replace(self.study, sensor=sensor, caveats=caveats)
-        return readings
+    @contextmanager
+    def working(self, name: str, images: Iterable[int], plan: object) -> Iterator[LightReadings]:
+        """Lock the study's folder, open its journal, and give the light of `images`.
+
+        `plan` is whatever decides the jobs, beyond the detector, the images and the sensor.
+        """
+        listed, develops = sorted(set(map(int, images))), not self.detector.sees_mosaics
+        settings = (
+            self.detector.identity,
+            self.detector.device.type,
+            self._batch_size,
+            self.study.seed,
+        )
+        decisive = name, SIMULATION, settings, self.originals.checksums(listed), plan
+        digest = hashlib.sha256(repr(decisive).encode()).hexdigest()
+        folder = Path(self._work_dirs, f"{name}_{digest[:12]}")
+        if isinstance(self.detector, FunctionDetector):  # whose name says nothing of its boxes
+            folder = unused_name(folder)
+        self._stem = stem = Path(self._work_dir or folder).expanduser() / name
+        self._outputs, file = Outputs(stem.parent, name), stem.with_suffix(".sqlite")
+        # In a new study that comes first, so that bad input leaves no folder behind.
+        readings = None if file.exists() else LightReadings.of(self.originals, listed, develops)
+        with self._outputs.locked():
+            fingerprint, result = f"{SIMULATION}:{digest}", stem.with_suffix(".json")
+            stored = fingerprint_of(file)
+            if stored and not self._outputs.has_record:  # the first release kept none
+                self._outputs.adopt([result])
+            check_destination(stem.with_suffix(".html"))
+            self._outputs.check([result])
+            if stored and ":" not in stored and not self._overwrite:
+                self._open_earlier(result)
+                fingerprint = stored
+            with open_journal(file, fingerprint, self._overwrite) as self._journal:
+                if self._overwrite:
+                    remove_report(stem.with_suffix(".html"))
+                    self._outputs.clear()
+                self._done = self._journal.read()
+                about = (self.labels, self.originals.camera)
+                if kept := self.recall(about):
+                    readings = LightReadings.from_shot(kept[0])
+                self._readings = readings or LightReadings.of(self.originals, listed, develops)
+                self._describe_sensor()
+                yield self._readings
+                warn_of_limits(self._found)
+                self.remember(about, [self._readings.to_shot()])
+
+    def sensor_of(self, image: int) -> Sensor:
+        return self._readings.images[image].sensor
+
+    def recall(self, about: object) -> list[Shot] | None:
+        """What `remember` has put in the journal, so that no image need be decoded again."""
+        return self._done.get(_number_of(about))
+
+    def remember(self, about: object, content: list[Shot]) -> None:
+        if not self.recall(about) and not self.earlier:
+            self._journal.add(_number_of(about), content)
+            self._done[_number_of(about)] = content
 
     def shoot(
-        self,
-        name: str,
-        readings: LightReadings,
-        jobs: Sequence[Job],
-        inspect: Inspection | None = None,
+        self, jobs: Sequence[Job], inspect: Inspection | None = None, part: int = 0, title: str = ""
     ) -> list[list[Shot]]:
-        """Each job's shots. They are stored as they are made, and none is made twice."""
-        adapter, sources = self.adapter, [readings.images[job.image].checksum for job in jobs]
-        settings = [adapter.identity, adapter.device.type, self._batch_size, self.study.seed]
-        fingerprint = hashlib.sha256(repr([name, settings, sources, jobs]).encode()).hexdigest()
-        default = Path(self._work_dirs, f"{name}_{fingerprint[:12]}")
-        is_function = isinstance(adapter, FunctionAdapter)  # whose name says nothing of its boxes
-        folder = self._work_dir or (unused_name(default) if is_function else default)
-        self._stem = stem = Path(folder).expanduser() / name
-        check_destination(stem.with_suffix(".html"))
-        self._outputs().check([stem.with_suffix(".json")])
-        with open_journal(stem.with_suffix(".sqlite"), fingerprint, self._overwrite) as journal:
-            if self._overwrite:
-                remove_report(stem.with_suffix(".html"))
-                self._outputs().clear()
-            if done := journal.read():
-                log.info("%s: %d of the %d images are done.", stem.parent, len(done), len(jobs))
-                if is_function:
-                    self._check_function_is_same(jobs, done)
-            left = [at for at in range(len(jobs)) if at not in done]
-            originals = ahead(lambda at: self.originals[jobs[at].image], left)
-            with closing(Progress("Detecting", len(jobs), len(done))) as progress:
-                for at, original in zip(left, originals, strict=True):
-                    done[at] = self._shots(original, jobs[at], inspect)
-                    journal.add(at, done[at])
-                    progress.advance()
-        return [done[at] for at in range(len(jobs))]
+        """Each job's shots. They are stored as they are made, and none is made twice.
+
+        A study in several parts gives each its number, and as many jobs as the others.
+        """
+        numbered = dict(enumerate(jobs, part * len(jobs)))
+        done = {at: self._done[at] for at in numbered if at in self._done}
+        left = [at for at, job in numbered.items() if job.exposures and at not in done]
+        if self.earlier:
+            counts = [len(job.exposures) for job in jobs]
+            self.require_as_earlier(counts == list(map(len, self._done.values())))
+        if done:
+            log.info("%s: %d of %d images are done%s.", self._stem, len(done), len(jobs), title)
+        if done and isinstance(self.detector, FunctionDetector) and not self.earlier:
+            self._check_function_is_same(numbered, done)
+        originals = ahead(lambda at: self.originals[numbered[at].image], left)
+        with closing(Progress(f"Detecting{title}", len(jobs), len(jobs) - len(left))) as progress:
+            for at, original in zip(left, originals, strict=True):
+                done[at] = self._shots(original, numbered[at], inspect)
+                self._journal.add(at, done[at])
+                progress.advance()
+        shots = [done.get(at, []) for at in numbered]
+        self._found += [Found(s.detections, *s.figures.get("limits", ())) for j in shots for s in j]
+        return shots
 
     def recordings(
         self, original: SensorImage, exposures: Sequence[Exposure]
     ) -> Iterator[SensorImage]:
         """On the detector's device. They are the same at every call."""
-        mosaic = torch.from_numpy(original.frame.mosaic_dn.astype(np.float32, order="C"))
-        frame = replace(original.frame, mosaic_dn=mosaic.to(self.adapter.device))
-        clean = (
-            None
-            if original.clean is None
-            else torch.from_numpy(original.clean).to(self.adapter.device)
+        mosaic, clean = (
+            None if each is None else torch.from_numpy(each).to(self.detector.device)
+            for each in (original.frame.mosaic_dn.astype(np.float32, order="C"), original.clean)
         )
+        original = replace(original, frame=replace(original.frame, mosaic_dn=mosaic), clean=clean)
         for each in exposures:
             with _no_noise_warnings():
-                recording = replace(original, frame=frame, clean=clean).recorded(
-                    each.factor, each.target, self.study.seed, each.variant
-                )
-            yield recording
+                made = original.recorded(each.factor, each.target, self.study.seed, each.variant)
+            yield made
 
     def save(self, content: Mapping[str, Any], page: Page) -> None:
         """`NAME.json` and `NAME.html`, beside the shots."""
-        for note in content["notes"]:
+        for note in [*self.study.warnings, *content["notes"]]:
             log.warning("%s", note)
-        self._outputs().write_json(self._stem.with_suffix(".json"), content, indent=1)
+        self._outputs.write_json(self._stem.with_suffix(".json"), content, indent=1)
         files = page.save(path := self._stem.with_suffix(".html"))
         log.info("The report is %s, with its JSON beside it and its tables in %s.", path, files)
 
-    def _outputs(self) -> Outputs:
-        file = self._stem.with_suffix(".json")
-        return Outputs(
-            file.parent, file.stem, lambda: [file] if is_our_json(file, "sensor", "caveats") else []
+    def require_as_earlier(self, is_same: bool) -> None:
+        if not is_same:
+            raise InputError(
+                f"{self._stem.parent}: holds a study of an earlier release's simulation, which is "
+                "unfinished or has another detector, other data or other settings. The two are "
+                "never mixed: choose another folder, or give --overwrite."
+            )
+
+    def _open_earlier(self, result: Path) -> None:
+        """By what its JSON says. Its fingerprint hashed floats, which differ between processors."""
+        self.require_as_earlier(result.is_file())
+        self.earlier, now = json.loads(result.read_bytes()), self.study.to_dict()
+        # A run's checkpoint is named for its folder, which may have been renamed, study and all.
+        is_its_own = now["detector"] in (
+            self.earlier["detector"],
+            result.absolute().parents[1].name,
         )
+        is_alike = all(self.earlier[key] == now[key] for key in ("truth_sha256", "seed"))
+        self.require_as_earlier(is_its_own and is_alike)
+        caveats = [*self.study.caveats, Caveat.EARLIER]
+        precision = self.earlier.get("precision")
+        self.study = replace(self.study, simulation=1, caveats=caveats, precision=precision)
+
+    def _describe_sensor(self) -> None:
+        images = self._readings.images.values()
+        names = {name for image in images for name in image.caveats}
+        caveats = [each for each in Caveat if each.name in names or each in self.study.caveats]
+        sensor = " and ".join(sorted({image.sensor_name for image in images}))
+        self.study = replace(self.study, sensor=sensor, caveats=caveats)
+        self.require_as_earlier(sensor == self.earlier.get("sensor", sensor))
 
     @torch.no_grad()
     def _shots(self, original: SensorImage, job: Job, inspect: Inspection | None) -> list[Shot]:
@@ -211,20 +298,27 @@ class StudyRunner:
         for start in range(0, len(job.exposures), self._batch_size):
             exposures = job.exposures[start : start + self._batch_size]
             batch = list(islice(recordings, len(exposures)))
-            found = self.adapter.detect([self.adapter.prepare(each) for each in batch])
+            found = self.detector.find([self.detector.prepare(self._seen(each)) for each in batch])
             clipped = torch.stack([_clipped_share(each, job.box) for each in batch]).tolist()
-            for exposure, recording, rows, share in zip(
-                exposures, batch, found, clipped, strict=True
-            ):
+            for exposure, made, each, share in zip(exposures, batch, found, clipped, strict=True):
                 is_thinned = VARIANTS[exposure.variant].noise_aware and not original.is_photo
-                noisy = is_thinned and is_too_noisy(
-                    original.sensor, exposure.factor, recording.sensor
-                )
-                more = inspect(original, job, recording, rows) if inspect else {}
-                shots.append(Shot(rows, dict(clipped=share, too_noisy=noisy, **more)))
+                noisy = is_thinned and is_too_noisy(original.sensor, exposure.factor, made.sensor)
+                more = inspect(original, job, made, each.people) if inspect else {}
+                figures = dict(clipped=share, too_noisy=noisy, limits=each[1:], **more)
+                shots.append(Shot(each.people, figures))
         return shots
 
-    def _check_function_is_same(self, jobs: Sequence[Job], done: Mapping[int, list[Shot]]) -> None:
+    def _seen(self, recording: SensorImage) -> Any:
+        """In the form that the detector takes."""
+        if self.detector.sees_mosaics:
+            return replace(recording.frame, mosaic_dn=on_host(recording.frame.mosaic_dn))
+        if isinstance(self.detector, FunctionDetector) and self.detector.takes_tensors:
+            return recording.developed()
+        return on_host(recording.developed())
+
+    def _check_function_is_same(
+        self, jobs: Mapping[int, Job], done: Mapping[int, list[Shot]]
+    ) -> None:
         """A function has no hash, so it is tried on the job in which it found the most."""
         at = max(done, key=lambda job: sum(len(shot.detections) for shot in done[job]))
         again = self._shots(self.originals[jobs[at].image], jobs[at], None)
@@ -232,7 +326,7 @@ class StudyRunner:
             old, new = before.detections, now.detections
             if old.shape != new.shape or not np.allclose(old, new, rtol=1e-3, atol=1e-3):
                 raise InputError(
-                    f"{self._stem.parent}: holds other boxes than {self.adapter.name} now gives. "
+                    f"{self._stem.parent}: holds other boxes than {self.detector.name} now gives. "
                     "Give another work_dir, or overwrite=True."
                 )
 
@@ -242,17 +336,9 @@ def check_limit(limit: int | None) -> None:
         raise InputError(f"The limit is {limit}; it must be 1 or more.")
 
 
-def _colour_caveats(frames: Sequence[Frame], stated_cfa: str | None) -> list[str]:
-    """For a detector of sRGB. An array does not say whether it is monochrome."""
-    for frame in frames:
-        is_bare = Path(frame.source).suffix.lower() not in RAW_SUFFIXES and not frame.is_ours
-        if is_bare and not (frame.cfa or stated_cfa):
-            raise InputError(
-                f"{frame.source}: states no colour pattern. Give --cfa RGGB, or {MONO}."
-            )
-    if any(frame.cfa and not frame.colour for frame in frames):
-        return ["The files have no colour data, so the detector sees them with no white balance."]
-    return []
+def _number_of(about: object) -> int:
+    """In the journal, where the jobs have those from 0 up."""
+    return -1 - zlib.crc32(repr(about).encode())
 
 
 def _clipped_share(recording: SensorImage, box: Box | None) -> torch.Tensor:

@@ -1,11 +1,28 @@
-"""Choosing the people to darken, and real dark partners for them."""
+"""Choosing the images and the people to darken, and real dark partners for them."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from widerperson.data import Annotations, Bools, Floats, Ints, Role, areas_px2
+from widerperson.data.formats import aodraw
+from widerperson.errors import InputError, some_of
 
 SHAPE_QUANTILES = (0.1, 0.9)
 _FORBIDDEN = 1e9  # far above any sum of real costs, so as few are used as can be
+
+
+def with_tags(truth: Annotations, tags: Sequence[str], without: Sequence[str]) -> Annotations:
+    """The images that have all of `tags` and none of `without`."""
+    wanted, unwanted = ({each} if isinstance(each, str) else set(each) for each in (tags, without))
+    known = {tag for image in truth.images for tag in image.tags}
+    keep = np.array([wanted <= set(i.tags) and not unwanted & set(i.tags) for i in truth.images])
+    if not keep.any() or unwanted - known - {aodraw.PORTRAIT}:
+        listed = some_of(sorted(known), shown=10) or "none"
+        raise InputError(
+            f"{truth.source}: those tags leave no image, or are unknown. It has {listed}."
+        )
+    return truth if keep.all() else truth.of_images(keep)
 
 
 def has_usual_shape(boxes_xyxy: Floats) -> Bools:

@@ -35,7 +35,7 @@ class SinglePeople:
 
     def __init__(self, study: Study, rows: Ints, groups: Ints) -> None:
         truth, self._min_score, self._groups = study.truth, study.min_score, groups
-        by_image = truth.rows_by_image()
+        self._truth, self._rows, by_image = truth, rows, truth.rows_by_image()
         self._boxes = truth.boxes_xyxy[rows]
         self._others = [
             truth.boxes_xyxy[near[(near != row) & (truth.roles[near] != Role.BACKGROUND)]]
@@ -47,6 +47,19 @@ class SinglePeople:
             single_person_trial(shot.detections, box, others, self._min_score)
             for shot, box, others in zip(shots, self._boxes, self._others, strict=True)
         ]
+
+    def false_alarms(self, shots: Sequence[Shot]) -> Ints:
+        """In each shot's whole image, with everyone as a target, at an IoU of 0.5.
+
+        The trials' would be far too few in a crowd, where most lie on another person.
+        """
+        truth, by_image, counts = self._truth, self._truth.rows_by_image(), []
+        for shot, image in zip(shots, truth.image_index[self._rows], strict=True):
+            boxes, roles = truth.boxes_xyxy[by_image[image]], truth.roles[by_image[image]]
+            people, ignored = boxes[roles == Role.PERSON], boxes[roles == Role.IGNORE]
+            found = Trial.of(shot.detections, people, ignored, self._min_score).found[0]
+            counts.append(np.count_nonzero(found == FALSE_POSITIVE))
+        return np.array(counts)
 
     def ap(self, shots: Sequence[Shot]) -> AveragePrecision:
         return AveragePrecision(self.trials(shots), self._groups)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,24 @@ from widerperson.evaluation.result import VERSIONS
 from widerperson.evaluation.units import Units
 
 MIN_FRAMES = 100  # a bootstrap over fewer gives intervals that are too narrow
+SIMULATION = 2  # 1 demosaiced every image bilinearly, even a photo
+
+
+class Caveat(str, Enum):
+    """What must stay with a study's figures. Each of rawlight's `Doubt`s has one of its name."""
+
+    TRAINING_IMAGES = "The detector was trained on these images, so the figures flatter it."
+    EARLIER = (
+        "These detections were stored by an earlier release, whose simulation blurred the sRGB "
+        "images. Give --overwrite to measure again."
+    )
+    SIMULATED = "Simulated from sRGB."
+    ROUGH = "The sensor's figures are rough, and so are the electrons."
+    ILLUSTRATIVE = "The sensor's figures are illustrative, and so are the electrons."
+    READ_NOISE = "The read noise is a rough estimate."
+    NO_COLOUR = "The files have no colour data, so the detector sees them with no white balance."
+
+    __str__ = str.__str__
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +39,7 @@ class Study:
     truth: Annotations
     detector: str
     sensor: str
-    caveats: Sequence[str]  # why the electrons are not a real camera's; shown with every figure
+    caveats: Sequence[Caveat]
     min_score: float
     resamples: int
     seed: int
@@ -28,6 +47,12 @@ class Study:
     images_in_split: int | None = None  # of which `truth` may hold only some; None for all
     images_with_tags: int | None = None  # those that were asked for, before any sample was drawn
     sample_units: Units | None = None  # found before sampling, whose gaps would hide a video
+    simulation: int = SIMULATION
+
+    @property
+    def warnings(self) -> list[Caveat]:
+        """The caveats that void the result, and do not merely qualify it."""
+        return [each for each in self.caveats if each in (Caveat.TRAINING_IMAGES, Caveat.EARLIER)]
 
     @property
     def caveat(self) -> str:

@@ -15,7 +15,7 @@ from widerperson.data.raw.sensor_images import SensorImage
 from widerperson.errors import InputError
 from widerperson.evaluation.coco_ap import MEASURES
 from widerperson.experiments.journal import Shot
-from widerperson.experiments.light.adapters import Function
+from widerperson.experiments.light.detectors import Function
 from widerperson.experiments.light.presentation import facts, finished_log, log_plot
 from widerperson.experiments.light.runner import Exposure, Job, StudyRunner, check_limit
 from widerperson.experiments.light.selection import candidates, disjoint_parts, pair
@@ -184,33 +184,40 @@ def validate(
     Args:
         truth: RAW frames that are tagged `normal_light` or `low_light`.
         limit: the pairs in each of three runs, by default 500.
-        settings: see `StudyRunner.set_up`.
+        settings: see `StudyRunner`.
     """
     check_limit(limit)
-    runner = StudyRunner.set_up(detector, truth, settings)
+    runner = StudyRunner(detector, truth, **settings)
     truth, count = runner.truth, limit or PAIRS
     if runner.originals.are_photos:
         raise InputError(f"{truth.source}: has photos, and only real RAW frames can be the judge.")
     runs = draw_runs(truth, count, np.random.default_rng(runner.study.seed))
     drawn = np.concatenate([rows for run in runs for rows in run])
-    readings = runner.measure_light(truth.image_index[drawn])
-    pairs = pair_runs(truth, runs, readings.electrons, count)
+    plan = runner.labels, drawn.tolist()
+    with runner.working("validate", truth.image_index[drawn], plan) as readings:
+        pairs = pair_runs(truth, runs, readings.electrons, count)
+        shots = _shoot(runner, pairs, readings.electrons)
+        result = Validation.of(runner.study, pairs, readings.electrons, shots)
+        runner.save(result.to_dict(), validation_page(result))
+    return result
+
+
+def _shoot(runner: StudyRunner, pairs: Pairs, electrons: Floats) -> dict[str, list[Shot]]:
+    """Each pair's shot, by variant."""
+    truth = runner.truth
 
     def job(row: int, *exposures: Exposure) -> Job:
         return Job(int(truth.image_index[row]), exposures, tuple(truth.boxes_xyxy[row].tolist()))
 
     darkened, real = [], []
     for source, partner in zip(pairs.sources, pairs.partners, strict=True):
-        target = readings.images[truth.image_index[partner]].sensor
-        factor = float(readings.electrons[partner] / readings.electrons[source])
+        target = runner.sensor_of(truth.image_index[partner])
+        factor = float(electrons[partner] / electrons[source])
         darkened.append(job(source, *(Exposure(factor, target, name) for name in VARIANTS)))
         real.append(job(partner, Exposure(1, target)))
-    made = runner.shoot("validate", readings, [*darkened, *real], _noise)
+    made = runner.shoot([*darkened, *real], _noise)
     shots = {name: [each[at] for each in made[: len(real)]] for at, name in enumerate(VARIANTS)}
-    shots[REAL] = [shot for [shot] in made[len(real) :]]
-    result = Validation.of(runner.study, pairs, readings.electrons, shots)
-    runner.save(result.to_dict(), validation_page(result))
-    return result
+    return shots | {REAL: [shot for [shot] in made[len(real) :]]}
 
 
 def validation_page(validation: Validation) -> Page:

@@ -97,7 +97,8 @@ class LowLight(PedestrianTransform):
 
     def fit(self, truth: Annotations, are_photos: bool) -> None:
         """Learn what the dataset lacks, from evenly spaced images."""
-        originals, electrons = SensorImages(truth, self.camera, self.iso_table, are_photos), []
+        originals = SensorImages(truth, self.camera, self.iso_table, are_photos, self.pixel_levels)
+        electrons = []
         self._isos = {str(mosaic.path): mosaic.iso for mosaic in originals.mosaics or ()}
         chosen = np.unique(np.linspace(0, len(truth.images) - 1, MEASURED_IMAGES).astype(int))
         for at in track(chosen.tolist(), "Measuring light", len(chosen)):

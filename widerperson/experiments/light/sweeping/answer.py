@@ -5,10 +5,10 @@ from math import inf
 from widerperson.evaluation.subsets import Subset
 from widerperson.experiments.light.lux import like_familiar_light
 from widerperson.experiments.light.presentation import images_used
+from widerperson.experiments.light.study import Caveat
 from widerperson.experiments.light.sweeping.scores import Level, Sweep
 from widerperson.report.table import significant
 
-# From the mode that is most like a real camera to the least.
 GAINS = {
     "adjusted": (
         "The camera raises its gain (ISO) as the light falls, up to its highest, so the picture "
@@ -25,15 +25,10 @@ GAINS = {
     ),
 }
 _CAMERAS = dict(
-    adjusted="With adjusted gain (automatic ISO, as in most cameras)",
-    fixed="With fixed gain (locked ISO)",
-    paper="With the paper's gain (like no real camera's)",
+    adjusted="adjusted gain (automatic ISO, as in most cameras)",
+    fixed="fixed gain (locked ISO)",
+    paper="the paper's gain (like no real camera's)",
 )
-
-
-def gain_modes(sweep: Sweep) -> list[str]:
-    """The sweep's modes, with the one that most readers want first."""
-    return [mode for mode in GAINS if mode in sweep.curves]
 
 
 def spell_light(sweep: Sweep, electrons: float) -> str:
@@ -47,60 +42,70 @@ def spell_light(sweep: Sweep, electrons: float) -> str:
 
 def answer(sweep: Sweep) -> list[str]:
     """Paragraphs, of which the first is one sentence that gives the answer."""
-    first, *others = gain_modes(sweep)
     if sweep.max_missed_percent is None:
         advice = "Give --max-missed PERCENT for the lowest light at which a limit on misses holds."
-        paragraphs = [*(_decline(sweep, mode) for mode in (first, *others)), _who_counts(sweep)]
+        paragraphs = [*(_decline(sweep, mode) for mode in sweep.modes), _who_counts(sweep)]
         return [*paragraphs, _basis(sweep), advice]
+    first = sweep.answering_mode
     paragraphs = [_verdict(sweep, first), _evidence(sweep, first), _who_counts(sweep)]
     if sweep.curves[first].lowest_levels_e[sweep.subsets[0]].lies != "nowhere":
-        paragraphs += [f"{_verdict(sweep, mode)} {_evidence(sweep, mode)}" for mode in others]
+        paragraphs += [
+            f"{_verdict(sweep, mode)} {_evidence(sweep, mode)} The answer above is for {first} "
+            "gain, which needs at least as much light."
+            for mode in sweep.modes
+            if mode != first
+        ]
     return [*filter(None, paragraphs), _basis(sweep)]
 
 
 def _decline(sweep: Sweep, mode: str) -> str:
     """The answer when no limit is given: where most people are missed, or else the darkest."""
-    levels = sweep.curves[mode].falling
-    shown = next((each for each in levels if _missed(sweep, each) > 50), levels[-1])
+    levels = _darker(sweep, mode)
+    shown = next(
+        (each for each in levels if _missed(sweep, each) > 50), levels[-1] if levels else None
+    )
+    dark = "and no darker level was tested"
+    if shown:
+        dark = f"and {_missed(sweep, shown):.1f}% at {spell_light(sweep, shown.electrons)}"
     return (
-        f"{_CAMERAS[mode]}, the detector misses {_missed(sweep, sweep.own_light):.1f}% of people "
-        f"in full light and {_missed(sweep, shown):.1f}% at {spell_light(sweep, shown.electrons)}, "
-        f"at a score threshold of {sweep.study.min_score:g}."
+        f"With {_CAMERAS[mode]}, the detector misses {_missed(sweep, sweep.own_light):.1f}% of "
+        f"people in full light {dark}, at a score threshold of {sweep.study.min_score:g}."
     )
 
 
 def _verdict(sweep: Sweep, mode: str) -> str:
-    curve, limit = sweep.curves[mode], f"{sweep.max_missed_percent:g}%"
-    lowest = curve.lowest_levels_e[sweep.subsets[0]]
+    """Only a limit that is established is stated without a proviso in front of it."""
+    subset, limit = sweep.subsets[0], f"{sweep.max_missed_percent:g}%"
+    lowest, original = sweep.curves[mode].lowest_levels_e[subset], _missed(sweep, sweep.own_light)
     threshold = f"a score threshold of {sweep.study.min_score:g}"
+    setting, people = f"{_CAMERAS[mode]} and {threshold}", "people"
+    if sweep.targets[subset] < max(sweep.targets.values()):
+        people += f" ({describe(sweep, subset)})"
     if lowest.lies == "nowhere":
         return (
-            f"At {threshold}, the detector misses {_missed(sweep, sweep.own_light):.1f}% of people "
-            f"even in full light, so it does not meet the limit of {limit}."
+            f"The detector does not meet the limit of {limit}: at {threshold}, it misses "
+            f"{original:.1f}% of {people} even in full light."
         )
-    claim = f"{_CAMERAS[mode]} and {threshold}, the detector misses at most {limit} of people"
-    if mode == gain_modes(sweep)[0] and sweep.targets[sweep.subsets[0]] < max(
-        sweep.targets.values()
-    ):
-        claim += f" ({describe(sweep, sweep.subsets[0])})"
     if (electrons := lowest.cautious) is None:
-        brightest = spell_light(sweep, curve.falling[0].electrons)
-        return f"{claim} in full light, but not at the brightest level tested, {brightest}."
+        return (
+            f"The limit of {limit} is not established in anything less than full light, where the "
+            f"detector misses {original:.1f}% of {people} with {setting}."
+        )
     like = f", which is {like_familiar_light(sweep.optics.lux(electrons))}" if sweep.optics else ""
-    if lowest.high:
-        proviso = ""
-    elif sweep.has_intervals:
-        proviso = ", but only on these images: they do not establish it for others"
-    else:
-        proviso = ", on this one video"
-    return f"{claim} down to {spell_light(sweep, electrons)}{like}{proviso}."
+    claim = (
+        f"{setting}, the detector misses at most {limit} of {people} down to "
+        f"{spell_light(sweep, electrons)}{like}."
+    )
+    if sweep.has_intervals:
+        return f"With {claim}"
+    return f"The limit is not established beyond this one video, on which, with {claim}"
 
 
 def _evidence(sweep: Sweep, mode: str) -> str:
     """How sure the verdict is, what it costs in false alarms, and where the limit is broken."""
     assert sweep.max_missed_percent is not None
-    curve, subset, limit = sweep.curves[mode], sweep.subsets[0], sweep.max_missed_percent
-    lowest, levels, sentences = curve.lowest_levels_e[subset], curve.falling, []
+    subset, limit, levels = sweep.subsets[0], sweep.max_missed_percent, _darker(sweep, mode)
+    lowest, sentences = sweep.curves[mode].lowest_levels_e[subset], []
     if reach := lowest.cautious:
         held = [sweep.own_light, *(each for each in levels if each.electrons >= reach)]
         alarms = max(each.false_alarms_per_image[subset].value or 0 for each in held)
@@ -109,10 +114,11 @@ def _evidence(sweep: Sweep, mode: str) -> str:
             f"{_missed(sweep, sweep.own_light):.1f}% in full light. Down to there it raises "
             f"{f'up to {significant(alarms, 2)}' if alarms else 'no'} false alarms per image."
         )
+    if lowest.value and sweep.has_intervals:
         sentences.append(_certainty(sweep, mode))
     failed = next((each for each in levels if _missed(sweep, each) > limit), None)
-    if lowest.lies == "under":
-        sentences.append("No darker level was tested, so it may hold in less light too.")
+    if lowest.lies == "under" or not levels:
+        sentences.append("No darker level was tested.")
     elif failed and lowest.lies != "nowhere":
         sentences.append(
             f"The first level that breaks the limit is {spell_light(sweep, failed.electrons)}, "
@@ -124,25 +130,31 @@ def _evidence(sweep: Sweep, mode: str) -> str:
             f"It is within the limit at {spell_light(sweep, again[0].electrons)}, but that does "
             "not count, because it fails in brighter light."
         )
-    return " ".join(filter(None, sentences))
+    return " ".join(sentences)
 
 
 def _certainty(sweep: Sweep, mode: str) -> str:
     curve, subset = sweep.curves[mode], sweep.subsets[0]
     lowest = curve.lowest_levels_e[subset]
-    if not sweep.has_intervals:
-        return ""  # the verdict and the notes say why
+    measured = f"down to {spell_light(sweep, lowest.value or 0)}"
     if lowest.high is None:
-        top = (sweep.own_light, curve.falling[0])
+        first = _darker(sweep, mode)[0].electrons
+        top = [sweep.own_light, *(each for each in curve.falling if each.electrons >= first)]
         return (
-            "Even in the brightest light the 95% interval reaches "
+            f"The measured share stays within the limit {measured}, but even in the brightest "
+            "light its 95% interval reaches "
             f"{max(each.missed_percent[subset].high or 0 for each in top):.1f}%, so more images "
             "are needed to show that the limit holds."
         )
     cautious = "The whole 95% interval stays within the limit that far"
-    if lowest.value is None or lowest.value == lowest.high:
+    if lowest.value == lowest.high:
         return f"{cautious}."
-    return f"{cautious}; the measured share alone does down to {spell_light(sweep, lowest.value)}."
+    return f"{cautious}; the measured share alone does {measured}."
+
+
+def _darker(sweep: Sweep, mode: str) -> list[Level]:
+    """The levels under full light, from bright to dark."""
+    return [i for i in sweep.curves[mode].falling if i.electrons < sweep.own_light.electrons]
 
 
 def _missed(sweep: Sweep, level: Level, subset: str | None = None) -> float:
@@ -172,7 +184,7 @@ def _basis(sweep: Sweep) -> str:
     text = f"The darkness is simulated. The images are {images_used(study, used)}."
     if optics := sweep.optics:
         text += f" Lux is estimated for {optics.describe()}, and may be off twofold or more."
-    return text
+    return " ".join([*study.warnings, text])
 
 
 def describe(sweep: Sweep, subset: str) -> str:
@@ -232,13 +244,12 @@ def assumptions(sweep: Sweep) -> dict[str, str]:
 def _about_sensor(sweep: Sweep) -> str:
     study = sweep.study
     text = f"Your sensor has the noise and the highest gain of the one used here ({study.sensor})."
-    if "illustrative" in study.caveat:
+    if Caveat.ILLUSTRATIVE in study.caveats:
         text += " That one is no real camera's. The command rawlight calibrate measures yours."
-    if "sRGB" in study.caveat:
+    if Caveat.SIMULATED in study.caveats:
         text += (
             " The images are ordinary (sRGB) pictures, which are taken as noise-free light and "
-            "recorded again on that sensor, pixel for pixel. Its colour filter blurs fine detail, "
-            "so even in full light the detector can do worse than on the pictures themselves."
+            "get that sensor's noise, pixel for pixel."
         )
     return text
 
@@ -300,7 +311,7 @@ def _scoring_terms(sweep: Sweep) -> dict[str, str]:
         ),
         "False alarm": (
             f"A box with a score of {score} or more that fits nobody, or a second box on one "
-            "person. Boxes on people who do not count are ignored."
+            "person. Boxes on ignore regions, or on people outside the subset, are left out."
         ),
     }
     if not rules:

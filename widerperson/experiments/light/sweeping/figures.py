@@ -10,7 +10,6 @@ from matplotlib.figure import Figure as Canvas
 from widerperson.experiments.light.lux import FAMILIAR_LIGHTS_LUX, Optics
 from widerperson.experiments.light.presentation import band, finished_log, log_plot
 from widerperson.experiments.light.study import Estimate
-from widerperson.experiments.light.sweeping.answer import gain_modes
 from widerperson.experiments.light.sweeping.scores import Level, Sweep
 from widerperson.experiments.light.sweeping.tables import heading, shown_measures
 from widerperson.report import Figure
@@ -62,7 +61,7 @@ def gain_figure(sweep: Sweep) -> Figure:
     canvas, axes, entries = _by_gain(sweep, label, lambda level: level.scores[measure])
     own = sweep.own_light.scores[measure].value or 0
     half = (100 + own) / 2 if sweep.rules else own / 2
-    for at, mode in enumerate(gain_modes(sweep)):
+    for at, mode in enumerate(sweep.modes):
         if (level := sweep.curves[mode].half_levels_e[measure].value) is not None:
             axes.plot(level, half, "x", color=line_style(at)["color"], markersize=6)
     entries.append((axes.axhline(half, linestyle=":", **_REFERENCE), "half the accuracy"))
@@ -94,7 +93,7 @@ def _by_gain(sweep: Sweep, y_label: str, read: Reading) -> tuple[Canvas, Axes, E
     """A line for each gain mode, and a level one for the original exposure."""
     canvas, axes = log_plot(_level_label(sweep), y_label)
     entries = []
-    for at, mode in enumerate(gain_modes(sweep)):
+    for at, mode in enumerate(sweep.modes):
         estimates = list(map(read, sweep.curves[mode].falling))
         entries.append((_plot_levels(axes, sweep, mode, estimates, at), f"{mode} gain"))
     entries.append((axes.axhline(read(sweep.own_light).value or 0, **_REFERENCE), "in full light"))

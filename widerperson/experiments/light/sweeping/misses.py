@@ -34,14 +34,10 @@ class Tally:
         return cls(matches.targets[subset].per_image, found, false_alarms)
 
     @classmethod
-    def of_people(cls, trials: Sequence[Trial]) -> "Tally":
+    def of_people(cls, trials: Sequence[Trial], false_alarms: Ints) -> "Tally":
         """At the trials' first threshold, which is an IoU of 0.5."""
-        outcomes = [trial.found[0] for trial in trials]
-        return cls(
-            np.ones(len(trials), dtype=np.int64),
-            np.array([np.count_nonzero(each >= 0) for each in outcomes]),
-            np.array([np.count_nonzero(each == FALSE_POSITIVE) for each in outcomes]),
-        )
+        found = np.array([np.count_nonzero(trial.found[0] >= 0) for trial in trials])
+        return cls(np.ones_like(found), found, false_alarms)
 
     def missed_percent(self, resample: Resampler, images: Ints) -> Estimate:
         """The share of the targets that are missed. `images` has each subject's image.
@@ -58,14 +54,18 @@ class Tally:
         high = betaincinv(missed + 1, people - missed, 0.975) if rows[0] < 100 else 1
         return _widened(Estimate.of(rows), 100 * low, 100 * high)
 
-    def false_alarms_per_image(self, resample: Resampler) -> Estimate:
-        """Its interval is never narrower than the exact one of a Poisson count."""
+    def false_alarms_per_image(self, resample: Resampler, images: Ints) -> Estimate:
+        """An image counts once, however many subjects it has.
+
+        The interval is never narrower than the exact one of a Poisson count.
+        """
         from scipy.special import gammaincinv  # slow to import
 
-        count, images = self.false_alarms.sum(), np.ones_like(self.false_alarms)
-        rows = _ratios(self.false_alarms, images, resample, most=np.inf)
+        shares = 1 / np.bincount(images)[images]
+        count = self.false_alarms @ shares
+        rows = _ratios(self.false_alarms * shares, shares, resample, most=np.inf)
         low, high = gammaincinv(count, 0.025) if count else 0, gammaincinv(count + 1, 0.975)
-        return _widened(Estimate.of(rows), low / len(images), high / len(images))
+        return _widened(Estimate.of(rows), low / shares.sum(), high / shares.sum())
 
 
 @dataclass(frozen=True)
@@ -81,25 +81,36 @@ class LowestLevel(Estimate):
 
     @property
     def cautious(self) -> float | None:
-        """The level to quote: the bright end of the interval, or without one the estimate."""
-        return self.high or self.value
+        """The level to quote: the bright end of the interval, or without intervals the estimate.
+
+        A stricter limit never makes it darker. None means that no less light is shown to be enough.
+        """
+        return self.value if self.low is None else self.high
 
     @classmethod
     def within(
-        cls, max_percent: float, original: Estimate, by_level_e: Mapping[float, Estimate]
+        cls,
+        max_percent: float,
+        original: Estimate,
+        by_level_e: Mapping[float, Estimate],
+        full_e: float = np.inf,
     ) -> "LowestLevel":
         """Walk down from the original exposure, and stop at the first level that misses too many.
 
         Light falls through every level on its way down, so a darker one that passes again does not
-        count. Nothing is interpolated, as misses can jump between two levels.
+        count. Nothing is interpolated, as misses can jump between two levels. A level that
+        is no darker than full light, `full_e`, can break the limit but is never the answer.
         """
 
         def lowest(end: str) -> float | None:
             reached = None
-            for electrons, missed in [(None, original), *sorted(by_level_e.items(), reverse=True)]:
+            for electrons, missed in [
+                (full_e, original),
+                *sorted(by_level_e.items(), reverse=True),
+            ]:
                 if (percent := getattr(missed, end)) is None or percent > max_percent:
                     break
-                reached = electrons
+                reached = electrons if electrons < full_e else None
             return reached
 
         value, low, high = map(lowest, ("value", "low", "high"))
@@ -108,7 +119,9 @@ class LowestLevel(Estimate):
         return cls(None, low, high, "nowhere" if (original.value or 0) > max_percent else "above")
 
 
-def _ratios(counts: Ints, totals: Ints, resample: Resampler, most: float) -> Floats:
+def _ratios(
+    counts: Ints | Floats, totals: Ints | Floats, resample: Resampler, most: float
+) -> Floats:
     def ratio(draws: Ints) -> Floats:
         weights = draws[:, resample.groups]
         with np.errstate(invalid="ignore"):  # a resample may hold no target

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, field
+from math import inf
 from typing import Any, Literal
 
 import numpy as np
 
 from widerperson.data import Detections, Floats, ImageId, Ints, Role
 from widerperson.errors import InputError
-from widerperson.evaluation.bootstrap import ResampledMissRate
+from widerperson.evaluation.bootstrap import ResampledMissRate, why_no_interval
 from widerperson.evaluation.coco_ap import MEASURES, AveragePrecision
 from widerperson.evaluation.matches import match
 from widerperson.evaluation.protocols import Protocol
@@ -115,8 +116,12 @@ class Sweep:
             shots = [shot or own for shot, own in zip(given, own_shots, strict=True)]
             rates, tallies = score(shots) if any(given) else (None, {})
             scores = {} if rates is None else estimates(measures, rates)
+            if rules and rates is not None:
+                scores = dict(zip(measures, map(_miss_rate, 100 * rates.T), strict=True))
             missed = {name: t.missed_percent(resample, images) for name, t in tallies.items()}
-            alarms = {name: t.false_alarms_per_image(resample) for name, t in tallies.items()}
+            alarms = {
+                name: t.false_alarms_per_image(resample, images) for name, t in tallies.items()
+            }
             too_dark = [at for at, shot in enumerate(given) if shot is None]
             clipped = float(np.mean([shot.figures["clipped"] for shot in shots]))
             return Level(electrons, scores, missed, alarms, too_dark, clipped, shots), rates
@@ -157,6 +162,21 @@ class Sweep:
     def subsets(self) -> list[str]:
         """Those in which misses are counted, with the headline first."""
         return list(self.targets)
+
+    @property
+    def modes(self) -> list[str]:
+        """The gain modes, from the one that is most like a real camera to the least."""
+        return [mode for mode in ("adjusted", "fixed", "paper") if mode in self.curves]
+
+    @property
+    def answering_mode(self) -> str:
+        """The gain mode that needs the most light to keep the limit on misses."""
+
+        def need(mode: str) -> tuple[float, float]:
+            lowest = self.curves[mode].lowest_levels_e[self.subsets[0]]
+            return lowest.cautious or inf, lowest.value or inf
+
+        return max(self.modes, key=need)
 
     @property
     def has_intervals(self) -> bool:
@@ -216,7 +236,12 @@ class Sweep:
             light = {key: asdict(each)[key] for key in ("electrons", "saturated_share")}
             return dict(image_id=truth.images[each.image].id, box_xyxy=box, **light)
 
+        def answer(mode: str) -> dict[str, Any]:
+            lowest = self.curves[mode].lowest_levels_e[self.subsets[0]]
+            return dict(gain_mode=mode, electrons=lowest.cautious, is_established=bool(lowest.high))
+
         return self.study.to_dict() | {
+            "answer": None if self.max_missed_percent is None else answer(self.answering_mode),
             "protocol": self.rules and self.rules.name,
             "notes": list(self.notes),
             "max_missed_percent": self.max_missed_percent,
@@ -254,7 +279,7 @@ def _scorer(
         def of_people(shots: Sequence[Shot]) -> tuple[Floats, Mapping[str, Tally]]:
             trials = people.trials(shots)
             rates = resample(AveragePrecision(trials, resample.groups))
-            return rates, {EVERYONE: Tally.of_people(trials)}
+            return rates, {EVERYONE: Tally.of_people(trials, people.false_alarms(shots))}
 
         return MEASURES, of_people
     scored = rules.subsets_with_targets(study.truth)
@@ -272,6 +297,13 @@ def _scorer(
     return scored, of_images
 
 
+def _miss_rate(percents: Floats) -> Estimate:
+    """From a `Resampler`'s rows, with no interval if they say nothing of its uncertainty."""
+    estimate, resampled = Estimate.of(percents), percents[1:][~np.isnan(percents[1:])]
+    is_void = len(resampled) and why_no_interval(percents[0], resampled)
+    return Estimate(estimate.value, None, None) if is_void else estimate
+
+
 def _lowest_levels(
     max_missed_percent: float | None, original: Level, levels: Sequence[Level]
 ) -> dict[str, LowestLevel]:
@@ -282,6 +314,7 @@ def _lowest_levels(
             max_missed_percent,
             missed,
             {level.electrons: level.missed_percent[subset] for level in levels if level.scores},
+            original.electrons,
         )
         for subset, missed in original.missed_percent.items()
     }

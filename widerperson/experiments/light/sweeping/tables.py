@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from widerperson.experiments.light.presentation import PAPER_MEASURES, with_interval
 from widerperson.experiments.light.study import Estimate
-from widerperson.experiments.light.sweeping.answer import describe, gain_modes
+from widerperson.experiments.light.sweeping.answer import describe
 from widerperson.experiments.light.sweeping.scores import Level, Sweep
 from widerperson.report import INTERVAL, Cell, Table
 
@@ -32,7 +32,7 @@ def lowest_level_table(sweep: Sweep) -> Table | None:
         nowhere="fails even in full light",
     )
     rows: list[list[Cell]] = []
-    for mode in gain_modes(sweep):
+    for mode in sweep.modes:
         for subset, lowest in sweep.curves[mode].lowest_levels_e.items():
             who: list[Cell] = [mode, subset, describe(sweep, subset), sweep.targets[subset]]
             original = sweep.own_light.missed_percent[subset].value
@@ -102,6 +102,8 @@ def sweep_table(sweep: Sweep, mode: str) -> Table:
         f"Too dark is the number of {kind} that had less light than the level to begin with. "
         "Clipped is the share of pixels at 0 or at white."
     )
+    if sweep.rules and sweep.has_intervals:
+        note += " An MR of 0, or one that no resample changes, has no interval."
     table = Table(f"sweep_{mode}", title, columns, rows, note, decimals=dict.fromkeys(columns, 1))
     return _by_level(sweep, mode, table)
 
@@ -115,7 +117,7 @@ def half_table(sweep: Sweep) -> Table:
     )
     rows: list[list[Cell]] = [
         [mode, heading(sweep, measure), *_light(sweep, half), remarks[half.lies]]
-        for mode in gain_modes(sweep)
+        for mode in sweep.modes
         for measure in (sweep.measures if sweep.rules else ("mAP", "AP50", "AP75"))
         for half in [sweep.curves[mode].half_levels_e[measure]]
     ]

@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 import rawlight
 from rawlight.developing import exposure_for
-from rawlight.frame import RGGB
+from rawlight.frame import RGGB, Doubt
 from widerperson.data.boxes import boxes_xyxy_to_xywh
 from widerperson.data.formats import aodraw
 from widerperson.data.formats.widerperson import PEDESTRIAN, RIDER
@@ -67,6 +67,4 @@ def _frame(rgb: Pixels, is_day: bool, rng: Generator) -> rawlight.Frame:
         if (exposure := 0.8 if is_day else exposure_for(rgb, sensor, electrons)) <= 1:
             break
     frame = rawlight.unprocess(rgb, sensor, seed=int(rng.integers(2**31)), exposure=exposure)
-    return replace(
-        frame, iso=iso, history=(*frame.history, "the sensor's figures are illustrative")
-    )
+    return replace(frame, iso=iso, history=(*frame.history, Doubt.ILLUSTRATIVE.value))
