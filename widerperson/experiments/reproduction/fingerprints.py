@@ -13,6 +13,7 @@ from widerperson.data import Annotations
 from widerperson.data.images import seq
 from widerperson.errors import InputError
 from widerperson.experiments.reproduction import code
+from widerperson.outputs import checksum
 from widerperson.progress import track
 
 # These change where and how a run is shown or executed, and not what it computes.
@@ -59,7 +60,7 @@ def of_data(truth: Annotations) -> str:
     if absent := [file for file in files if not file.is_file()]:
         raise InputError(f"{absent[0]}: no such file. In all, {len(absent):,} are missing.")
     with ThreadPoolExecutor() as pool:
-        contents = list(track(pool.map(_of_file, files), "Hashing images", len(files)))
+        contents = list(track(pool.map(checksum, files), "Hashing images", len(files)))
     classes = [truth.class_names[number] for number in truth.class_ids.tolist()]
     return _digest([truth.format, truth.sha256(), classes, contents])
 
@@ -70,15 +71,7 @@ def _essence(value: Any, skipped: tuple[str, ...], key: str = "") -> Any:
     if isinstance(value, list | tuple):
         return [_essence(item, skipped) for item in value]
     is_file = key in _FILES and isinstance(value, str) and Path(value).is_file()
-    return _of_file(Path(value)) if is_file else value
-
-
-def _of_file(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+    return checksum(Path(value)) if is_file else value
 
 
 def _digest(value: Any) -> str:
