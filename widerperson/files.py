@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from rawlight.errors import InputError
 from rawlight.writing import atomic, blamed_on_file, remove
-from widerperson.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
