@@ -19,12 +19,7 @@ TIMES, FULLEST = 10, 10_000
 def scoring(settings: Settings) -> list[Row]:
     truth = read_annotations(settings.data)
     found = read_detections(submission := _submission(settings, truth))
-    # Ignored boxes are crowds of the one category, so that pycocotools has all the same boxes.
-    people = replace(truth, class_ids=np.ones_like(truth.class_ids), class_names={1: "person"})
-    write(people, settings.scratch / "truth.json", "coco")
-    numbered = replace(found, image_ids=tuple(as_numbers(found.image_ids)))
-    write(numbered, settings.scratch / "found.json", "coco")
-    files = [settings.scratch / f"{name}.json" for name in ("truth", "found")]
+    files = _as_coco(truth, found, settings.scratch)
     peers = [name for name in ("pycocotools", "hotcoco") if find_spec(name)]
     commands = [_command("eval", *files), _command("eval", settings.data, submission)]
     commands += [["-m", "benchmarks.peers.coco_eval", name, *files] for name in peers]
@@ -65,7 +60,25 @@ def scaling(settings: Settings) -> list[Row]:
         peaks = [middle(each, lambda cost: cost.megabytes) for each in (ours, base)]
         rows.append(Row(work, "val", "s", target, middle(ours), middle(base), is_ceiling=True))
         rows.append(Row(work, "val", "MB", target, peaks[0], peaks[1], is_ceiling=True))
+    if find_spec("hotcoco"):
+        files = _as_coco(read_annotations(many), read_detections(many / "found"), many)
+        commands = [
+            _command("eval", *files),
+            ["-m", "benchmarks.peers.coco_eval", "hotcoco", *files],
+        ]
+        own, theirs = map(middle, in_turns(commands, settings.repeats))
+        work = f"eval of COCO files, {TIMES} times val"
+        rows.append(Row(work, "hotcoco, one subset", "s", 2, own, theirs, is_ceiling=True))
     return rows
+
+
+def _as_coco(truth: Annotations, found: Detections, folder: Path) -> list[Path]:
+    """Ignored boxes are crowds of the one category, so that COCO's tools have the same boxes."""
+    people = replace(truth, class_ids=np.ones_like(truth.class_ids), class_names={1: "person"})
+    numbered = replace(found, image_ids=tuple(as_numbers(found.image_ids)))
+    write(people, folder / "truth.json", "coco")
+    write(numbered, folder / "found.json", "coco")
+    return [folder / "truth.json", folder / "found.json"]
 
 
 def _command(*arguments: object) -> list[object]:

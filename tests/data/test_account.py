@@ -147,6 +147,12 @@ class TestListsAreNeverPassedOver:
         with pytest.raises(InputError, match=r"val\.txt: lists a split"):
             read_annotations(tmp_path, "val")
 
+    def test_an_emptied_list_does_not_mean_every_image(self, tmp_path):
+        EXPORTS["Pascal VOC with no lists"](tmp_path)
+        write(tmp_path / "ImageSets/Main/default.txt", "")
+        with pytest.raises(InputError, match="lists no images"):
+            read_annotations(tmp_path)
+
     def test_only_datumaro_lists_an_image_with_no_xml_file(self, tmp_path):
         EXPORTS["Pascal VOC"](tmp_path)
         (tmp_path / "VOC2007/Annotations/c.xml").unlink()

@@ -47,6 +47,11 @@ class TestMotChallenge:
         subset = evaluate(truth, write(tmp_path / "out.txt", found)).subsets["reasonable"]
         assert (subset.targets, subset.mr_percent) == (2, 0)
 
+    def test_cvats_emptied_labels_are_not_taken_for_mots(self, tmp_path):
+        write(tmp_path / "gt/labels.txt", "")
+        with pytest.raises(InputError, match="names no class"):
+            read_annotations(write(tmp_path / "gt/gt.txt", "1,1,1,1,9,9,1,1,1"))
+
     def test_a_part_of_a_video_keeps_its_numbers(self, tmp_path):
         files = [photo(tmp_path / f"img1/{frame:06d}.jpg") for frame in (101, 102)]
         write(tmp_path / "seqinfo.ini", "[Sequence]\nseqLength=2")

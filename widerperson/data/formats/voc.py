@@ -68,14 +68,15 @@ class PascalVoc(Format):
 
 def _lists(root: Path) -> dict[str, Path]:
     """The lists of ids. Those such as `person_val.txt`, with a 1 or -1 after each, are not."""
-    found = {}
+    found, empty = dict[str, Path](), dict[str, Path]()
     for inside in _LISTS:
         for file in sorted(root.glob(f"{inside or '.'}/[!.]*.[tT][xX][tT]")):
-            if inside == _LISTS[-1] or splits.is_usual(file.stem.removeprefix("train") or "train"):
-                lines = [line.split() for line in start_of(file).splitlines()[:9]]
-                if not all(len(line) > 1 and line[-1] in (b"1", b"0", b"-1") for line in lines):
+            if inside == _LISTS[-1] or splits.is_usual(file.stem) or file.stem == "trainval":
+                if not (lines := [line.split() for line in start_of(file).splitlines()[:9]]):
+                    empty[file.stem] = file
+                elif not all(len(line) > 1 and line[-1] in (b"1", b"0", b"-1") for line in lines):
                     found[file.stem] = file
-    return found
+    return found or empty
 
 
 def _root_of(id_list: Path) -> Path | None:

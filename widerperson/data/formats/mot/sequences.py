@@ -110,6 +110,8 @@ def _own_class_names(sequences: list[Path]) -> list[str]:
     """CVAT numbers its own labels, and lists them beside the boxes."""
     files = [(each / TRUTH).with_name("labels.txt") for each in sequences]
     first, *others = (read_names(file) if file.is_file() else [] for file in files)
+    if files[0].is_file() and not first:
+        raise InputError(f"{files[0]}: names no class.")
     if any(other != first for other in others):
         raise InputError(f"{files[0]}: the sequences beside this one have other labels.")
     return first
