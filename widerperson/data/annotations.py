@@ -143,9 +143,8 @@ class Annotations:
     def leave_their_image(self, boxes_xyxy: Floats) -> Bools:
         """Of a box for each row, those over a pixel outside. Sizes must be stated."""
         stated = np.array([image.size_wh or (0, 0) for image in self.images])
-        sizes_wh = stated.take(self.image_index, axis=0)
-        is_out = (boxes_xyxy[:, :2] < -1) | (boxes_xyxy[:, 2:] > sizes_wh + 1)
-        return (is_out[:, 0] | is_out[:, 1]) & (sizes_wh[:, 0] > 0)
+        (widths, heights), (x1, y1, x2, y2) = stated.take(self.image_index, 0).T, boxes_xyxy.T
+        return ((x1 < -1) | (y1 < -1) | (x2 > widths + 1) | (y2 > heights + 1)) & (widths > 0)
 
     def is_ignored_in_any_class(self) -> Bools:
         """The ignore regions and the crowds: no target, even where every class is detected."""
@@ -182,5 +181,5 @@ class Annotations:
         order = np.argsort(self.image_index, kind="stable")
         columns = [self.image_index, self.boxes_xyxy, self.roles, self.visibility]
         for column in [*columns, *(targets.is_target for _, targets in lists)]:
-            digest.update(np.asarray(column)[order].astype("<f8").tobytes())
+            digest.update(np.asarray(column).take(order, 0).astype("<f8", order="C").data)
         return digest.hexdigest()

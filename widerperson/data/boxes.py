@@ -62,7 +62,8 @@ def check_boxes(boxes_xyxy: Floats, place_of: Callable[[int], str]) -> None:
             f"{place_of(row)}: the box {_spell(boxes_xyxy[row])} holds NaN, infinity or a "
             f"coordinate past {limits.MAX_COORDINATE_PX:,.0f}."
         )
-    if (row := first_row(boxes_xyxy[:, 2:] < boxes_xyxy[:, :2])) is not None:
+    x1, y1, x2, y2 = boxes_xyxy.T
+    if (row := first_row((x2 < x1) | (y2 < y1))) is not None:
         raise InputError(
             f"{place_of(row)}: the corners of {_spell(boxes_xyxy[row])} are swapped. "
             "It looks like xywh; expected x1 y1 x2 y2."
@@ -82,8 +83,11 @@ def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Callable[[int], str]) -> Fl
 
 def corners_of(boxes_xywh: Floats) -> Floats:
     """As `xyxy`, unchecked."""
+    boxes_xyxy = boxes_xywh.copy()
     with np.errstate(invalid="ignore"):
-        return np.hstack([boxes_xywh[:, :2], boxes_xywh[:, :2] + boxes_xywh[:, 2:]])
+        for axis in (0, 1):  # whole columns, as NumPy is slow on rows of two
+            boxes_xyxy[:, 2 + axis] += boxes_xyxy[:, axis]
+    return boxes_xyxy
 
 
 def areas_px2(boxes_xyxy: Floats) -> Floats:

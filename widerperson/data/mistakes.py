@@ -23,7 +23,9 @@ def check_annotations(truth: Annotations) -> None:
     place = f"{truth.source}, image {truth.images[counts.argmax()].id}"
     check_count(int(counts.max()), limits.MAX_ANNOTATIONS_PER_IMAGE, place)
     people = np.flatnonzero(truth.roles == Role.PERSON)
-    count, row = _repeats(truth.image_index[people], truth.boxes_xyxy[people], least_share=0.25)
+    count, row = _repeats(
+        truth.image_index[people], truth.boxes_xyxy.take(people, 0), least_share=0.25
+    )
     if row is not None:
         raise InputError(
             f"{truth.source}: {count:,} of its {len(people):,} people repeat another's box, "
@@ -76,7 +78,8 @@ def _repeats(image_index: Ints, boxes_xyxy: Floats, least_share: float) -> tuple
 def _are_corners(truth: Annotations) -> bool:
     """With `x2 y2` in place of a size, every box is wider than its distance from x = 0."""
     starts, ends = np.hsplit(truth.boxes_xyxy, 2)
-    if len(starts) < 2 or (ends - starts < starts).mean() > 0.005:
+    x1, y1, x2, y2 = truth.boxes_xyxy.T
+    if len(starts) < 2 or ((x2 - x1 < x1) | (y2 - y1 < y1)).mean() > 0.01:
         return False
     if not all(image.size_wh for image in truth.images):
         distinct = np.unique(truth.boxes_xyxy[starts.all(axis=1)], axis=0)

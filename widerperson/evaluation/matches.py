@@ -56,7 +56,7 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
     # Equal scores go by image and then by file order, as in the official tools.
     turns = image_index if rules.ties_go_to_first else id_ranks(truth)[image_index]
     ranking = np.lexsort((turns, -detections.scores))
-    image_index, boxes_xyxy = image_index[ranking], detections.boxes_xyxy[ranking]
+    image_index, boxes_xyxy = image_index[ranking], detections.boxes_xyxy.take(ranking, 0)
 
     targets = {subset.name: rules.targets(truth, subset) for subset in rules.subsets}
     if rules.clips_boxes:
@@ -66,7 +66,7 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
         truth = replace(truth, boxes_xyxy=_clipped(truth.boxes_xyxy, sizes_wh[truth.image_index]))
         boxes_xyxy = _clipped(boxes_xyxy, sizes_wh[image_index])
     shaped, rows = rules.shaped(boxes_xyxy), np.flatnonzero(truth.roles != Role.BACKGROUND)
-    heights = heights_px(shaped)
+    heights, annotated = heights_px(shaped), truth.boxes_xyxy.take(rows, 0)
     is_within_cap = _are_within(rules.max_detections_per_image, image_index)
     split = SplitBoxes(
         detections=shaped,
@@ -76,8 +76,8 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
         ),
         images=truth.image_index[rows],
         is_target=np.stack([listed.is_target[rows] for listed in targets.values()]),
-        as_targets=rules.shaped(truth.boxes_xyxy[rows]),
-        as_ignored=rules.continuous(truth.boxes_xyxy[rows]),
+        as_targets=rules.shaped(annotated),
+        as_ignored=rules.continuous(annotated),
         min_overlap=rules.least_overlap,
         first_on_a_tie=rules.ties_go_to_first,
     )

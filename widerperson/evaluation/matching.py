@@ -60,12 +60,12 @@ def match_best_box(split: SplitBoxes) -> Ints:
         is_best = np.diff(ranks, prepend=-1) > 0
         best[ranks[is_best]] = rows[is_best]
     found = np.where(split.counts, FALSE_POSITIVE, DROPPED)
-    subsets, close = np.nonzero(split.counts & (best >= 0))
-    boxes = best[close]
-    first = np.full(split.is_target.shape, len(best))
-    np.minimum.at(first, (subsets, boxes), close)
-    on_target = np.where(first[subsets, boxes] == close, boxes, FALSE_POSITIVE)
-    found[subsets, close] = np.where(split.is_target[subsets, boxes], on_target, DROPPED)
+    for outcomes, counts, is_target in zip(found, split.counts, split.is_target, strict=True):
+        close = np.flatnonzero(counts & (best >= 0))
+        boxes, first = best[close], np.full(len(is_target), len(best))
+        np.minimum.at(first, boxes, close)
+        on_target = np.where(first[boxes] == close, boxes, FALSE_POSITIVE)
+        outcomes[close] = np.where(is_target[boxes], on_target, DROPPED)
     return found
 
 

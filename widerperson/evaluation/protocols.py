@@ -67,8 +67,7 @@ class Protocol:
     def targets(self, truth: Annotations, subset: Subset) -> TargetList:
         if self.uses_target_lists and subset.name in truth.target_lists:
             return truth.target_lists[subset.name]
-        boxes = self.continuous(truth.boxes_xyxy)
-        heights = heights_px(boxes)
+        heights = heights_px(truth.boxes_xyxy) + self.inclusive_corners
         within = np.less if truth.original_format in self.excludes_max_height_in else np.less_equal
         is_target = (
             (truth.roles == Role.PERSON)
@@ -78,6 +77,7 @@ class Protocol:
             & (truth.visibility <= subset.max_visibility)
         )
         if bounds := self.bounds_xyxy:
+            boxes = self.continuous(truth.boxes_xyxy)
             is_target &= ((bounds[:2] <= boxes[:, :2]) & (boxes[:, 2:] <= bounds[2:])).all(axis=1)
         per_image = np.bincount(truth.image_index[is_target], minlength=len(truth.images))
         return TargetList(is_target, per_image)

@@ -18,8 +18,9 @@ from widerperson.data.boxes import (
     Floats,
     Ints,
     around_turned,
-    boxes_xywh_to_xyxy,
     boxes_xyxy_to_xywh,
+    check_boxes,
+    corners_of,
     first_row,
 )
 from widerperson.data.detections import Detections
@@ -126,7 +127,8 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
     image_index = _image_index(boxes, images)
     _check_distinct_annotations(boxes)
 
-    boxes_xyxy = boxes_xywh_to_xyxy(boxes.boxes_xywh("bbox"), boxes.place_of)
+    boxes_xyxy = corners_of(boxes.boxes_xywh("bbox"))
+    check_boxes(boxes_xyxy, boxes.place_of)
     degrees, is_marked, is_cvats = _attributes(boxes)
     is_ignored, is_crowd = boxes.flags("ignore"), boxes.flags("iscrowd")
     masks = int(np.sum(is_crowd & is_cvats & ~is_ignored & ~is_marked))
