@@ -10,6 +10,7 @@ from tests.data.formats import exports
 from tests.data.formats.exports import EXPORTS
 from widerperson import InputError, evaluate, read_annotations
 from widerperson.data.formats import cvat
+from widerperson.data.searching import find_splits
 
 PERSON = (10, 10, 40, 100)
 
@@ -106,6 +107,13 @@ class TestLabelFilesThatAreLeftOver:
         write(tmp_path / "obj_valid_data/d.txt", "1 0.5 0.5 0.1 0.1")
         write(tmp_path / "obj_valid_data/README.txt", "2 days in May.")
         assert len(read_annotations(tmp_path).images) == 3
+
+    def test_a_split_with_labels_alone_is_not_passed_over(self, tmp_path):
+        exports.yolo(tmp_path / "images/train", tmp_path / "labels/train")
+        write(tmp_path / "labels/val/d.txt", "1 0.5 0.5 0.1 0.1")
+        assert set(find_splits(tmp_path)) == {"train", "val"}
+        with pytest.raises(InputError, match="they are missing"):
+            read_annotations(tmp_path)
 
     def test_one_is_never_given_to_two_images(self, tmp_path):
         EXPORTS["Ultralytics"](tmp_path)

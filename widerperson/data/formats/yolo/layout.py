@@ -52,8 +52,10 @@ def find_splits(folder: Path) -> dict[str, Path]:
     if lists := list(filter(is_image_list, sorted(folder.glob("*.txt")))):
         return {splits.of_file(file): file for file in lists}
     if _has_folders(folder):
-        inside = [each for each in folders_in(folder / "images") if splits.is_usual(each.name)]
-        return {each.name: each for each in inside} or {splits.WHOLE: folder / "images"}
+        # A split that has only its labels is listed too, and refused when it is read.
+        inside = (each.name for top in ("images", "labels") for each in folders_in(folder / top))
+        found = {name: folder / "images" / name for name in inside if splits.is_usual(name)}
+        return found or {splits.WHOLE: folder / "images"}
     is_flat = _name_file(folder) and any(names.is_image_name(f.name) for f in folder.iterdir())
     return {splits.WHOLE: folder} if is_flat else {}
 
