@@ -142,7 +142,7 @@ class PedestrianDataset(BaseDataset):
         else:
             mosaics, sizes_wh = check_mosaics(truth)
         is_kept = np.max(sizes_wh, axis=1) <= _MAX_ASPECT * np.min(sizes_wh, axis=1)
-        if strips := [image.file_name for image in compress(truth.images, ~is_kept)]:
+        if strips := [image.path.name for image in compress(truth.images, ~is_kept)]:
             log.warning(f"{truth.source}: left out {some_of(strips)}, too thin to be resized.")
             truth = truth.of_images(is_kept)
         ids = {image.id for image in truth.images}
