@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -41,15 +42,14 @@ def copies_to_leave_out(training: Split, scored: Sequence[Split]) -> list[str] |
 
 
 def _identical(training: Split, scored: Split) -> Iterator[int]:
-    theirs = defaultdict(list)
-    for sample, path in zip(scored.samples, scored.files, strict=True):
-        theirs[sample].append(path)
-    pairs = [
-        (at, training.files[at], theirs[sample])
-        for at, sample in enumerate(training.samples)
-        if sample and sample in theirs
-    ]
-    if shared := [own.name for _, own, alike in pairs if own.resolve() in map(Path.resolve, alike)]:
+    """Only files whose samples agree are read whole."""
+    alike = set(training.samples) & set(scored.samples) - {""}
+    ours, theirs = (
+        {at: split.files[at].resolve() for at, each in enumerate(split.samples) if each in alike}
+        for split in (training, scored)
+    )
+    places = set(theirs.values())
+    if shared := [training.files[at].name for at, place in ours.items() if place in places]:
         raise InputError(
             f"{scored.truth.source}: {len(shared):,} of its {len(scored.files):,} images "
             f"({some_of(shared)}) are also training images in {training.truth.source}, so a "
@@ -57,11 +57,12 @@ def _identical(training: Split, scored: Split) -> Iterator[int]:
             "train with no score: --cfg-options val_dataloader=None val_cfg=None "
             "val_evaluator=None."
         )
-    return (at for at, own, alike in pairs if _content(own) in map(_content, alike))
+    digests = set(map(_digest, places))
+    return (at for at, place in ours.items() if _digest(place) in digests)
 
 
-def _content(path: Path) -> bytes:
-    return seq.read_frame(path) if seq.is_frame(path) else path.read_bytes()
+def _digest(path: Path) -> bytes:
+    return sha256(seq.read_frame(path) if seq.is_frame(path) else path.read_bytes()).digest()
 
 
 def _saved_again(training: Split, scored: Split) -> Iterator[int]:
