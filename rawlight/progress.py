@@ -12,7 +12,7 @@ from rich.console import Console
 
 T = TypeVar("T")
 
-SECONDS_BETWEEN_LINES = 15
+SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_DRAWS = 15, 0.1
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
@@ -27,7 +27,7 @@ class Progress:
         self._title, self._total = title, total
         self._done = self._done_at_start = done
         self._started = self._last_line = monotonic()
-        self._shown = self.log.isEnabledFor(logging.INFO)
+        self._shown, self._is_bar = self.log.isEnabledFor(logging.INFO), console.is_terminal
         self._bar = progress.Progress(
             progress.TextColumn(title, markup=False),
             progress.BarColumn(),
@@ -37,20 +37,22 @@ class Progress:
             refresh_per_second=2,
         )
         self._task = self._bar.add_task("", total=total, completed=done)
-        if self._shown and console.is_terminal:
+        if self._shown and self._is_bar:
             self._bar.start()
 
     def advance(self, note: str = "") -> None:
         self._done += 1
-        self._total, now = max(self._total, self._done), monotonic()  # it may be an estimate
+        pause_seconds = _SECONDS_BETWEEN_DRAWS if self._is_bar else SECONDS_BETWEEN_LINES
+        if not self._shown or (now := monotonic()) - self._last_line < pause_seconds:
+            return
+        self._total, self._last_line = max(self._total, self._done), now  # it may be an estimate
         seconds_per_step = (now - self._started) / (self._done - self._done_at_start)
         left = timedelta(seconds=round(seconds_per_step * (self._total - self._done)))
         status = f"{self._done:,}/{self._total:,}  {left} left  {note}".rstrip()
-        if console.is_terminal:
+        if self._is_bar:
             self._bar.update(self._task, completed=self._done, description=status)
-        elif self._shown and now - self._last_line >= SECONDS_BETWEEN_LINES:
+        else:
             print(self._title, status, file=sys.stderr, flush=True)
-            self._last_line = now
 
     def close(self) -> None:
         if self._bar.live.is_started:

@@ -1,5 +1,6 @@
-"""The heavy libraries that only some commands need."""
+"""The heavy libraries that only some commands need, and loading them quickly."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,3 +31,15 @@ def hidden(module: str) -> Iterator[None]:
     finally:
         if modules[module] is None:
             del modules[module]
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """For work that makes a million objects and no garbage, which Python would keep looking for."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,6 +1,5 @@
 """What our command line needs and Typer's commands lack."""
 
-import gc
 from importlib import import_module
 from typing import Any
 
@@ -33,11 +32,7 @@ class ModelCommand(Command):
     """Runs a network. The plugin comes first, as the user's modules may import mmdet's models."""
 
     def invoke(self, ctx: Any) -> Any:
-        gc.disable()  # these imports make a million objects, and no garbage
-        try:
-            import_module("widerperson.experiments")
-        finally:
-            gc.enable()
+        import_module("widerperson.experiments")
         return super().invoke(ctx)
 
 

@@ -1,10 +1,10 @@
 """Train, test, detect, export and study, as library calls."""
 
-from widerperson.extras import hidden
+from widerperson.extras import hidden, without_collecting
 
 # First, so that a broken install gets our own message. The mm packages would load transformers for
 # their language models, which takes seconds.
-with hidden("transformers"):
+with hidden("transformers"), without_collecting():
     import widerperson.plugin  # noqa: F401
 
 from widerperson.experiments import light

@@ -73,7 +73,6 @@ def demo(
         whole_image=True,
         limit=SWEPT_SCENES,
         levels_e=LEVELS_E,
-        gain_modes=("fixed", "adjusted"),
         max_missed_percent=MAX_MISSED_PERCENT,
         optics=OPTICS,
         work_dir=folder / "light",

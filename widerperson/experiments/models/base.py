@@ -42,11 +42,18 @@ class Model(Protocol):
     device: torch.device
     dtype: torch.dtype | None  # of its convolutions; None for float32
     reads_files: bool  # it has a loader of its own, such as one for RAW frames, and takes no pixels
-    input_size: tuple[int, int] | None  # that images are resized to fit, if it has one
-    levels: Levels | None  # black and white of the deep images that it was trained on
 
     @property
-    def seen(self) -> SeenImages: ...
+    def input_size(self) -> tuple[int, int] | None:
+        """The size that images are resized to fit, if it has one."""
+
+    @property
+    def levels(self) -> Levels | None:
+        """Black and white of the deep images that it was trained on."""
+
+    @property
+    def seen(self) -> SeenImages:
+        """What it remembers of its training images."""
 
     @property
     def identity(self) -> str:

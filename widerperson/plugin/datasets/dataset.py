@@ -17,6 +17,7 @@ from widerperson.data.raw.mosaics import Mosaic, check_mosaics
 from widerperson.errors import InputError, some_of
 from widerperson.evaluation.overlap import heights_px
 from widerperson.evaluation.protocols import protocol_of_format
+from widerperson.extras import without_collecting
 from widerperson.plugin.datasets.classes import learnt_classes
 from widerperson.plugin.datasets.split import annotation_source, read_split
 from widerperson.plugin.datasets.transforms import LoadUprightImage, PedestrianTransform
@@ -84,6 +85,7 @@ class PedestrianDataset(BaseDataset):
         metainfo = dict(annotations=source, hold_out=hold_out)
         super().__init__(data_root=str(data_root or ""), metainfo=metainfo, **settings)
 
+    @without_collecting()
     def load_data_list(self) -> list[dict[str, Any]]:
         steps = [each for each in self.pipeline.transforms if isinstance(each, PedestrianTransform)]
         are_photos = not any(step.loads_mosaics for step in steps)

@@ -15,6 +15,7 @@ from widerperson.data.holding_out import held_out
 from widerperson.data.images import seq
 from widerperson.data.raw.mosaics import find_mosaics
 from widerperson.errors import InputError
+from widerperson.extras import without_collecting
 from widerperson.plugin.datasets.transforms import loads_mosaics
 from widerperson.progress import track
 
@@ -67,6 +68,7 @@ def split_of(dataset: Mapping[str, Any]) -> Split:
     return read_split(source, dataset.get("hold_out"), loads_mosaics(dict(dataset)))
 
 
+@without_collecting()
 def read_split(source: Mapping[str, Any], hold_out: float | None, is_raw: bool = False) -> Split:
     """With `hold_out`, `train` and `val` are the two parts of the training images."""
     known = {} if (cache := _read.get()) is None else cache

@@ -24,7 +24,8 @@ def honour_ignore_regions(model: nn.Module) -> None:
     for module in model.modules():
         for value in (module, *vars(module).values()):  # an assigner is no module
             for part in value if isinstance(value, list) else [value]:
-                if (ruled := _with_rules(type(part))) is not type(part):
+                kind: type = type(part)
+                if (ruled := _with_rules(kind)) is not kind:
                     part.__class__ = ruled
 
 
