@@ -1,4 +1,4 @@
-"""Everything that the first release wrote still opens, and means what it meant."""
+"""Everything that the releases wrote still opens, and means what it meant."""
 
 import json
 import shutil
@@ -60,11 +60,18 @@ def test_the_run_resumes_on_its_own_data_alone(stored, scenes):
     assert {int(state["step"]) for state in steps} == {3}
 
 
-def test_the_run_can_be_overwritten(stored):
-    train(
-        TINY, data_root="scenes", work_dir="run", overwrite=True, options={"train_cfg.max_iters": 1}
-    )
-    assert sorted(path.name for path in stored.glob("run/*.pth")) == ["final.pth", "iter_1.pth"]
+def test_the_run_has_no_record_so_it_is_resumed_and_never_overwritten(stored):
+    settings = dict(data_root="scenes", work_dir="run", options={"train_cfg.max_iters": 3})
+    with pytest.raises(InputError, match="did not write this"):
+        train(TINY, overwrite=True, **settings)
+    train(shutil.copy("run/resolved_config.py", "mine.py"), resume=True, **settings)
+    assert (stored / "run" / "resolved_config_until_2.py").is_file()
+
+
+def test_the_checkpoint_is_not_scored_on_the_dataset_that_it_names(stored):
+    trained_on = torch.load("run/iter_2.pth")["meta"]["dataset_meta"]["annotations"]
+    with pytest.raises(InputError, match="was trained on"):
+        Detector("run/iter_2.pth").require_unseen(read_annotations(**trained_on))
 
 
 def test_the_sweep_is_scored_again_from_its_journal_with_no_detection(stored, monkeypatch):
@@ -110,3 +117,49 @@ def test_the_leaderboard_is_of_the_same_truth_and_shows_its_entry(stored):
     rate = evaluate("scenes", "submission.zip").subsets["hard"].mr_percent
     page = standings_page(board.contest, [entry]).render()
     assert ("demo" in page, f"{rate:.2f}" in page) == (True, True)
+
+
+class TestSecondRelease:
+    """Its databases are in curation/test_upgrading.py."""
+
+    @pytest.fixture(autouse=True)
+    def second(self, reference, stored, tmp_path, monkeypatch):
+        folder = tmp_path / "529f14b"
+        shutil.copytree(reference / "stored" / folder.name, folder, copy_function=shutil.copyfile)
+        shutil.copytree(stored / "scenes", folder / "scenes")
+        monkeypatch.chdir(folder)
+        return folder
+
+    def test_each_kind_of_file_has_a_test(self, second):
+        kinds = {
+            "crowd",
+            "crowd.onnx",
+            "found",
+            "light",
+            "annotations.sqlite",
+            "leaderboard.sqlite",
+        }
+        assert {path.name for path in second.iterdir()} == {*kinds, "scenes"}
+
+    def test_the_submission_still_gives_the_result(self, second):
+        before = json.loads((second / "crowd" / "result.json").read_text())
+        now = evaluate("scenes", "crowd/submission.zip").to_dict()
+        assert now["truth_sha256"] == before["truth_sha256"]
+        for name, figures in before["subsets"].items():
+            assert now["subsets"][name]["mr_percent"] == pytest.approx(figures["mr_percent"])
+
+    @pytest.mark.parametrize("model", ["crowd/final.pth", "crowd.onnx"])
+    def test_the_model_still_finds_the_stored_detections(self, model):
+        detector = Detector(model, "full")
+        for name, before in read_detections("found/detections.json").by_image().items():
+            now = detector(f"scenes/Images/{name}")
+            assert np.abs(now - before[0]).max(axis=1).min() < 1  # they may be from bfloat16
+
+    def test_the_checkpoint_knows_its_training_split(self):
+        with pytest.raises(InputError, match="was trained on"):
+            Detector("crowd/final.pth").require_unseen(read_annotations("scenes", "train"))
+
+    def test_the_run_resumes(self, second):
+        run = train("crowd/resolved_config.py", resume=True, options={"train_cfg.max_iters": 151})
+        assert (run.result.images, torch.load("crowd/final.pth")["meta"]["iter"]) == (4, 151)
+        assert (second / "crowd" / "resolved_config_until_150.py").is_file()

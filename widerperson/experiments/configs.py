@@ -58,6 +58,7 @@ def load_config(
         for dataset in pedestrian_datasets(loaded):
             for key in changes.keys() & SHARED_WITH_DATASETS:
                 dataset.pop(key, None)
+                dataset.pop("copies", None)  # which were found in the other data
         loaded.merge_from_dict(changes)
     return loaded
 

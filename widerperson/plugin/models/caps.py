@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from mmdet.models import YOLOXHead  # which reads no `nms_pre`
 from torch import Tensor, nn
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ class CapWatch:
             self._watch(rpn, "predict", self._note_proposals)
         elif hasattr(head, "candidates"):
             self._watch(head, "candidates", lambda found: self._note_logits([found[:1]]))
-        elif getattr(head, "use_sigmoid_cls", False):
+        elif getattr(head, "use_sigmoid_cls", False) and not isinstance(head, YOLOXHead):
             self._watch(head, "forward", self._note_logits)
 
     def reached(self, samples: Sequence[Any]) -> list[list[str]]:
@@ -77,7 +78,7 @@ class CapWatch:
         self._proposal_scores = [each.scores for each in proposals]
 
     def _note_logits(self, outputs: Sequence[Sequence[Tensor]]) -> None:
-        self._logits = outputs[0] if self._settings.get("nms_pre", 0) > 0 else ()
+        self._logits = outputs[0] if (self._settings.get("nms_pre") or 0) > 0 else ()
 
     def _has_too_many(self, logits: Tensor) -> bool:
         is_candidate = logits.sigmoid() > self._settings.get("score_thr", 0)
