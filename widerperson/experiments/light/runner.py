@@ -161,14 +161,9 @@ class StudyRunner:
         `plan` is whatever decides the jobs, beyond the detector, the images and the sensor.
         """
         listed, develops = sorted(set(map(int, images))), not self.detector.sees_mosaics
-        settings = (
-            self.detector.identity,
-            self.detector.device.type,
-            self._batch_size,
-            self.study.seed,
-        )
-        decisive = name, SIMULATION, settings, self.originals.checksums(listed), plan
-        digest = hashlib.sha256(repr(decisive).encode()).hexdigest()
+        settings = self.detector.identity, self.detector.device.type, self._batch_size
+        decisive = name, settings, self.study.seed, self.originals.checksums(listed), plan
+        digest = hashlib.sha256(repr((SIMULATION, decisive)).encode()).hexdigest()
         folder = Path(self._work_dirs, f"{name}_{digest[:12]}")
         if isinstance(self.detector, FunctionDetector):  # whose name says nothing of its boxes
             folder = unused_name(folder)
@@ -178,12 +173,13 @@ class StudyRunner:
         readings = None if file.exists() else LightReadings.of(self.originals, listed, develops)
         with self._outputs.locked():
             fingerprint, result = f"{SIMULATION}:{digest}", stem.with_suffix(".json")
-            stored = fingerprint_of(file)
-            if stored and not self._outputs.has_record:  # the first release kept none
+            stored = fingerprint_of(file) or fingerprint
+            is_earlier = not stored.startswith(f"{SIMULATION}:")
+            if is_earlier and not self._outputs.has_record:  # the first release kept none
                 self._outputs.adopt([result])
             check_destination(stem.with_suffix(".html"))
             self._outputs.check([result])
-            if stored and ":" not in stored and not self._overwrite:
+            if is_earlier and not self._overwrite:
                 self._open_earlier(result)
                 fingerprint = stored
             with open_journal(file, fingerprint, self._overwrite) as self._journal:
@@ -274,12 +270,9 @@ class StudyRunner:
         self.require_as_earlier(result.is_file())
         self.earlier, now = json.loads(result.read_bytes()), self.study.to_dict()
         # A run's checkpoint is named for its folder, which may have been renamed, study and all.
-        is_its_own = now["detector"] in (
-            self.earlier["detector"],
-            result.absolute().parents[1].name,
-        )
+        names = self.earlier["detector"], result.absolute().parents[1].name
         is_alike = all(self.earlier[key] == now[key] for key in ("truth_sha256", "seed"))
-        self.require_as_earlier(is_its_own and is_alike)
+        self.require_as_earlier(is_alike and now["detector"] in names)
         caveats = [*self.study.caveats, Caveat.EARLIER]
         precision = self.earlier.get("precision")
         self.study = replace(self.study, simulation=1, caveats=caveats, precision=precision)

@@ -11,7 +11,7 @@ from widerperson.experiments.light.lux import FAMILIAR_LIGHTS_LUX, Optics
 from widerperson.experiments.light.presentation import band, finished_log, log_plot
 from widerperson.experiments.light.study import Estimate
 from widerperson.experiments.light.sweeping.scores import Level, Sweep
-from widerperson.experiments.light.sweeping.tables import heading, shown_measures
+from widerperson.experiments.light.sweeping.tables import heading
 from widerperson.report import Figure
 from widerperson.report.plotting import legend_below, line_style, styled
 
@@ -55,7 +55,7 @@ def false_alarm_figure(sweep: Sweep) -> Figure:
 
 @styled()
 def gain_figure(sweep: Sweep) -> Figure:
-    """The headline measure under each gain mode, and where it halves."""
+    """The headline measure under each gain mode, and where it halves: the paper's Figs. 3, 6."""
     measure = sweep.measures[0]
     label = f"{heading(sweep, measure)} (%)"
     canvas, axes, entries = _by_gain(sweep, label, lambda level: level.scores[measure])
@@ -69,47 +69,24 @@ def gain_figure(sweep: Sweep) -> Figure:
     return _finished(sweep, canvas, entries, "against_light", "A cross is where accuracy halves.")
 
 
-@styled()
-def sweep_figure(sweep: Sweep, mode: str) -> Figure:
-    """Every measure under one gain mode: the paper's Figs. 3 and 6."""
-    canvas, axes = log_plot(_level_label(sweep), "MR (%)" if sweep.rules else "AP (%)")
-    entries = []
-    for at, measure in enumerate(shown_measures(sweep)):
-        scores = [level.scores[measure] for level in sweep.curves[mode].falling]
-        entries.append((_plot_levels(axes, sweep, mode, scores, at, is_shaded=at == 0), measure))
-    axes.set_ylim(0, 100 if sweep.rules else None)
-    return _finished(sweep, canvas, entries, f"sweep_{mode}", f"With {mode} gain.")
-
-
 def _among(sweep: Sweep) -> str:
     return f" in subset {sweep.subsets[0]}," if sweep.rules else ""
 
 
-def _level_label(sweep: Sweep) -> str:
-    return f"Electrons per pixel, mean of {'the image' if sweep.rules else 'the person'}"
-
-
 def _by_gain(sweep: Sweep, y_label: str, read: Reading) -> tuple[Canvas, Axes, Entries]:
     """A line for each gain mode, and a level one for the original exposure."""
-    canvas, axes = log_plot(_level_label(sweep), y_label)
+    subject = "the image" if sweep.rules else "the person"
+    canvas, axes = log_plot(f"Electrons per pixel, mean of {subject}", y_label)
     entries = []
     for at, mode in enumerate(sweep.modes):
-        estimates = list(map(read, sweep.curves[mode].falling))
-        entries.append((_plot_levels(axes, sweep, mode, estimates, at), f"{mode} gain"))
+        levels, style = sweep.curves[mode].falling, line_style(at, markers=True)
+        style["clip_on"] = False
+        line = band(axes, [level.electrons for level in levels], list(map(read, levels)), **style)
+        entries.append((line, f"{mode} gain"))
+        for level in (each for each in levels if _is_mostly_too_dark(sweep, each)):
+            axes.plot(level.electrons, read(level).value or 0, markerfacecolor="white", **style)
     entries.append((axes.axhline(read(sweep.own_light).value or 0, **_REFERENCE), "in full light"))
     return canvas, axes, entries
-
-
-def _plot_levels(
-    axes: Axes, sweep: Sweep, mode: str, estimates: list[Estimate], at: int, is_shaded: bool = True
-) -> Artist:
-    levels, style = sweep.curves[mode].falling, line_style(at, markers=True)
-    style["clip_on"] = False
-    line = band(axes, [level.electrons for level in levels], estimates, is_shaded, **style)
-    for level, estimate in zip(levels, estimates, strict=True):
-        if _is_mostly_too_dark(sweep, level):
-            axes.plot(level.electrons, estimate.value or 0, markerfacecolor="white", **style)
-    return line
 
 
 def _is_mostly_too_dark(sweep: Sweep, level: Level) -> bool:

@@ -13,10 +13,6 @@ _DIGITS = {"electrons": 3, "lux": 2}
 _UNKNOWN = Estimate(None, None, None)
 
 
-def shown_measures(sweep: Sweep) -> list[str]:
-    return sweep.measures if sweep.rules else list(PAPER_MEASURES)
-
-
 def heading(sweep: Sweep, measure: str) -> str:
     return f"{measure} MR" if sweep.rules else measure
 
@@ -87,7 +83,7 @@ def missed_table(sweep: Sweep, mode: str) -> Table:
 
 def sweep_table(sweep: Sweep, mode: str) -> Table:
     """MR or AP at each level."""
-    measures, kind = shown_measures(sweep), "images" if sweep.rules else "people"
+    measures, kind = (sweep.measures, "images") if sweep.rules else (PAPER_MEASURES, "people")
     rows: list[list[Cell]] = [
         [
             *with_interval(level.scores, measures, sweep.has_intervals),
