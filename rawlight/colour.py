@@ -62,8 +62,9 @@ def encode_srgb(linear: Array) -> Array:
     >>> encode_srgb(np.array([0, 0.18, 1])).round(3).tolist()
     [0.0, 0.461, 1.0]
     """
-    curved = 1.055 * linear.clip(min=0.0031308) ** (1 / 2.4) - 0.055
-    return library(linear).where(linear <= 0.0031308, 12.92 * linear, curved)
+    each = library(linear)  # a power takes torch several times as long as exp and log
+    curved = 1.055 * each.exp(each.log(linear.clip(min=0.0031308)) / 2.4) - 0.055
+    return each.minimum(12.92 * linear, curved)
 
 
 def decode_srgb(encoded: Array) -> Array:
