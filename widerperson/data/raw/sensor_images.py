@@ -173,7 +173,7 @@ def _read_photo(path: Path, levels: Levels | None) -> Array:
         black, white = checked_levels(levels) if levels else (0, photo.deep.full_scale)
         values = np.nan_to_num(np.atleast_3d(photo.deep.values).astype(np.float32))
         planes = np.moveaxis(255 * ((values - black) / (white - black)).clip(0, 1), 2, 0)
-        upright = np.dstack([photo.upright(PIL.Image.fromarray(plane)) for plane in planes])
+        upright = np.dstack([np.asarray(photo.upright(PIL.Image.fromarray(p))) for p in planes])
         return np.broadcast_to(upright, (*upright.shape[:2], 3))
 
 

@@ -15,7 +15,7 @@ _IMAGES = "Each image is darkened until its mean has the level, and scored by th
 def sweep_page(sweep: Sweep, strip: Figure | None) -> Page:
     modes = sweep.modes
     missed = [figures.missed_figure(sweep), figures.false_alarm_figure(sweep)]
-    accuracy = [figures.gain_figure(sweep), tables.half_table(sweep)]
+    accuracy = [tables.half_table(sweep), *(tables.sweep_table(sweep, mode) for mode in modes)]
     sections = [
         Section("As the light falls", "", [*missed, tables.lowest_level_table(sweep)]),
         Section("What this assumes", "", [], assumptions(sweep)),
@@ -30,7 +30,7 @@ def sweep_page(sweep: Sweep, strip: Figure | None) -> Page:
             "Where accuracy halves",
             "This is the low-light paper's measure, for comparing detectors. It is no limit for "
             "safe use.",
-            [*accuracy, *(tables.sweep_table(sweep, m) for m in modes)],
+            [figures.gain_figure(sweep), *accuracy],
         ),
     ]
     return Page(
