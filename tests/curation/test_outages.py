@@ -122,7 +122,7 @@ class Annotator:
         for corner in added:
             is_retaken = corner[0] in settled_columns and self.may_add[corner] <= self.taken[corner]
             assert not is_retaken, "a suggestion was taken twice"
-            if corner in self.moved_from and corner[0] not in {x for x, _ in removed}:
+            if self.moved_from.pop(corner, None) and corner[0] not in {x for x, _ in removed}:
                 self.must_be_told = True
         self.may_add -= added
         self.may_remove -= removed
