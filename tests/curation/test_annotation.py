@@ -343,7 +343,7 @@ def test_the_database_follows_the_manifest_and_loses_no_work(scenes, database, t
     annotation_app(write(file, original), database)
     assert (Store(database).listing()[0]["id"], len(Store(database).image(1)["boxes"])) == (1, 1)
     for key, typo in (("split", "Test"), ("status", "Kept")):
-        with pytest.raises(InputError, match=f'"{key}" must be one of'):
+        with pytest.raises(InputError, match=f"its {key} (must be )?one of"):
             annotation_app(write(file, content | dict(images=[second | {key: typo}])), database)
 
 
