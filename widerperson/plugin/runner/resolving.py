@@ -156,10 +156,9 @@ def _copies(training: list[dict[str, Any]], scored: list[dict[str, Any]]) -> lis
                 "set a fifth of the images aside for that, give --hold-out 0.2."
             )
             return None
-    others = list(map(split_of, scored))
     try:
-        splits = list(map(split_of, training))
-    except InputError:  # the dataset will say so; testing needs no training images
+        splits, others = list(map(split_of, training)), list(map(split_of, scored))
+    except InputError:  # the dataset says so when it is built, which inference never does
         return []
     found = [copies_to_leave_out(split, others) for split in splits]
     if None in found:
