@@ -12,7 +12,7 @@ from widerperson.errors import InputError
 
 
 def held_out(truth: Annotations, share: float) -> Bools:
-    """For each image, whether it is for validation. The choice depends only on the files' names.
+    """For each image, whether it is for validation. The same data gives the same choice.
 
     The frames of a video stay together, and so do the slices of a frame and Roboflow's variants of
     a photo. So the share is only as near as whole videos allow. Neither part is ever empty.

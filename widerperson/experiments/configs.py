@@ -12,6 +12,7 @@ from mmengine.config import Config, DictAction
 
 from widerperson.errors import InputError, WiderPersonError
 from widerperson.files import StrPath
+from widerperson.plugin.runner.checkpoints import trained_on
 from widerperson.plugin.runner.config import (
     LOADERS,
     SHARED_WITH_DATASETS,
@@ -20,7 +21,7 @@ from widerperson.plugin.runner.config import (
     runtime,
 )
 from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
-from widerperson.plugin.runner.resolving import READ_SETTINGS, report_unread, resolve
+from widerperson.plugin.runner.resolving import READ_SETTINGS, SKIPPED, report_unread, resolve
 from widerperson.plugin.upstream.registries import require_registered
 from widerperson.shipped import config_path
 from widerperson.user_modules import import_user_modules
@@ -40,6 +41,7 @@ def load_config(
     datasets and metric when it is given a `data_root`.
     """
     loaded = copy.deepcopy(config) if isinstance(config, Config) else _read(config)
+    loaded.update(loaded.pop(SKIPPED, {}))
     changes = merged(options or {}, settings)
     known = [*loaded, *READ_SETTINGS]
     for key in changes:
@@ -91,19 +93,18 @@ def config_of_checkpoint(meta: Mapping[str, Any], checkpoint: StrPath) -> Config
         )
     require_registered([meta["model"], meta["test_pipeline"]], checkpoint)
     settings = runtime()
-    trained_on = meta["dataset_meta"] if isinstance(meta.get("dataset_meta"), dict) else {}
+    classes = (meta.get("dataset_meta") or {}).get("classes", ())
     dataset = dict(
         type="PedestrianDataset",
         split=None,
         test_mode=True,
-        all_classes=len(trained_on.get("classes", ())) > 1,
+        all_classes=len(classes) > 1,
         pipeline=meta["test_pipeline"],
     )
     settings |= {key: meta.get(key) for key in ("model", "benchmark", "person_label")}
     settings |= dict(
         precision=meta.get("precision", "full"),
-        data_root=(trained_on.get("annotations") or {}).get("path"),
-        hold_out=trained_on.get("hold_out"),
+        data_root=trained_on(meta).get("path"),
         test_dataloader=dict(dataset=dataset),
     )
     return Config(settings, cfg_text=" ", filename=str(checkpoint))

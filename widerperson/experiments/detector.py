@@ -17,6 +17,7 @@ from rawlight.photos.depth import checked_levels
 from widerperson.data import Annotations, Floats
 from widerperson.data.images import Pixels, check_levels, read_rgb
 from widerperson.data.images.in_memory import as_rgb
+from widerperson.data.searching import is_one_split
 from widerperson.errors import InputError
 from widerperson.experiments.models import MmdetModel, load_model, short_name, with_input_size
 from widerperson.experiments.models.base import Found, Prepared, find_in_all
@@ -91,6 +92,13 @@ class Detector:
         found = [each for _, each in self.stream(pictures, self.load)]
         warn_of_limits(found)
         return [each.people for each in found] if is_batch else found[0].people
+
+    def split_to_read(self, data_root: StrPath, split: str | None) -> str | None:
+        """`split`, unless the images to score were held out from the only one that there is."""
+        is_held_out = (
+            self.model.seen.hold_out and split in (None, "val") and is_one_split(data_root)
+        )
+        return "train" if is_held_out else split
 
     def require_unseen(
         self, truth: Annotations, split: str | None = None

@@ -4,7 +4,9 @@ import logging
 import math
 from collections import ChainMap
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,10 +16,9 @@ from mmengine.dist import all_gather_object, get_rank, get_world_size, is_main_p
 
 from rawlight.jobs import Camera
 from widerperson.data import Annotations, Detections, read_annotations
-from widerperson.data.conversion import write_as_usual
+from widerperson.data.conversion import write, write_as_usual
 from widerperson.data.images import check_images
 from widerperson.data.raw.mosaics import check_mosaics
-from widerperson.data.searching import is_one_split
 from widerperson.errors import InputError, some_of
 from widerperson.evaluation.protocols import choose_protocol
 from widerperson.evaluation.scoring import score
@@ -37,10 +38,10 @@ from widerperson.plugin.datasets.classes import has_several_classes, labels_of
 from widerperson.plugin.datasets.dataset import report_shrunk_people
 from widerperson.plugin.datasets.metric import ap_by_label
 from widerperson.plugin.models.caps import warn_of_caps
-from widerperson.plugin.runner.checkpoints import Checkpoint
+from widerperson.plugin.runner.checkpoints import Checkpoint, trained_on
 from widerperson.plugin.runner.config import SHARED_WITH_DATASETS, pedestrian_datasets
 from widerperson.plugin.runner.processes import from_main, join
-from widerperson.plugin.runner.work_dir import RESULT, record_test
+from widerperson.plugin.runner.work_dir import HELD_OUT, RESULT, record_test
 from widerperson.plugin.upstream.registries import nested_dicts
 from widerperson.progress import track
 from widerperson.shipped import config_names
@@ -79,7 +80,9 @@ def test(
     join(cfg)
     detector = Detector(model, levels=cfg.get("levels"), **for_the_model)
     detector.batch_size = cfg.test_dataloader.get("batch_size") or detector.batch_size
-    truth, training_images = _truth(cfg, split, detector)
+    split = split or _dataset(cfg).get("split")
+    whole = _read(cfg, split, detector, model)
+    truth, training_images = detector.require_unseen(whole, split)
     rules = choose_protocol(_protocol(cfg), truth) if truth.labelled else None
     found = _detect(detector, truth)
     above = work_dir_of(cfg) if given or "work_dir" in cfg else Path("work_dirs", short_name(model))
@@ -90,6 +93,8 @@ def test(
     people = {image.id: each.people for image, each in zip(truth.images, found, strict=True)}
     detections = Detections.from_images(people, source="the model's output")
     file, result = write_as_usual(detections, truth, folder), None
+    if len(truth.images) < len(whole.images) and not training_images:
+        write(truth, folder / HELD_OUT, "coco")
     if rules:
         by_class = _ap_by_class(cfg, model, truth, found)
         result = score(truth, detections, rules)
@@ -144,18 +149,26 @@ def _test_part(config: Config, changes: Mapping[str, Any]) -> Config:
     return load_config(tested, changes)
 
 
-def _truth(cfg: Config, split: str | None, detector: Detector) -> tuple[Annotations, int]:
-    if len(datasets := pedestrian_datasets(cfg, "test_dataloader")) != 1:
-        raise InputError(f"{cfg.filename}: test_dataloader must have one PedestrianDataset.")
-    stated = (datasets[0].get(key) or cfg.get(key) for key in SHARED_WITH_DATASETS)
-    root, images, person, hold_out = stated
+def _read(cfg: Config, split: str | None, detector: Detector, model: StrPath) -> Annotations:
+    """People are the category that the model learnt, if the user names none and the data has it."""
+    stated = (_dataset(cfg).get(key) or cfg.get(key) for key in SHARED_WITH_DATASETS)
+    root, images, person, _ = stated
     if not root:
         raise InputError(f"{cfg.filename}: names no dataset. Give its folder with --data-root.")
-    name = split or datasets[0].get("split")
-    is_held_out = hold_out and name in (None, "val") and is_one_split(root)
-    wanted = "train" if is_held_out else name
-    truth = read_annotations(root, wanted, person, images, prefer_new_annotations=True)
-    return detector.require_unseen(replace(truth, split="val") if is_held_out else truth, name)
+    learnt = trained_on(model.content["meta"]) if isinstance(model, Checkpoint) else {}
+    images = images or (learnt.get("images") if learnt.get("path") == root else None)
+    name = detector.split_to_read(root, split)
+    read = partial(read_annotations, root, name, images=images, prefer_new_annotations=True)
+    if not person and learnt.get("person_category"):
+        with suppress(InputError):
+            return read(person_category=learnt["person_category"])
+    return read(person_category=person)
+
+
+def _dataset(cfg: Config) -> dict[str, Any]:
+    if len(datasets := pedestrian_datasets(cfg, "test_dataloader")) != 1:
+        raise InputError(f"{cfg.filename}: test_dataloader must have one PedestrianDataset.")
+    return datasets[0]
 
 
 def _protocol(cfg: Config) -> str | None:
@@ -190,8 +203,7 @@ def _detect(detector: Detector, truth: Annotations) -> list[Found]:
 def _ap_by_class(
     cfg: Config, model: StrPath, truth: Annotations, found: list[Found]
 ) -> dict[str, float] | None:
-    [dataset] = pedestrian_datasets(cfg, "test_dataloader")
-    if not (isinstance(model, Checkpoint) and dataset.get("all_classes")):
+    if not (isinstance(model, Checkpoint) and _dataset(cfg).get("all_classes")):
         return None
     classes = labels_of(model.content["meta"], cfg, truth, model)["classes"]
     images = zip(truth.images, found, strict=True)

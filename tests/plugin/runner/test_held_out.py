@@ -7,11 +7,12 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
+from mmengine.runner import Runner
 
-from tests.builders import TINY, counted, write
-from widerperson import InputError, evaluate
+from tests.builders import TINY, box, coco, counted, write
+from widerperson import InputError, evaluate, experiments
 from widerperson.data.conversion import convert
-from widerperson.experiments import export, light
+from widerperson.experiments import export, light, load_config, resolve_config
 
 ONE_STEP = {"train_cfg.max_iters": 1}
 
@@ -147,8 +148,72 @@ class TestOwnTrainingImages:
         trained = json.loads((run / "result.json").read_text())
         moved = undivided.rename(tmp_path / "moved")
         tested = json.loads(score("--data-root", moved).out)
-        scored = evaluate(run / "held_out.json", run / "detections.json").to_dict()
+        names = ("held_out.json", "detections.json")
+        scored = evaluate(*(run / name for name in names)).to_dict()
         for other in (tested, scored):
             assert (other["images"], other["subsets"]) == (3, trained["subsets"])
         assert train("--resume", "--hold-out", 0.3, data_root=moved).code == 0
         assert "trained on other" in train("--resume", "--hold-out", 0.5, data_root=moved).err
+        assert evaluate(*(tmp_path / "tests/test_val" / n for n in names)).images == 3
+        assert json.loads(score("--data-root", moved, "--split", "train").out)["images"] == 6
+
+    def test_an_earlier_checkpoint_knows_each_image_of_the_dataset_that_it_names(
+        self, train, score, undivided, tmp_path
+    ):
+        train(data_root=undivided, options=ONE_STEP)
+        saved = torch.load(tmp_path / "run/final.pth")
+        del saved["meta"]["training_images"]
+        torch.save(saved, earlier := tmp_path / "earlier.pth")
+        content = json.loads((undivided / "export.json").read_text())
+        content["annotations"].pop()
+        write(undivided / "export.json", content)
+        assert "trained on 9 of these 9" in score(model=earlier).err
+        flags, start = ("--overwrite", "--hold-out", 0.3), {"load_from": earlier}
+        assert "trained on 3 of these 3" in train(*flags, data_root=undivided, options=start).err
+
+    def test_those_of_mmdets_own_dataset_are_remembered_too(self, score, undivided, tmp_path):
+        content = json.loads((undivided / "export.json").read_text())
+        content["images"] = [dict(each, width=512, height=384) for each in content["images"]]
+        write(undivided / "export.json", content)
+        config = load_config(TINY, ONE_STEP, data_root=undivided)
+        config.train_dataloader.dataset = dict(
+            type="CocoDataset",
+            data_root=str(undivided),
+            ann_file="export.json",
+            data_prefix=dict(img=""),
+            metainfo=dict(classes=("pedestrian",)),
+            pipeline=config.train_dataloader.dataset.pipeline,
+        )
+        config.update(val_dataloader=None, val_cfg=None, val_evaluator=None)
+        experiments.train(config, work_dir=tmp_path / "run")
+        assert "trained on 9 of these 9" in score("--data-root", undivided).err
+
+    def test_a_runner_does_not_test_on_what_it_has_just_trained_on(self, undivided, tmp_path):
+        runner = Runner.from_cfg(
+            resolve_config(TINY, ONE_STEP, data_root=undivided, work_dir=tmp_path)
+        )
+        runner.train()
+        with pytest.raises(InputError, match="trained on 9 of these 9"):
+            runner.test()
+
+
+def test_the_config_of_an_unscored_run_scores_a_later_one(train, undivided, tmp_path):
+    train(data_root=undivided, options=ONE_STEP)
+    config = shutil.copy(tmp_path / "run/resolved_config.py", tmp_path / "saved.py")
+    done = train("--overwrite", "--hold-out", 0.3, config=config, data_root=undivided)
+    assert "3 images" in done.out
+
+
+def test_nothing_is_held_out_from_a_dataset_that_has_a_val_split(train):
+    assert "has a val split of its own" in train("--hold-out", 0.3).err
+
+
+def test_a_checkpoint_is_scored_on_the_category_that_it_learnt(train, cli, scenes, tmp_path):
+    for split in ("train", "val"):
+        boxes = [box(9, 9, 30, 70), box(50, 9, 30, 70, category_id=2), box(9, 9, 20, 60)]
+        coco(tmp_path / split / "_annotations.coco.json", boxes, 1, ("person", "worker"))
+        shutil.copy(scenes / "Images" / f"{split}_0000.jpg", tmp_path / split / "photo1.jpg")
+    assert train("--person-category", "worker", data_root=tmp_path, options=ONE_STEP).code == 0
+    test = ("test", tmp_path / "run/final.pth", "--work-dir", tmp_path / "run", "--json")
+    assert json.loads(cli(*test).out)["subsets"]["all"]["targets"] == 1
+    assert cli(*test, "--data-root", scenes).code == 0

@@ -206,12 +206,12 @@ class PedestrianDataset(BaseDataset):
         return roles
 
 
-def datasets_in(dataset: Any) -> list[PedestrianDataset]:
-    """Each `PedestrianDataset`, be it inside mmdet's wrappers."""
-    if isinstance(dataset, PedestrianDataset):
+def datasets_in(dataset: Any, kind: type = PedestrianDataset) -> list[Any]:
+    """Each dataset of that kind, be it inside mmdet's wrappers."""
+    if isinstance(dataset, kind):
         return [dataset]
     inner = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", [])
-    return [found for each in inner for found in datasets_in(each)]
+    return [found for each in inner for found in datasets_in(each, kind)]
 
 
 def report_shrunk_people(truth: Annotations, sizes_wh: Sizes, input_size: Any) -> None:

@@ -14,6 +14,7 @@ from widerperson.data import Annotations, names, read_annotations
 from widerperson.data.holding_out import held_out
 from widerperson.data.images import seq
 from widerperson.data.raw.mosaics import find_mosaics
+from widerperson.data.searching import is_one_split
 from widerperson.errors import InputError
 from widerperson.extras import without_collecting
 from widerperson.plugin.datasets.transforms import loads_mosaics
@@ -75,6 +76,12 @@ def read_split(source: Mapping[str, Any], hold_out: float | None, is_raw: bool =
     is_part = bool(hold_out) and source["split"] in ("train", "val")
     whole = {**source, "split": "train"} if is_part else source
     if (key := repr(whole)) not in known:
+        if (
+            is_part
+            and Path(root := source["path"]).expanduser().is_dir()
+            and not is_one_split(root)
+        ):
+            raise InputError(f"{root}: has a val split of its own, so it needs no --hold-out.")
         known[key] = read_annotations(**whole)
     if (own := repr([source, hold_out, is_raw])) not in known:
         truth = known[key]

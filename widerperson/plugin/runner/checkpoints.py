@@ -65,6 +65,12 @@ def describe(config: Config) -> dict[str, Any]:
     )
 
 
+def trained_on(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """`read_annotations`' arguments for a checkpoint's training split. Empty if it is not ours."""
+    stated = meta.get("dataset_meta")
+    return stated.get("annotations", {}) if isinstance(stated, dict) else {}
+
+
 def sees_mosaics(config: Config) -> bool:
     loaders = [config.get(f"{name}_dataloader") for name in ("train", "val", "test")]
     return loads_mosaics(loaders)

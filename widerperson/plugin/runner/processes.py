@@ -11,7 +11,13 @@ from typing import Any, TypeVar, cast
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import broadcast_object_list, get_world_size, is_distributed, is_main_process
+from mmengine.dist import (
+    broadcast_object_list,
+    get_world_size,
+    init_dist,
+    is_distributed,
+    is_main_process,
+)
 
 from widerperson.errors import InputError, SetupError, WiderPersonError
 
@@ -28,8 +34,9 @@ def join(config: Config) -> None:
 
     mmengine's own launchers must be named, and fail without a GPU. This leaves it only `mpi`.
     """
-    if (launcher := config.get("launcher")) == "mpi":
-        return
+    launcher, settings = config.get("launcher"), config.get("env_cfg", {}).get("dist_cfg", {})
+    if launcher == "mpi" and not is_distributed():
+        init_dist(launcher, **settings)
     if not is_distributed() and launcher != "none":
         # A shell that `srun --pty` opens is one task of a step whose others do not run this.
         is_step = (
@@ -39,7 +46,7 @@ def join(config: Config) -> None:
         if is_step and "RANK" not in os.environ:
             os.environ.update(_slurm_as_torchrun())
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:
-            _start(config.get("env_cfg", {}).get("dist_cfg", {}))
+            _start(settings)
     config.launcher = "pytorch" if is_distributed() else "none"
 
 

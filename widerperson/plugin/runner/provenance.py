@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mmdet.registry import HOOKS
-from mmengine.dist import master_only
+from mmengine.dataset import BaseDataset
 from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop
 
 from widerperson.data import read_annotations
 from widerperson.errors import InputError
 from widerperson.plugin.datasets.classes import labels_of, require_classes
-from widerperson.plugin.datasets.dataset import datasets_in
+from widerperson.plugin.datasets.dataset import PedestrianDataset, datasets_in
 from widerperson.plugin.datasets.metric import miss_rate_metric
 from widerperson.plugin.datasets.split import sample_of
-from widerperson.plugin.runner.checkpoints import describe, plain, require_same_model
+from widerperson.plugin.runner.checkpoints import describe, plain, require_same_model, trained_on
 from widerperson.plugin.runner.config import require_fitted
 from widerperson.plugin.runner.processes import from_main
 from widerperson.plugin.runner.seen import SeenImages, fingerprint, short_hashes, split_record
@@ -34,7 +35,7 @@ class ProvenanceHook(Hook):
     priority = "LOWEST"  # after any hook that adds to a checkpoint
 
     def __init__(self) -> None:
-        self._inherited = SeenImages()
+        self._seen = SeenImages()
         self._data: dict[str, Any] = {}
 
     def before_run(self, runner: Any) -> None:
@@ -49,21 +50,23 @@ class ProvenanceHook(Hook):
             from_main(lambda: _require_same_data(runner, meta, source))
             # mmengine would warn of a dataset that has only been moved.
             meta["dataset_meta"] = getattr(runner.train_dataloader.dataset, "metainfo", None)
-        self._inherited = SeenImages.of(meta)
-        for loop in (runner._val_loop, runner._test_loop):
+        self._seen = SeenImages.of(meta)
+        for loop in () if is_training else (runner._val_loop, runner._test_loop):
             if isinstance(loop, BaseLoop):
-                self._require_unseen(loop)
-                if not is_training:
-                    _name_labels(loop, meta, runner.cfg, source)
+                _name_labels(loop, meta, runner.cfg, source)
 
     def before_train(self, runner: Any) -> None:
         dataset = runner.train_dataloader.dataset
         meta = dict(dataset_meta=getattr(dataset, "metainfo", {}))
         if getattr(dataset, "all_classes", False):
             require_classes(runner.cfg, dataset.metainfo["classes"])
+        from_main(lambda: self._note_data(runner))
         if runner.val_loop:
             _name_labels(runner.val_loop, meta, runner.cfg, "The training split")
-        self._note_data(runner)
+            from_main(lambda: self._require_unseen(runner.val_loop))
+
+    def before_test(self, runner: Any) -> None:
+        from_main(lambda: self._require_unseen(runner.test_loop))
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint["meta"] |= self._data | describe(runner.cfg)
@@ -75,18 +78,22 @@ class ProvenanceHook(Hook):
             checkpoint.pop("message_hub", None)
         checkpoint.update(plain(checkpoint))
 
-    @master_only
     def _note_data(self, runner: Any) -> None:
-        datasets = datasets_in(runner.train_dataloader.dataset)
-        own = short_hashes([each.split.samples[at] for each in datasets for at in each.used])
-        seen = sorted({*own, *self._inherited.hashes})
-        self._data = dict(data_fingerprint=_fingerprint(runner), training_images=seen)
+        samples: list[str] = []
+        for dataset in datasets_in(runner.train_dataloader.dataset, BaseDataset):
+            if isinstance(dataset, PedestrianDataset):
+                samples += [dataset.split.samples[at] for at in dataset.used]
+            else:
+                records = map(dataset.get_data_info, range(len(dataset)))
+                samples += [sample_of(Path(each.get("img_path") or "")) for each in records]
+        hashes = sorted({*short_hashes(samples), *self._seen.hashes})
+        self._seen = replace(self._seen, hashes=hashes)
+        self._data = dict(data_fingerprint=_fingerprint(runner), training_images=hashes)
 
     def _require_unseen(self, loop: BaseLoop) -> None:
+        seen = replace(self._seen, hold_out=None)  # a loop scores all of its dataset
         for dataset in datasets_in(loop.dataloader.dataset):
             name = dataset.metainfo["annotations"]["split"]
-            # Not `hold_out`: the loop would score its whole dataset, and not that share.
-            seen = SeenImages(self._inherited.hashes, None, self._inherited.fingerprint)
             seen.require_unseen(dataset.split, name)
 
 
@@ -101,8 +108,7 @@ def _fingerprint(runner: Any) -> str:
 
 def _require_same_data(runner: Any, meta: Mapping[str, Any], source: object) -> None:
     """A checkpoint with no fingerprint is judged by the dataset that it names, if that is there."""
-    stated = meta.get("dataset_meta")
-    place = stated.get("annotations") if isinstance(stated, dict) else None
+    place = trained_on(meta)
     is_same = "data_fingerprint" not in meta or meta["data_fingerprint"] == _fingerprint(runner)
     datasets = datasets_in(runner.train_dataloader.dataset)
     if "data_fingerprint" not in meta and place and datasets:

@@ -41,6 +41,7 @@ READ_SETTINGS = (
     *("custom_imports", "runner_type", "compile", "find_unused_parameters", "model_wrapper_cfg"),
     *("sync_bn", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"),
 )
+SKIPPED = "skipped_validation"  # keeps its settings, for a later run on data that can be scored
 _STOCK_HOOKS = ("logger", "checkpoint", "visualization")
 
 
@@ -89,6 +90,7 @@ def _assigned_and_unused(file: str | None) -> set[str]:
 def _complete_datasets(config: Config) -> None:
     datasets = pedestrian_datasets(config)
     for dataset in datasets:
+        dataset.setdefault("split", "train")
         for key in SHARED_WITH_DATASETS:
             if config.get(key) is not None and dataset.get(key) is None:
                 dataset[key] = config[key]
@@ -138,7 +140,10 @@ def _keep_splits_apart(config: Config) -> None:
     if not (training and scored) or not all(each.get("data_root") for each in training + scored):
         return
     if (copies := from_main(lambda: _copies(training, scored))) is None:
-        config.update(val_dataloader=None, val_cfg=None, val_evaluator=None)
+        config[SKIPPED] = {
+            key: config[key] for key in ("val_dataloader", "val_cfg", "val_evaluator")
+        }
+        config.update(dict.fromkeys(config[SKIPPED]))
     for at, dataset in enumerate(training):
         dataset.pop("copies", None)
         if copies and copies[at]:

@@ -92,10 +92,9 @@ class PedestrianRunner(Runner):
                 self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
             model = self._take_steps()
             self.save_checkpoint(self.work_dir, work_dir.FINAL, save_optimizer=False)
-            metric = miss_rate_metric(validation)
-            if metric and metric.detections is None:  # resumed with no step left to take
+            if validation and self.iter == self._first_iter:  # resumed with no step left to take
                 validation.run()
-            if metric and metric.detections is not None:
+            if (metric := miss_rate_metric(validation)) and metric.detections is not None:
                 self.files.save_validation(metric)
         return model
 
@@ -103,6 +102,7 @@ class PedestrianRunner(Runner):
         super().call_hook(fn_name, **arguments)
         if fn_name == "before_train":  # the data, the weights and the model have proved good
             from_main(self._take_work_dir)
+            self._first_iter = self.iter
             dtype = autocast_dtype(self.cfg.precision, torch.device(get_device()))
             start = f"Resuming at {self.iter:,} of" if self._resume else "Running"
             batch = self.cfg.train_dataloader.get("batch_size", 1)
