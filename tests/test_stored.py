@@ -163,3 +163,16 @@ class TestSecondRelease:
         run = train("crowd/resolved_config.py", resume=True, options={"train_cfg.max_iters": 151})
         assert (run.result.images, torch.load("crowd/final.pth")["meta"]["iter"]) == (4, 151)
         assert (second / "crowd" / "resolved_config_until_150.py").is_file()
+
+    def test_the_sweep_is_scored_again_and_says_which_simulation_it_is(self, second, monkeypatch):
+        before = json.loads((file := second / "light" / "sweep.json").read_text())
+        monkeypatch.delattr(Detector, "find")
+        settings = dict(sensor="generic", whole_image=True, levels_e=[10, 1000], work_dir="light")
+        light.sweep("crowd/final.pth", "scenes", **settings)
+        now = json.loads(file.read_text())
+        rates = [
+            [level["mr_percent"]["hard"]["value"] for level in each["curves"]["fixed"]["levels"]]
+            for each in (before, now)
+        ]
+        assert rates[1] == pytest.approx(rates[0])
+        assert len(now["caveats"]) == len(before["caveats"]) + 1

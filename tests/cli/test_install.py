@@ -1,4 +1,7 @@
+import atexit
+import gc
 import os
+import warnings
 import zipfile
 
 import pytest
@@ -69,3 +72,16 @@ def test_doctor_finds_a_card_that_torch_has_no_kernels_for(cli, monkeypatch, car
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
     done = cli("doctor")
     assert (done.code, advice in done.out, "force-reinstall" in done.out) == (1, True, False)
+
+
+def test_a_model_command_freezes_no_garbage_and_hides_mmdets_syntax_warnings(cli, monkeypatch):
+    """On Python 3.13, torch reports frozen objects as leaks, and mmdet's source gives warnings."""
+    at_exit, file = [], "site-packages/mmdet/models/losses/ae_loss.py"
+    monkeypatch.setattr(atexit, "register", at_exit.append)
+    with warnings.catch_warnings(record=True) as shown:
+        warnings.simplefilter("always")
+        assert cli("detect", "--help").code == 0
+        for source in (file, "mine.py"):
+            warnings.warn_explicit("invalid escape sequence", SyntaxWarning, source, 1)
+    assert [each.filename for each in shown if each.category is SyntaxWarning] == ["mine.py"]
+    assert gc.freeze not in at_exit

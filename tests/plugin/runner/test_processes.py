@@ -92,6 +92,17 @@ def test_one_task_of_slurm_can_run_alone(monkeypatch, launcher, shell):
     assert config.launcher == "none"
 
 
+def test_a_job_has_one_process_group(monkeypatch):
+    """A second one on the CPU would bind to the host name's address, which is often loopback."""
+    groups = []
+    monkeypatch.setattr(os, "environ", dict(RANK="0", WORLD_SIZE="2"))
+    monkeypatch.setattr(processes.atexit, "register", bool)
+    for name in ("init_process_group", "new_group"):
+        monkeypatch.setattr(torch.distributed, name, lambda *_, n=name, **__: groups.append(n))
+    processes.join(Config())
+    assert groups == ["init_process_group"]
+
+
 def test_a_second_process_on_the_only_gpu_is_refused(monkeypatch):
     place = dict(RANK="1", LOCAL_RANK="1", WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
     monkeypatch.setattr(os, "environ", place)
