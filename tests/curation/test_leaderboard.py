@@ -6,7 +6,7 @@ import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -104,14 +104,13 @@ def test_a_submission_that_is_sent_again_is_one_entry_and_one_turn(truth, databa
     assert submit(app, BOTH).status_code == 429
 
 
-def test_the_form_without_scripts_replies_with_the_scores(app):
-    upload = zipped({"1.txt": ONE})
-    for is_again in (False, True):
-        form = dict(person="first", method="method", file=(io.BytesIO(upload), "a.zip"))
-        target = app.test_client().post("/", data=form).location
-        page = app.test_client().get(urljoin("/", target)).text
+def test_the_page_tells_an_entry_its_rank_and_scores(app):
+    submit(app)
+    for query, is_again in (("entry=1", False), ("entry=1&again", True)):
+        page = app.test_client().get(f"/?{query}").text
         assert "Entry 1 is ranked 1 of 1, with a miss rate of 50.00% on hard." in page
         assert ("already been submitted" in page) == is_again
+    assert "is ranked" not in app.test_client().get("/?entry=2").text
 
 
 def test_starting_again_keeps_what_it_is_not_told_to_change(truth, database):

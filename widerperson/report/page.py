@@ -4,7 +4,7 @@ import base64
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -60,10 +60,10 @@ class Page:
         An earlier report of that name is replaced, and nothing else is.
         """
         page = Path(path).expanduser()
-        outputs, (stems, files) = _ReportFiles(page), self._files()
+        outputs = _ReportFiles(page)
         folder = outputs.folder
-        html = self.render(path_of=lambda item: f"{folder.name}/{stems[id(item)]}")
-        contents = {page: html.encode()} | {folder / name: each for name, each in files.items()}
+        contents = {page: self.render(folder=folder.name).encode()}
+        contents |= {folder / name: content for name, content in self._files()}
         outputs.set_earlier_page_aside()
         outputs.check(contents)
         for file, content in contents.items():
@@ -71,20 +71,14 @@ class Page:
         outputs.keep_only(contents)
         return folder
 
-    def _files(self) -> tuple[dict[int, str], dict[str, bytes]]:
-        """Each item's file name without a suffix, by its `id`; and every file's content."""
-        stems, files, used = dict[int, str](), dict[str, bytes](), Counter[str]()
+    def _files(self) -> Iterator[tuple[str, bytes]]:
+        """The name and the content of each form of each item."""
+        used = Counter[str]()
         for item in filter(None, (item for section in self.sections for item in section.items)):
-            if isinstance(item, Table):
-                texts = dict(csv=item.to_csv(), tex=item.to_latex(), md=item.to_markdown())
-                forms = {suffix: text.encode() for suffix, text in texts.items()}
-            else:
-                forms = {"pdf": item.pdf, "png": item.png}
             stem = "_".join(re.findall("[a-z0-9]+", item.name.lower()))[:80] or "item"
-            used[kind := f"{stem}.{next(iter(forms))}"] += 1
-            stems[id(item)] = stem = stem if used[kind] == 1 else f"{stem}__{used[kind]}"
-            files |= {f"{stem}.{suffix}": content for suffix, content in forms.items()}
-        return stems, files
+            for suffix, content in _forms(item).items():
+                used[name := f"{stem}.{suffix}"] += 1
+                yield name if used[name] == 1 else f"{stem}__{used[name]}.{suffix}", content
 
     def render(self, template: str = "report/page.html", **context: object) -> str:
         """The HTML alone. Another `template` extends this one, and is given the `context`."""
@@ -104,8 +98,15 @@ class Page:
         environment.tests["wide"] = _is_wide
         environment.tests["table"] = lambda item: isinstance(item, Table)
         return environment.get_template(template).render(
-            {"page": self, "path_of": None, "version": __version__} | context
+            {"page": self, "folder": None, "version": __version__} | context
         )
+
+
+def _forms(item: Table | Figure) -> dict[str, bytes]:
+    if isinstance(item, Figure):
+        return dict(pdf=item.pdf, png=item.png)
+    texts = dict(csv=item.to_csv(), tex=item.to_latex(), md=item.to_markdown())
+    return {suffix: text.encode() for suffix, text in texts.items()}
 
 
 def _breaking(text: str) -> str:

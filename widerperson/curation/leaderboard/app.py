@@ -2,25 +2,17 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from flask import Flask, Response, jsonify, redirect, request
+from flask import Flask, request
 from werkzeug.exceptions import HTTPException
 
 from widerperson.curation.database import checked_name
-from widerperson.curation.leaderboard.board import (
-    PER_DAY,
-    Board,
-    Contest,
-    OverLimitError,
-    Standing,
-    Submission,
-)
+from widerperson.curation.leaderboard.board import Board, Contest, OverLimitError, Submission
 from widerperson.curation.leaderboard.judging import (
     CURVE_FPPI,
     MAX_UPLOAD_BYTES,
@@ -66,7 +58,7 @@ def leaderboard_app(
         raise InputError(f"The limit is {per_day} a day; it must be 1 or more.")
     is_new = not Path(database).expanduser().exists()  # a start that fails makes no database
     held = None if is_new else Board(database, create=True).held_contest()
-    earlier = held or Contest("Leaderboard", "", "", 0, "hard", PER_DAY)
+    earlier = held or Contest("Leaderboard", "", "", 0, "hard")
     person_category = person_category or earlier.person_category
     held_out, split = _held_out(existing(truth).absolute(), split, person_category, earlier)
     if not protocol and earlier.truth_sha256 == held_out.sha256():
@@ -79,12 +71,18 @@ def leaderboard_app(
     )
     if ranked_by not in scored:
         raise InputError(f"Rank by a subset that has targets: {', '.join(scored)}.")
-    title, per_day = title or earlier.title, per_day or earlier.per_day
     contest = Contest(
-        title, held_out.sha256(), rules.name, len(held_out.images), ranked_by, per_day
+        title or earlier.title,
+        held_out.sha256(),
+        rules.name,
+        len(held_out.images),
+        ranked_by,
+        per_day or earlier.per_day,
+        split,
+        person_category,
     )
     board = Board(database, create=True)
-    board.hold(replace(contest, split=split, person_category=person_category))
+    board.hold(contest)
     return _app(board, held_out, rules, address)
 
 
@@ -111,26 +109,41 @@ def _app(board: Board, truth: Annotations, rules: Protocol, address: Address) ->
     def standings(contest: Contest, numbers: tuple[int, ...]) -> Page:
         return standings_page(contest, board.ranking())
 
-    def page(
-        ranking: Sequence[Standing], message: str = "", is_error: bool = False, own: int = 0
-    ) -> str:
-        """After a refusal the form is as it was, or an anonymous entry might be sent named."""
-        is_read = is_error and (request.content_length or 0) <= MAX_UPLOAD_BYTES
-        form = request.form if is_read else {}
+    @app.errorhandler(InputError)
+    def refusal(error: InputError) -> tuple[dict[str, Any], int]:
+        text = str(error).replace(str(board.path), "The board's database")
+        return dict(error=text), 429 if isinstance(error, OverLimitError) else 400
+
+    @app.errorhandler(HTTPException)
+    def failure(error: HTTPException) -> tuple[dict[str, Any], int]:
+        too_large = f"The upload is past the limit of {MAX_UPLOAD_BYTES // 2**20} MiB."
+        return dict(error=too_large if error.code == 413 else error.description), error.code or 500
+
+    @app.get("/")
+    def front() -> str:
+        contest, ranking = board.contest, board.ranking()
+        by_number, said = {entry.number: entry for entry in ranking}, []
+        if own := by_number.get(request.args.get("entry", 0, type=int)):
+            again = [_SENT_AGAIN] if "again" in request.args else []
+            said = [*again, placing(contest, own, len(ranking)), *own.warnings]
         with drawing:
-            shown = standings(board.contest, tuple(entry.number for entry in ranking))
-        return shown.render(
+            page = standings(contest, tuple(by_number))
+        return page.render(
             _TEMPLATE,
-            message=message,
-            is_error=is_error,
-            own=own,
-            form=form,
+            message=" ".join(said),
+            per_day=contest.per_day,
             max_bytes=MAX_UPLOAD_BYTES,
             tokens=not address.is_private,
         )
 
-    def submit() -> tuple[int, bool]:
-        """The entry's number, and whether it is new. A submission sent again spends no turn."""
+    @app.get("/api/entries")
+    def entries() -> dict[str, Any]:
+        listed = list(map(asdict, board.ranking()))
+        return asdict(board.contest) | dict(curve_fppi=CURVE_FPPI, entries=listed)
+
+    @app.post("/api/entries")
+    def submit() -> tuple[dict[str, Any], int]:
+        """A submission that is sent again spends no turn."""
         bearer = request.authorization.token if request.authorization else None
         form = request.form
         secret = form.get("person") if address.is_private else bearer or form.get("token")
@@ -142,47 +155,10 @@ def _app(board: Board, truth: Annotations, rules: Protocol, address: Address) ->
         with scoring:
             content = upload.read()
             sent = Submission(person, method, is_anonymous, hashlib.sha256(content).hexdigest())
-            if number := board.entry_of(sent):
-                return number, False
+            if earlier := board.entry_of(sent):
+                return earlier, 200
             board.require_turn(person)
-            return board.add(sent, judge(content, truth, rules)), True
-
-    @app.errorhandler(InputError)
-    @app.errorhandler(HTTPException)
-    def refusal(error: InputError | HTTPException) -> tuple[Response | str, int]:
-        text = str(error).replace(str(board.path), "The board's database")
-        status = 429 if isinstance(error, OverLimitError) else 400
-        if isinstance(error, HTTPException):
-            text, status = error.description or "", error.code or 500
-        if status == 413:
-            text = f"The upload is past the limit of {MAX_UPLOAD_BYTES // 2**20} MiB."
-        is_form = request.endpoint == "submit_form" and status != 403
-        return page(board.ranking(), text, is_error=True) if is_form else jsonify(
-            error=text
-        ), status
-
-    @app.get("/")
-    def front() -> str:
-        wanted, ranking = request.args.get("entry", type=int), board.ranking()
-        if not (entry := next((each for each in ranking if each.number == wanted), None)):
-            return page(ranking)
-        again = [_SENT_AGAIN] if "again" in request.args else []
-        said = [*again, placing(board.contest, entry, len(ranking)), *entry.warnings]
-        return page(ranking, " ".join(said), own=entry.number)
-
-    @app.post("/")
-    def submit_form() -> Any:
-        number, is_new = submit()
-        return redirect(f"./?entry={number}{'' if is_new else '&again'}", 303)
-
-    @app.get("/api/entries")
-    def entries() -> dict[str, Any]:
-        listed = list(map(asdict, board.ranking()))
-        return asdict(board.contest) | dict(curve_fppi=CURVE_FPPI, entries=listed)
-
-    @app.post("/api/entries")
-    def submit_json() -> tuple[dict[str, Any], int]:
-        number, is_new = submit()
-        return dict(entry=number, **board.result_of(number)), 201 if is_new else 200
+            result = judge(content, truth, rules)
+            return result | dict(entry=board.add(sent, result)), 201
 
     return app

@@ -102,18 +102,13 @@ class Board(Database):
             raise InputError(f"{self.path}: has never been served.")
         return contest
 
-    def entry_of(self, submission: Submission) -> int | None:
-        """The number of the entry that it has already made, unless that was withdrawn."""
-        query = """SELECT number FROM entries WHERE NOT is_withdrawn
+    def entry_of(self, submission: Submission) -> dict[str, Any] | None:
+        """The result that it already has, with its `entry` number, unless that was withdrawn."""
+        query = """SELECT number, result FROM entries WHERE NOT is_withdrawn
             AND (person, method, is_anonymous, upload_sha256) = (?, ?, ?, ?)"""
         with self.transaction() as db:
             row = db.execute(query, astuple(submission)).fetchone()
-        return row["number"] if row else None
-
-    def result_of(self, number: int) -> dict[str, Any]:
-        with self.transaction() as db:
-            [(result,)] = db.execute("SELECT result FROM entries WHERE number = ?", [number])
-        return json.loads(result)
+        return json.loads(row["result"]) | dict(entry=row["number"]) if row else None
 
     def require_turn(self, person: str) -> None:
         with self.transaction() as db:

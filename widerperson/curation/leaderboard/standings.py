@@ -1,7 +1,6 @@
 """The ranking as a page, which is served, and can be saved to publish anywhere."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,65 +12,39 @@ from widerperson.report.detector_figures import MissRateCurve, curves_figure
 CURVES_SHOWN = 7  # as many as there are colours
 
 
-@dataclass(frozen=True, kw_only=True)
-class StandingsPage(Page):
-    """It lays out the first section, the ranking, in a way that fits long names and phones."""
-
-    contest: Contest
-    entries: Sequence[Standing]
-
-    def render(
-        self, template: str = "curation/leaderboard/standings.html", **context: object
-    ) -> str:
-        ranking, *others = self.sections
-        shown = dict(
-            page=replace(self, sections=others),
-            ranking=ranking,
-            contest=self.contest,
-            entries=self.entries,
-            subsets=_scored(self.entries[0]) if self.entries else [],
-            own=0,  # the entry to mark
-        )
-        return super().render(template, **shown | context)
-
-
 def standings_page(contest: Contest, entries: Sequence[Standing]) -> Page:
     facts = {"Test images": f"{contest.images:,}", "Protocol": contest.protocol}
     if not entries:
-        empty = Section("Ranking", "There are no entries yet.", [])
-        return StandingsPage(contest.title, facts, [], [empty], contest=contest, entries=entries)
+        return Page(contest.title, facts, [], [Section("Ranking", "There are no entries yet.", [])])
+    return Page(contest.title, facts, [], [_ranking(contest, entries), _curves(entries)])
+
+
+def _ranking(contest: Contest, entries: Sequence[Standing]) -> Section:
     subsets = _scored(entries[0])
     rows: list[list[Cell]] = [
         [
-            *(entry.rank, entry.method or "Anonymous", entry.person or "", entry.date),
+            *(entry.rank, entry.method or "Anonymous", entry.person or ""),
             *(entry.subsets[name]["mr_percent"] for name in subsets),
-            entry.number,
+            *(entry.date, entry.number),
         ]
         for entry in entries
     ]
-    columns = ["rank", "method", "by", "date", *subsets, "entry"]
-    bold = frozenset((row, 4 + subsets.index(contest.ranked_by)) for row in range(len(rows)))
-    table = Table("ranking", "Miss rate (MR) in percent", columns, rows, bold=bold)
-    plots = [
-        curves_figure(
-            name,
-            [_curve(e, name) for e in entries[:CURVES_SHOWN]],
-            shared["definition"],
-            shared["targets"],
-        )
-        for name, shared in entries[0].subsets.items()
-        if name in subsets
-    ]
-    ranking = (
-        "Each score is a log-average miss rate (MR) in percent, on one subset of the people. "
-        f"Lower is better. Entries are ranked by the MR on {contest.ranked_by}."
-    )
+    columns = ["rank", "method", "by", *subsets, "date", "entry"]
+    bold = frozenset((row, 3 + subsets.index(contest.ranked_by)) for row in range(len(rows)))
+    table = Table("ranking", "Log-average miss rate (MR, %)", columns, rows, bold=bold)
+    text = f"Lower is better. Entries are ranked by the MR on the subset {contest.ranked_by}."
+    return Section("Ranking", text, [table])
+
+
+def _curves(entries: Sequence[Standing]) -> Section:
+    plots = []
+    for name in _scored(entries[0]):
+        shared = entries[0].subsets[name]
+        curves = [_curve(entry, name) for entry in entries[:CURVES_SHOWN]]
+        plots.append(curves_figure(name, curves, shared["definition"], shared["targets"]))
     shown = "each entry" if len(entries) <= CURVES_SHOWN else f"the best {CURVES_SHOWN} entries"
-    curves = (
-        f"The miss rate of {shown} as its score threshold falls. Entry numbers are in brackets."
-    )
-    sections = [Section("Ranking", ranking, [table]), Section("Curves", curves, plots)]
-    return StandingsPage(contest.title, facts, [], sections, contest=contest, entries=entries)
+    text = f"The miss rate of {shown} as its score threshold falls. Entry numbers are in brackets."
+    return Section("Curves", text, plots)
 
 
 def placing(contest: Contest, entry: Standing, count: int) -> str:
