@@ -105,6 +105,14 @@ def test_an_image_of_another_size_gives_no_crop_and_is_named(files, caplog):
     assert "photo2.jpg: the image is 100x50" in caplog.text
 
 
+def test_an_unusable_image_is_named_whichever_detector_errs_in_it(files, tmp_path, caplog):
+    truth, found = files
+    photo(truth.parent / "photo2.jpg", (100, 50))
+    people = [box(10, 10, 24, 60, score=1), box(100, 10, 24, 60, image_id=2, score=1)]
+    detector_report(compare(truth, [found, write(tmp_path / "perfect.json", people)]))
+    assert "photo2.jpg: the image is 100x50" in caplog.text
+
+
 def test_caltech_crops_come_from_the_video(tmp_path):
     vbb(tmp_path / "annotations" / "set06" / "V000.vbb", {29: [("person", (99, 99, 41, 100))]}, 30)
     seq_video(tmp_path / "set06" / "V000.seq", 30)

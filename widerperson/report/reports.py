@@ -78,10 +78,12 @@ def _error_sections(diagnoses: Mapping[str, Diagnosis]) -> list[Section]:
 
 def _worst_errors(diagnoses: Mapping[str, Diagnosis]) -> Section:
     sheets: list[Figure | None] = []
+    faults: list[str] = []
     for name, diagnosis in diagnoses.items():
         cropper = Cropper(diagnosis)
         present = int(cropper.has_image.sum())
         sheets += [cropper.false_positives(name), cropper.misses(name)]
+        faults += cropper.faults
     truth = diagnosis.matches.truth
     if not present:
         example = truth.images[0].path
@@ -92,10 +94,11 @@ def _worst_errors(diagnoses: Mapping[str, Diagnosis]) -> Section:
         text = "A background error that shows a real person is a gap in the annotations."
     if present and cropper.videos:
         text += " An error that repeats in the frames of a video is shown once."
-    if cropper.faults:
-        text += f" Some images could not be used. {cropper.faults[0]}"
-    if cropper.faults or not present:
-        log.log(logging.WARNING if cropper.faults else logging.INFO, "%s", text)
+    if faults:
+        text += f" Some images could not be used. {faults[0]}"
+        log.warning("%s", text)
+    elif not present:
+        log.info("%s", text)
     return Section("Worst errors", text, sheets)
 
 
