@@ -2,12 +2,46 @@
 
 import numpy as np
 import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+from matplotlib import font_manager
 
 from widerperson.report import detector_figures, lettering, plotting
 from widerperson.report.detector_figures import MissRateCurve, curves_figure
 
 TWINS = [f"faster_rcnn_r50_fpn_{schedule}_widerperson_baseline" for schedule in ("1x", "2x")]
 pytestmark = pytest.mark.filterwarnings("error:Glyph", "error:constrained_layout")
+
+
+@pytest.fixture(autouse=True)
+def no_cjk_font(monkeypatch):
+    manager = font_manager.fontManager
+    others = [font for font in manager.ttflist if font.name not in lettering._CJK_FAMILIES]
+    monkeypatch.setattr(manager, "ttflist", others)
+    lettering._fonts.cache_clear()
+    yield
+    lettering._fonts.cache_clear()
+
+
+def install_font(path, family, characters):
+    """Each of its glyphs is a triangle."""
+    pen = TTGlyphPen(None)
+    pen.moveTo((0, 0))
+    pen.lineTo((500, 800))
+    pen.lineTo((1000, 0))
+    pen.closePath()
+    glyphs = dict.fromkeys([".notdef", "triangle"], pen.glyph())
+    font = FontBuilder(1000)
+    font.setupGlyphOrder(list(glyphs))
+    font.setupCharacterMap(dict.fromkeys(map(ord, characters), "triangle"))
+    font.setupGlyf(glyphs)
+    font.setupHorizontalMetrics(dict.fromkeys(glyphs, (1000, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable(dict(familyName=family, styleName="Regular"))
+    font.setupOS2()
+    font.setupPost()
+    font.save(path)
+    font_manager.fontManager.addfont(path)
 
 
 @pytest.fixture
@@ -40,6 +74,13 @@ def test_names_are_shown_whole_within_the_figure_and_cover_no_curve(draw, names)
     for drawn in (legend, axes.title.get_window_extent()):
         assert canvas.bbox.contains(*drawn.min)
         assert canvas.bbox.contains(*drawn.max)
+
+
+def test_an_installed_cjk_font_draws_the_names_that_it_can(draw, tmp_path):
+    install_font(tmp_path / "triangles.ttf", "WenQuanYi Micro Hei", "行人")
+    figure, canvas = draw(["行人 v2", "검출기"])
+    assert labels(canvas)[0] == "30.00%  行人 v2"
+    assert ("stands for 行人" in figure.caption, "for 검출기" in figure.caption) == (False, True)
 
 
 def test_a_name_that_the_font_lacks_gets_one_number_in_every_figure_and_a_key(draw, caplog):

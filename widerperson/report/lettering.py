@@ -8,14 +8,19 @@ from functools import cache
 from matplotlib import font_manager
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ft2font import FT2Font
+from matplotlib.patheffects import Normal
 from matplotlib.text import Text
 
 from rawlight.progress import printable
 
 log = logging.getLogger(__name__)
 
-_FONT = FT2Font(font_manager.findfont("DejaVu Sans"))  # which comes with matplotlib
-_FONT.set_size(100, 72)  # so that an em is 100 pixels
+_FAMILY = "DejaVu Sans"  # which comes with matplotlib
+_CJK_FAMILIES = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei"),  # Linux
+    *("Microsoft YaHei", "Malgun Gothic"),  # Windows
+    *("Hiragino Sans GB", "Apple SD Gothic Neo"),  # macOS
+)
 _WORD = re.compile(r"[^ _/-]*[ _/-]+|[^ _/-]+")  # with the separators after it
 
 
@@ -40,14 +45,17 @@ def wrapped(text: str, room_in: float, size_pt: float) -> str:
 
 
 def letter(canvas: Canvas) -> str:
-    """Put a number in brackets for what the font cannot draw, and return the key to the numbers.
+    """Put a number in brackets for what no font can draw, and return the key to the numbers.
 
     The key is for the caption, which a browser draws with the reader's own fonts.
     """
     marks: dict[str, str] = {}
     for text in canvas.findobj(Text):
         given = text.get_text()
-        if lacking := [at for at, each in enumerate(given) if not _can_draw(each)]:
+        if set(map(_family_of, given)) - {_FAMILY, None}:
+            text.set_fontfamily(list(_fonts()))
+            text.set_path_effects([Normal()])  # as outlines: a Type 42 PDF cannot embed OpenType
+        if lacking := [at for at, each in enumerate(given) if not _family_of(each)]:
             start, end = lacking[0], lacking[-1] + 1
             name = given[start:end].replace("\n", "")
             marks[name] = f"[{zlib.crc32(name.encode()) % 100_000:05d}]"  # the same in every figure
@@ -62,15 +70,29 @@ def letter(canvas: Canvas) -> str:
 
 @cache  # once is enough
 def _warn_of_marks() -> None:
-    log.warning("The figures show numbers for names that their font lacks. Captions have the key.")
+    log.warning("The figures show numbers for names that their fonts lack. Captions have the key.")
 
 
-def _can_draw(character: str) -> bool:
-    return character == "\n" or _FONT.get_char_index(ord(character)) != 0
+@cache
+def _fonts() -> dict[str, FT2Font]:
+    """Those of our families that are installed."""
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    families = [family for family in (_FAMILY, *_CJK_FAMILIES) if family in installed]
+    return {family: FT2Font(font_manager.findfont(family)) for family in families}
+
+
+def _family_of(character: str) -> str | None:
+    """The first that can draw it."""
+    if character == "\n":
+        return _FAMILY
+    return next((name for name, f in _fonts().items() if f.get_char_index(ord(character))), None)
 
 
 @cache
 def _width_em(character: str) -> float:
-    if not _can_draw(character):
+    """A character of another font is taken to be square, as Chinese ones are."""
+    if _family_of(character) != _FAMILY:
         return 1.0
-    return _FONT.load_char(ord(character)).linearHoriAdvance / 2**16 / 100
+    font = _fonts()[_FAMILY]
+    font.set_size(100, 72)  # so that an em is 100 pixels
+    return font.load_char(ord(character)).linearHoriAdvance / 2**16 / 100
