@@ -7,7 +7,6 @@ import pytest
 from tests.builders import box, counted, write
 from widerperson import InputError, read_annotations, read_detections
 from widerperson.data import limits
-from widerperson.data.formats.caltech import results
 
 ROWS = 5000
 
@@ -29,8 +28,7 @@ def test_coco_results_take_under_three_times_their_size(tmp_path):
     assert peak_bytes(file) < 3 * file.stat().st_size
 
 
-def test_a_videos_results_are_parsed_in_blocks_that_keep_their_line_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr(results, "_BLOCK_LINES", 100)
+def test_a_videos_results_take_under_eight_times_their_size_and_keep_their_lines(tmp_path):
     text = "30 100.25 200.25 30.25 70.25 0.12345\n" * ROWS
     file = write(tmp_path / "set06" / "V000.txt", text)
     assert peak_bytes(tmp_path) < 8 * len(text)

@@ -20,6 +20,7 @@ ImageId = int | str
 Size = tuple[int, int]  # width and height, in pixels
 # What a reader left out or had to decide: the count for each sentence, which goes in its `{}`.
 Notes = Mapping[str, int]
+Place = Callable[[int], str]  # names a row in a message, as in "a.txt, line 3"
 
 
 def as_table(rows: ArrayLike, columns: str, place: str) -> Floats:
@@ -55,28 +56,26 @@ def first_row(is_wrong: NDArray[Any]) -> int | None:
     return int(np.argwhere(is_wrong)[0, 0]) if is_wrong.any() else None
 
 
-def check_boxes(boxes_xyxy: Floats, place_of: Callable[[int], str]) -> None:
+def refuse_rows(is_wrong: Bools, place_of: Place, fault: str, values: Any = None) -> None:
+    """Raise for the first row with a true value. Its `values` go in the `{}` of `fault`."""
+    if (row := first_row(is_wrong)) is not None:
+        found = "" if values is None else " ".join(f"{n:g}" for n in np.ravel(values[row]))
+        raise InputError(f"{place_of(row)}: {fault.replace('{}', found)}.")
+
+
+def check_boxes(boxes_xyxy: Floats, place_of: Place) -> None:
     """Refuse NaN, absurd coordinates and swapped corners. A box of no width or height is fine."""
-    if (row := first_row(~(np.abs(boxes_xyxy) <= limits.MAX_COORDINATE_PX))) is not None:
-        raise InputError(
-            f"{place_of(row)}: the box {_spell(boxes_xyxy[row])} holds NaN, infinity or a "
-            f"coordinate past {limits.MAX_COORDINATE_PX:,.0f}."
-        )
+    absurd = f"the box {{}} holds NaN, infinity or a number past {limits.MAX_COORDINATE_PX:,.0f}"
+    refuse_rows(~(np.abs(boxes_xyxy) <= limits.MAX_COORDINATE_PX), place_of, absurd, boxes_xyxy)
     x1, y1, x2, y2 = boxes_xyxy.T
-    if (row := first_row((x2 < x1) | (y2 < y1))) is not None:
-        raise InputError(
-            f"{place_of(row)}: the corners of {_spell(boxes_xyxy[row])} are swapped. "
-            "It looks like xywh; expected x1 y1 x2 y2."
-        )
+    swapped = "the corners of {} are swapped. It looks like xywh; expected x1 y1 x2 y2"
+    refuse_rows((x2 < x1) | (y2 < y1), place_of, swapped, boxes_xyxy)
 
 
-def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Callable[[int], str]) -> Floats:
+def boxes_xywh_to_xyxy(boxes_xywh: Floats, place_of: Place) -> Floats:
     """Convert a file's boxes, refusing negative sizes and whatever `check_boxes` does."""
-    if (row := first_row(boxes_xywh[:, 2:] < 0)) is not None:
-        raise InputError(
-            f"{place_of(row)}: the box {_spell(boxes_xywh[row])} has a negative size. "
-            "Expected x y width height."
-        )
+    negative = "the box {} has a negative size. Expected x y width height"
+    refuse_rows(boxes_xywh[:, 2:] < 0, place_of, negative, boxes_xywh)
     check_boxes(boxes_xyxy := corners_of(boxes_xywh), place_of)
     return boxes_xyxy
 
@@ -124,7 +123,3 @@ def visible_fraction(visible_xywh: Floats, whole_xywh: Floats) -> Floats:
     """The ratio of the two boxes' areas, row by row; 0 where the whole has no area."""
     visible, whole = visible_xywh[:, 2:].prod(axis=1), whole_xywh[:, 2:].prod(axis=1)
     return np.divide(visible, whole, out=np.zeros(len(whole)), where=whole > 0)
-
-
-def _spell(numbers: Floats) -> str:
-    return " ".join(f"{number:g}" for number in numbers)

@@ -41,7 +41,10 @@ def write(
             detections are listed too.
     """
     dest, writer = _new(path), format_named(to)
-    if dest.is_dir() and any(dest.iterdir()) and not writer.adds_to_folders:
+    is_added = writer.adds_to_folders and isinstance(boxes, Annotations)
+    if is_added and dest.suffix.lower() in (".zip", ".json"):
+        raise InputError(f"{dest}: a dataset in this format is a folder, not a {dest.suffix}.")
+    if dest.is_dir() and any(dest.iterdir()) and not is_added:
         raise InputError(f"{dest}: the folder is not empty.")
     if isinstance(boxes, Detections):
         if truth:

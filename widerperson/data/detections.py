@@ -1,6 +1,6 @@
 """A detector's output in memory: columns with a row for each box."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,13 +12,14 @@ from widerperson.data.boxes import (
     ImageId,
     Ints,
     Notes,
+    Place,
     Size,
     as_table,
     check_boxes,
     check_count,
-    first_row,
     group_rows,
     index_of_tables,
+    refuse_rows,
 )
 from widerperson.errors import InputError
 
@@ -99,11 +100,8 @@ def check_total(detections: int, source: object) -> None:
         )
 
 
-def check_detections(table: Floats, place_of: Callable[[int], str]) -> None:
+def check_detections(table: Floats, place_of: Place) -> None:
     """`check_boxes`, for rows of `x1 y1 x2 y2 score`."""
     check_boxes(table[:, :4], place_of)
-    if (row := first_row(~(np.abs(table[:, 4]) <= limits.MAX_SCORE))) is not None:
-        raise InputError(
-            f"{place_of(row)}: the score {table[row, 4]:g} is NaN, infinite or past "
-            f"{limits.MAX_SCORE:g}."
-        )
+    absurd = f"the score {{}} is NaN, infinite or past {limits.MAX_SCORE:g}"
+    refuse_rows(~(np.abs(table[:, 4]) <= limits.MAX_SCORE), place_of, absurd, table[:, 4])

@@ -68,7 +68,6 @@ def test_an_upper_case_suffix_is_found(root):
         ("1\n0 10 20 50 120\n", "line 2: the class is 0"),
         ("", "is empty"),
         ("0\n".encode("utf-16"), "not UTF-8"),
-        pytest.param("10001\n" + "1 0 0 1 1\n" * 10_001, "limit is 10,000", id="too many"),
     ],
 )
 def test_a_bad_file_is_named_with_its_line_and_cause(root, content, message):
@@ -79,11 +78,17 @@ def test_a_bad_file_is_named_with_its_line_and_cause(root, content, message):
 
 @pytest.mark.parametrize(
     ("ids", "message"),
-    [("41\n000041\n", "line 2: 000041 is already on line 1"), ("7\n", "no file for 7"), ("", "no")],
+    [("41\n000041\n", "several images have the id 41"), ("7\n", "no file for 7"), ("", "no")],
 )
 def test_a_bad_id_list_is_refused(root, ids, message):
     write(root / "val.txt", ids)
     with pytest.raises(InputError, match=message):
+        read_annotations(root)
+
+
+def test_too_many_boxes_in_one_image_are_refused(root):
+    write(root / "Annotations" / "000041.jpg.txt", "10001\n" + "1 0 0 1 1\n" * 10_001)
+    with pytest.raises(InputError, match=r"image 000041: .*limit is 10,000"):
         read_annotations(root)
 
 

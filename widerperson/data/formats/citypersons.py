@@ -9,7 +9,12 @@ import numpy as np
 
 from widerperson.data import names, splits
 from widerperson.data.annotations import Annotations, Image, Role
-from widerperson.data.boxes import boxes_xywh_to_xyxy, first_row, index_of_tables, visible_fraction
+from widerperson.data.boxes import (
+    boxes_xywh_to_xyxy,
+    index_of_tables,
+    refuse_rows,
+    visible_fraction,
+)
 from widerperson.data.detections import Detections
 from widerperson.data.formats.coco_results import coco_ids, write_coco_results
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
@@ -61,8 +66,8 @@ class CityPersons(Format):
         def place(row: int) -> str:
             return f"{path}, image {file_names[image_index[row]]}"
 
-        if (row := first_row(~np.isin(table[:, 0], list(CLASS_NAMES)))) is not None:
-            raise InputError(f"{place(row)}: the class is {table[row, 0]:g}; expected 0 to 5.")
+        is_unknown = ~np.isin(table[:, 0], list(CLASS_NAMES))
+        refuse_rows(is_unknown, place, "the class is {}; expected 0 to 5", table[:, 0])
         boxes_xywh_to_xyxy(table[:, 6:], place)  # only checks the visible parts
         class_ids = table[:, 0].astype(np.int64)
         visible = visible_fraction(table[:, 6:], table[:, 1:5])  # to 12 digits, as in val_gt.json

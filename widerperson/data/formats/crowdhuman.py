@@ -47,17 +47,12 @@ class CrowdHuman(Format):
 
     def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
         """The people, with their images' sizes. A box's `tag` is its category."""
-        found = Candidates(path)
+        found, seen = Candidates(path), set[str]()
         sizes_wh: dict[ImageId, Size] = {}
-        places: dict[str, str] = {}
         for image in read_records(path):
-            name = image.image_id("ID")
-            if names.key(name) in places:
-                raise InputError(
-                    f"{image.place}: image {name} is there twice, first at "
-                    f"{places[names.key(name)]}. Were two runs written to one file?"
-                )
-            places[names.key(name)] = image.place
+            if names.key(name := image.image_id("ID")) in seen:
+                raise InputError(f"{image.place}: image {name} is there twice. Were runs joined?")
+            seen.add(names.key(name))
             if image.has("width") and image.has("height"):
                 sizes_wh[name] = (_extent_px(image, "width"), _extent_px(image, "height"))
             boxes = records(image.fields.get("dtboxes"), f"{image.place}, dtboxes")

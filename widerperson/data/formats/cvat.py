@@ -97,5 +97,5 @@ def _corners(shape: Element, place: str) -> list[float]:
     if shape.tag == "ellipse":
         x, y, rx, ry = (number_of(shape, side, place) for side in ("cx", "cy", "rx", "ry"))
         return [x - rx, y - ry, x + rx, y + ry]
-    points = split_lines(text_of(shape, "points").replace(";", "\n")) or [(1, [])]
-    return around_points(parse_rows(points, f"{place}, points", "x y", has_commas=False))
+    points = list(split_lines(text_of(shape, "points").replace(";", "\n"))) or [(1, [])]
+    return around_points(parse_rows(points, f"{place}, points", "x y")[0])

@@ -33,7 +33,7 @@ class Format:
     priority = 100  # where several formats recognise the same files, the highest wins
     default_splits: Sequence[str] = ()  # the first that a dataset has is read if it has no val
     aliases: Sequence[str] = ()  # other values of `Annotations.format` that its reader gives
-    adds_to_folders = False  # its writer may be given a folder with files, and replaces none
+    adds_to_folders = False  # it writes a split into a folder that may hold others
     has_numeric_ids = False  # if not, images are numbered anew in a COCO file
     has_category_ids = False  # whether detections number their categories as its classes
 

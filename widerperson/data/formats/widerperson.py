@@ -7,17 +7,27 @@ from pathlib import Path
 
 import numpy as np
 
-from widerperson.data import limits, names
+from widerperson.data import names
 from widerperson.data.annotations import Annotations, Image, Role
-from widerperson.data.boxes import Floats, ImageId, Ints, check_boxes, index_of_tables
+from widerperson.data.boxes import (
+    Floats,
+    ImageId,
+    Ints,
+    Place,
+    check_boxes,
+    index_of_tables,
+    refuse_rows,
+)
 from widerperson.data.detections import Detections, check_detections, check_total
 from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
 from widerperson.data.formats.widerperson_targets import read_target_lists
 from widerperson.data.parsing.bundles import is_bundle, one_for_each_image, write_texts
 from widerperson.data.parsing.text import (
-    format_counted_rows,
-    parse_counted_rows,
+    format_rows,
+    parse_rows,
+    read_names,
     read_text,
+    split_lines,
     unlisted,
 )
 from widerperson.errors import InputError, some_of
@@ -64,9 +74,6 @@ class WiderPerson(Format):
         return _read_split(path, self._id_lists(path.parent).values())
 
     def write_annotations(self, truth: Annotations, path: Path) -> None:
-        self.check_name(path)
-        if path.suffix.lower() == ".zip":
-            raise InputError(f"{path}: annotations in this format are a folder, not a .zip.")
         if objects := np.count_nonzero(truth.roles == Role.BACKGROUND):
             log.warning(f"Left out {objects:,} boxes of other objects, which WiderPerson lacks.")
         _write_split(truth.of_rows(truth.roles != Role.BACKGROUND), path)
@@ -81,8 +88,10 @@ class WiderPerson(Format):
         found: dict[ImageId, Floats] = {}
         rows = 0
         for file, text in one_for_each_image(path):
-            found[file.stem] = _parse(text, f"{path}/{file}")
-            check_total(rows := rows + len(found[file.stem]), path)
+            table, place_of = _parse_counted(text, f"{path}/{file}", "x1 y1 x2 y2 score")
+            check_detections(table, place_of)
+            check_total(rows := rows + len(table), path)
+            found[file.stem] = table
         if not found:
             raise InputError(
                 f"{path}: holds no detection files. Expected one ID.txt for each image, or "
@@ -97,7 +106,7 @@ class WiderPerson(Format):
         texts = {}
         for name, rows in named.by_image().items():
             stem = f"{name:06d}" if isinstance(name, int) else names.stem(name)
-            texts[f"{stem}.txt"] = format_counted_rows(rows)
+            texts[f"{stem}.txt"] = _format_counted(rows)
         write_texts(texts, path)
 
 
@@ -139,7 +148,8 @@ def _read_split(id_list: Path, every_list: Iterable[Path]) -> Annotations:
     """
     root = id_list.parent
     image_files, label_files = _list(root / "Images"), _list(root / "Annotations", ".txt")
-    ids = _read_ids(id_list)
+    ids = list(map(names.stem, read_names(id_list)))
+    names.check_distinct(ids, id_list)
     unlabelled = [name for name in ids if names.key(name) not in label_files]
     labelled = id_list.stem != "test" or len(unlabelled) < len(ids)
     if labelled and unlabelled:
@@ -177,20 +187,8 @@ def _write_split(truth: Annotations, root: Path) -> None:
         if truth.labelled:
             table = np.column_stack([nearest_classes(truth), truth.boxes_xyxy])
             for file, rows in zip(files, truth.rows_by_image(), strict=True):
-                write_text(new / file, format_counted_rows(table[rows]))
+                write_text(new / file, _format_counted(table[rows]))
         write_text(new / f"{truth.split}.txt", "".join(f"{name}\n" for name in ids))
-
-
-def _read_ids(id_list: Path) -> list[str]:
-    ids, first_line = [], dict[str, int]()
-    for number, line in enumerate(read_text(id_list).splitlines(), start=1):
-        if name := names.stem(line.strip(' \t,;"')):
-            if (first := first_line.setdefault(names.key(name), number)) != number:
-                raise InputError(f"{id_list}, line {number}: {name} is already on line {first}.")
-            ids.append(name)
-    if not ids:
-        raise InputError(f"{id_list}: lists no images.")
-    return ids
 
 
 def _list(folder: Path, suffix: str | None = None) -> dict[str, list[Path]]:
@@ -210,21 +208,29 @@ def _pick(files: dict[str, list[Path]], name: str) -> Path | None:
 
 
 def _read_boxes(path: Path) -> Floats:
-    table, lines = parse_counted_rows(
-        read_text(path), path, "class x1 y1 x2 y2", limits.MAX_ANNOTATIONS_PER_IMAGE
-    )
-    if not CLASS_NAMES.keys() >= set(classes := table[:, 0].tolist()):
-        line, number = next(
-            each for each in zip(lines, classes, strict=True) if each[1] not in CLASS_NAMES
+    table, place_of = _parse_counted(read_text(path), path, "class x1 y1 x2 y2")
+    classes = table[:, 0]
+    is_unknown = classes != classes.round().clip(PEDESTRIAN, CROWD)
+    refuse_rows(is_unknown, place_of, "the class is {}; expected 1 to 5", classes)
+    check_boxes(table[:, 1:], place_of)
+    return table
+
+
+def _parse_counted(text: str, name: object, columns: str) -> tuple[Floats, Place]:
+    """`parse_rows`, after a line that says how many there are."""
+    lines = split_lines(text)
+    line, count = next(lines, (1, []))
+    if len(count) != 1 or not count[0].replace(".", "", 1).isdecimal():
+        found = repr(" ".join(count)[:80]) if count else "that the file is empty"
+        raise InputError(f"{name}, line {line}: expected the number of boxes, found {found}.")
+    table, place_of = parse_rows(lines, name, columns)
+    if float(count[0]) != len(table):
+        raise InputError(
+            f"{name}, line {line}: the count line says {count[0]} boxes, but {len(table)} rows "
+            "follow."
         )
-        raise InputError(f"{path}, line {line}: the class is {number:g}; expected 1 to 5.")
-    check_boxes(table[:, 1:], lambda row: f"{path}, line {lines[row]}")
-    return table
+    return table, place_of
 
 
-def _parse(text: str, name: str) -> Floats:
-    table, lines = parse_counted_rows(
-        text, name, "x1 y1 x2 y2 score", limits.MAX_DETECTIONS_PER_IMAGE
-    )
-    check_detections(table, lambda row: f"{name}, line {lines[row]}")
-    return table
+def _format_counted(table: Floats) -> str:
+    return f"{len(table)}\n{format_rows(table)}"

@@ -14,8 +14,8 @@ from widerperson.data.parsing.text import (
     START_BYTES,
     check_size,
     decode,
+    first_fields,
     read_text,
-    split_lines,
     start_of,
 )
 from widerperson.errors import InputError
@@ -51,13 +51,10 @@ def read_texts(
                 yield file, decode(stream.read(member.file_size + 1), path / file)
 
 
-def first_fields(path: Path, skipped: Container[str] = ()) -> list[str]:
-    """The first line of the first file that has one, by which a format is recognised."""
-    for file, start in _starts(path):
-        lines = split_lines(start.decode("utf-8-sig", errors="replace"))
-        if lines and file.name.lower() not in skipped:
-            return lines[0][1]
-    return []
+def first_fields_in(path: Path, skipped: Container[str] = ()) -> list[str]:
+    """`first_fields` of the first file that has any."""
+    starts = (start for file, start in _starts(path) if file.name.lower() not in skipped)
+    return next(filter(None, map(first_fields, starts)), [])
 
 
 def one_for_each_image(path: Path, skipped: Container[str] = ()) -> Iterator[tuple[PurePath, str]]:
@@ -77,9 +74,7 @@ def one_for_each_image(path: Path, skipped: Container[str] = ()) -> Iterator[tup
 
 
 def write_texts(texts: Mapping[str, str], path: Path) -> None:
-    """Write a zip if `path` ends in `.zip`, and otherwise a folder, which must not hold files."""
-    if path.is_dir() and any(path.iterdir()):
-        raise InputError(f"{path}: the folder is not empty.")
+    """Write a zip if `path` ends in `.zip`, and otherwise a folder, which must be new or empty."""
     with atomic(path) as temporary:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:

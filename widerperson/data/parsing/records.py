@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from widerperson.data.boxes import Bools, Floats, ImageId, Ints
+from widerperson.data.boxes import Bools, Floats, ImageId, Ints, Place
 from widerperson.errors import InputError
 
 Whole = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
@@ -88,7 +88,7 @@ class Records:
     """A list of objects. Its methods give what `Record`'s do, for all of them at once."""
 
     rows: list[Any]  # dicts; or structs, whose fields msgspec has already checked
-    place_of: Callable[[int], str]
+    place_of: Place
 
     def __post_init__(self) -> None:
         if not self._are_structs and set(map(type, self.rows)) - {dict}:

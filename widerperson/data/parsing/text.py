@@ -2,17 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from array import array
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from widerperson.data import limits, names
-from widerperson.data.boxes import Floats, Notes, check_count
+from widerperson.data.boxes import Floats, Notes, Place
 from widerperson.errors import InputError, some_of
 
 T = TypeVar("T")
@@ -84,13 +84,18 @@ def decode(content: bytes, name: object) -> str:
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
 
 
-def split_lines(text: str, first_line: int = 1) -> list[Line]:
+def split_lines(text: str) -> Iterator[Line]:
     """The number and the fields of each line that is not blank."""
-    numbered = enumerate(map(str.split, text.translate(_SEPARATORS).splitlines()), first_line)
-    return [line for line in numbered if line[1]]
+    fields = map(str.split, text.translate(_SEPARATORS).splitlines())
+    return filter(itemgetter(1), enumerate(fields, start=1))
 
 
-def split_rows(text: str, name: object) -> list[Line]:
+def first_fields(start: bytes) -> list[str]:
+    """Those of a file's first line that is not blank, by which a format is recognised."""
+    return next(split_lines(start.decode("utf-8-sig", errors="replace")), (0, []))[1]
+
+
+def split_rows(text: str, name: object) -> Iterator[Line]:
     """`split_lines`, for rows of no fixed width, in which a decimal comma would go unnoticed."""
     if (comma := re.search(r"\d,\d", text)) and re.search(r'\d"?[; \t]+"?-?\d', text):
         line = text.count("\n", 0, comma.start()) + 1
@@ -98,65 +103,26 @@ def split_rows(text: str, name: object) -> list[Line]:
     return split_lines(text)
 
 
-def parse_rows(lines: list[Line], name: object, columns: str, has_commas: bool) -> Floats:
-    """A table with a number for each word of `columns`. There may be no lines."""
-    width = len(columns.split())
-    if (table := _numbers([fields for _, fields in lines], width)) is not None:
-        return table
-    number, fields = next(line for line in lines if _numbers([line[1]], width) is None)
-    hint = " Decimals take a point, not a comma." if has_commas and len(fields) > width else ""
-    raise InputError(
-        f"{name}, line {number}: expected {width} numbers ({columns}), "
-        f"found {_quote(fields)}.{hint}"
-    )
-
-
-def _numbers(rows: list[list[str]], width: int) -> Floats | None:
-    if set(map(len, rows)) <= {width}:
-        with suppress(ValueError):
-            return np.fromiter(map(float, chain(*rows)), np.float64).reshape(-1, width)
-    return None
-
-
-def parse_counted_rows(
-    text: str, name: object, columns: str, max_rows: int
-) -> tuple[Floats, list[int]]:
-    """A count line, then that many rows with a number for each word of `columns`.
-
-    Returns the table and the line number of each row. Blank lines are skipped.
-    """
-    lines = split_lines(text)
-    if not lines:
-        raise InputError(f"{name}: the file is empty. An image with no boxes has the one line 0.")
-    (count_line, count), *rows = lines
-    if len(count) != 1 or not _is_number(count[0]):
-        raise InputError(
-            f"{name}, line {count_line}: expected the number of boxes, found {_quote(count)}."
-        )
-    check_count(len(rows), max_rows, str(name))
-    table = parse_rows(rows, name, columns, has_commas="," in text)
-    if float(count[0]) != len(rows):
-        raise InputError(
-            f"{name}, line {count_line}: the count line says {count[0]} boxes, "
-            f"but {len(rows)} rows follow."
-        )
-    return table, [number for number, _ in rows]
-
-
-def format_counted_rows(table: Floats) -> str:
-    """The inverse of `parse_counted_rows`."""
-    return f"{len(table)}\n{format_rows(table)}"
+def parse_rows(lines: Iterable[Line], name: object, columns: str) -> tuple[Floats, Place]:
+    """A table with a number for each word of `columns`, and its rows' lines. There may be none."""
+    width, numbers, line_of = len(columns.split()), array("d"), array("q")
+    for line, fields in lines:
+        try:
+            row = list(map(float, fields))
+        except ValueError:
+            row = []
+        if len(row) != width:
+            found = " ".join(fields)[:80]
+            hint = " Decimals take a point, not a comma." if len(row) > width else ""
+            raise InputError(
+                f"{name}, line {line}: expected {width} numbers ({columns}), found {found!r}.{hint}"
+            )
+        numbers.fromlist(row)
+        line_of.append(line)
+    return np.asarray(numbers).reshape(-1, width), lambda row: f"{name}, line {line_of[row]}"
 
 
 def format_rows(table: Floats) -> str:
     """A line for each row, with no digit lost."""
     rows = (" ".join(repr(value).removesuffix(".0") for value in row) for row in table.tolist())
     return "".join(f"{row}\n" for row in rows)
-
-
-def _is_number(field: str) -> bool:
-    return field.replace(".", "", 1).isdecimal()
-
-
-def _quote(fields: list[str]) -> str:
-    return repr(" ".join(fields)[:80])

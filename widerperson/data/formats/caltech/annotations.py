@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from widerperson.data import names
-from widerperson.data.annotations import Annotations
+from widerperson.data.annotations import Annotations, Role
 from widerperson.data.boxes import index_of_tables
 from widerperson.data.formats.caltech import bbgt, layout, vbb
 from widerperson.errors import InputError, some_of
@@ -41,9 +41,7 @@ def find_splits(path: Path) -> dict[str, Files]:
 
 def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Annotations:
     """Read what `find_splits(path)` found for `split`."""
-    new: Files = {
-        (folder, is_vbb): files for (folder, is_vbb), files in found.items() if not is_vbb
-    }
+    new: Files = {(folder, is_vbb): own for (folder, is_vbb), own in found.items() if not is_vbb}
     if prefer_new and len(found) > len(new) == 1:
         log.info("%s: using the new annotations in %s.", path, next(iter(new))[0])
         found = new
@@ -55,25 +53,32 @@ def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Anno
         )
     [((source, is_vbb), files)] = found.items()
     read = vbb.read_vbb if is_vbb else bbgt.read_bbgt
-    frames = [frame for file in track(files, "Reading", len(files)) for frame in read(file)]
-    frames.sort(key=lambda frame: (frame.video, frame.number))
+    tables: layout.Tables = {}
+    for file in track(files, "Reading", len(files)):
+        if not tables.keys().isdisjoint(own := read(file)):
+            raise InputError(f"{file}: another file is for the same frames. Remove one.")
+        tables |= own
+    frames = sorted(tables)
+    table = np.concatenate([tables[frame] for frame in frames])
+    class_ids, flags, track_ids = table[:, [4, 6, 7]].astype(np.int64).T
+    # The official code does not load `person-fa`, which leaves those boxes background.
+    kinds = [(class_ids == layout.PERSON) & (flags == 0), class_ids == layout.PERSON_FA]
 
     folder = source.absolute().parent.parent if source.is_file() else source.absolute()
-    near = [folder.parent, folder, folder.parent.parent]
-    root, images = layout.place_images([(frame.video, frame.number) for frame in frames], near)
+    root, images = layout.place_images(frames, [folder.parent, folder, folder.parent.parent])
     return Annotations(
         format="caltech" if is_vbb else "caltech-text",
         source=source,
         split=split,
         root=root,
         images=images,
-        image_index=index_of_tables([frame.boxes_xyxy for frame in frames]),
-        boxes_xyxy=np.concatenate([frame.boxes_xyxy for frame in frames]),
-        class_ids=np.concatenate([frame.class_ids for frame in frames]),
-        roles=np.concatenate([frame.roles for frame in frames]),
-        visibility=np.concatenate([frame.visibility for frame in frames]),
+        image_index=index_of_tables([tables[frame] for frame in frames]),
+        boxes_xyxy=table[:, :4],
+        class_ids=class_ids,
+        roles=np.select(kinds, [Role.PERSON, Role.BACKGROUND], Role.IGNORE),
+        visibility=table[:, 5],
         class_names=layout.CLASS_NAMES,
         person_class=layout.PERSON,
-        track_ids=np.concatenate([frame.track_ids for frame in frames]) if is_vbb else None,
+        track_ids=track_ids if is_vbb else None,
         notes={_PARTIAL: len(frames)} if split == "test" and len(frames) != _TEST_IMAGES else {},
     )

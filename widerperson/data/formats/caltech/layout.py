@@ -1,15 +1,15 @@
 """How Caltech names its videos and frames, what its splits are, and where their files lie."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from widerperson.data import names
-from widerperson.data.annotations import Image, Role
-from widerperson.data.boxes import Floats, ImageId, Ints
+from widerperson.data.annotations import Image
+from widerperson.data.boxes import Floats, ImageId, Ints, Place
 from widerperson.data.images import image_exists
 from widerperson.errors import InputError
 
@@ -51,20 +51,12 @@ class Video:
         return f"{self}_I{frame:05d}".replace("/", "_")
 
 
-@dataclass(frozen=True, eq=False)
-class AnnotatedFrame:
-    """One image's annotations, with the columns of `Annotations`."""
-
-    video: Video
-    number: int  # from 0
-    boxes_xyxy: Floats
-    class_ids: Ints
-    roles: Ints
-    visibility: Floats
-    track_ids: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+Frame = tuple[Video, int]  # counted from 0
+# For each annotated frame, rows of: x1 y1 x2 y2, class, visibility, ignore flag, track
+Tables = dict[Frame, Floats]
 
 
-def parse_frame(name: ImageId) -> tuple[Video, int] | None:
+def parse_frame(name: ImageId) -> Frame | None:
     """The inverse of `Video.image_id`, for an id or an image's path; None for other names.
 
     >>> parse_frame("images/set06_V002_I00029.jpg")
@@ -74,7 +66,7 @@ def parse_frame(name: ImageId) -> tuple[Video, int] | None:
     return (Video(int(match[1]), int(match[2])), int(match[3])) if match else None
 
 
-def class_ids(labels: Sequence[str], place_of: Callable[[int], str]) -> Ints:
+def class_ids(labels: Sequence[str], place_of: Place) -> Ints:
     known = {name: number for number, name in CLASS_NAMES.items()}
     for row, label in enumerate(labels):
         if label not in known:
@@ -82,15 +74,7 @@ def class_ids(labels: Sequence[str], place_of: Callable[[int], str]) -> Ints:
     return np.array([known[label] for label in labels], dtype=np.int64)
 
 
-def roles(class_ids: Ints) -> Ints:
-    """The official code does not load `person-fa`, which leaves those boxes background."""
-    kinds = [class_ids == PERSON, class_ids == PERSON_FA]
-    return np.select(kinds, [Role.PERSON, Role.BACKGROUND], Role.IGNORE)
-
-
-def place_images(
-    frames: Sequence[tuple[Video, int]], near: Iterable[Path]
-) -> tuple[Path, tuple[Image, ...]]:
+def place_images(frames: Sequence[Frame], near: Iterable[Path]) -> tuple[Path, tuple[Image, ...]]:
     """The dataset's folder and images: the first place, of those `near`, that has pixels.
 
     They may be the release's `setNN/VNNN.seq`, those in `videos/`, or frames already extracted.

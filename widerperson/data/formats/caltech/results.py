@@ -17,19 +17,18 @@ from widerperson.data.boxes import (
     ImageId,
     boxes_xywh_to_xyxy,
     boxes_xyxy_to_xywh,
-    first_row,
     group_rows,
+    refuse_rows,
 )
 from widerperson.data.detections import Detections, check_detections
-from widerperson.data.formats.caltech.layout import Video, parse_frame
+from widerperson.data.formats.caltech.layout import Frame, Video, parse_frame
 from widerperson.data.parsing.bundles import is_bundle, read_texts, text_names, write_texts
 from widerperson.data.parsing.text import format_rows, parse_rows, split_lines
 from widerperson.errors import InputError, some_of
 
 _FILE = re.compile(r"(.*/)?set(\d\d)/V(\d{3})(?:/I(\d{5}))?\.txt", re.IGNORECASE)
 _MAX_FRAME = 100_000  # an image's name has five digits
-_BLOCK_LINES = 50_000  # parsed at once, which bounds memory
-Found = dict[tuple[Video, int], Floats]
+Found = dict[Frame, Floats]
 
 
 def is_caltech_results(path: Path) -> bool:
@@ -100,28 +99,12 @@ def _match(folder: str, file: PurePath) -> re.Match[str] | None:
 
 def _parse(text: str, name: Path, columns: str) -> Floats:
     """Rows that end in `x y w h score`, with those boxes turned into `xyxy`."""
-    lines = text.splitlines()
-    blocks = [
-        _parse_block("\n".join(lines[at : at + _BLOCK_LINES]), at + 1, name, columns)
-        for at in range(0, max(1, len(lines)), _BLOCK_LINES)
-    ]
-    return np.concatenate(blocks)
-
-
-def _parse_block(text: str, first_line: int, name: Path, columns: str) -> Floats:
-    lines = split_lines(text, first_line)
-    table = parse_rows(lines, name, columns, has_commas="," in text)
-
-    def place(row: int) -> str:
-        return f"{name}, line {lines[row][0]}"
-
-    table[:, -5:-1] = boxes_xywh_to_xyxy(table[:, -5:-1], place)
-    check_detections(table[:, -5:], place)
-    for frames in table[:, :-5].T:
-        if (row := first_row(frames != frames.round().clip(1, _MAX_FRAME))) is not None:
-            raise InputError(
-                f"{place(row)}: the frame is {frames[row]:g}; frames count 1, 2, 3, ..."
-            )
+    table, place_of = parse_rows(split_lines(text), name, columns)
+    table[:, -5:-1] = boxes_xywh_to_xyxy(table[:, -5:-1], place_of)
+    check_detections(table[:, -5:], place_of)
+    frames = table[:, :-5]
+    is_wrong = frames != frames.round().clip(1, _MAX_FRAME)
+    refuse_rows(is_wrong, place_of, "the frame is {}; frames count from 1", frames)
     return table
 
 

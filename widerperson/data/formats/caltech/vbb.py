@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from widerperson.data.boxes import boxes_xywh_to_xyxy, visible_fraction
+from widerperson.data.boxes import Floats, boxes_xywh_to_xyxy, visible_fraction
 from widerperson.data.formats.caltech import layout
-from widerperson.data.formats.caltech.layout import AnnotatedFrame, Video
+from widerperson.data.formats.caltech.layout import Tables, Video
 from widerperson.data.parsing.matlab import matlab_variables
 
 _MAX_TRACKS = 10**6  # in one video
@@ -17,7 +17,7 @@ def video_of(path: Path) -> Video | None:
     return Video.at(path.parent.name, path.stem) if path.suffix.lower() == ".vbb" else None
 
 
-def read_vbb(path: Path) -> list[AnnotatedFrame]:
+def read_vbb(path: Path) -> Tables:
     """The frames of the video that its split uses."""
     video = video_of(path)
     assert video
@@ -26,27 +26,20 @@ def read_vbb(path: Path) -> list[AnnotatedFrame]:
         content = variables["A"][0, 0]
         labels = [str(label.item()) if label.size else "" for label in content["objLbl"].flat]
         objects = content["objLists"].ravel()
-        return [
-            _frame(video, number, objects[number].ravel(), labels, f"{path}, frame {number}")
-            for number in range(step - 1, len(objects), step)
-        ]
+        return {
+            (video, at): _table(video, objects[at].ravel(), labels, f"{path}, frame {at}")
+            for at in range(step - 1, len(objects), step)
+        }
 
 
-def _frame(
-    video: Video, number: int, objects: Any, labels: list[str], place: str
-) -> AnnotatedFrame:
+def _table(video: Video, objects: Any, labels: list[str], place: str) -> Floats:
     tracks = np.array([each["id"].item() for each in objects], dtype=np.int64)
     whole, visible = (
         np.array([each[field] for each in objects], dtype=np.float64).reshape(len(tracks), 4)
         for field in ("pos", "posv")
     )
     class_ids = layout.class_ids([labels[track - 1] for track in tracks], lambda _: place)
-    return AnnotatedFrame(
-        video,
-        number,
-        boxes_xyxy=boxes_xywh_to_xyxy(whole, lambda _: place),
-        class_ids=class_ids,
-        roles=layout.roles(class_ids),
-        visibility=np.where(visible.any(axis=1), visible_fraction(visible, whole), np.inf),
-        track_ids=(1000 * video.set + video.number) * _MAX_TRACKS + tracks,
-    )
+    boxes_xyxy = boxes_xywh_to_xyxy(whole, lambda _: place)
+    visibility = np.where(visible.any(axis=1), visible_fraction(visible, whole), np.inf)
+    track_ids = (1000 * video.set + video.number) * _MAX_TRACKS + tracks
+    return np.column_stack([boxes_xyxy, class_ids, visibility, np.zeros(len(tracks)), track_ids])

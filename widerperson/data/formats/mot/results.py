@@ -14,9 +14,9 @@ from widerperson.data.boxes import Floats, Ints
 from widerperson.data.detections import Detections
 from widerperson.data.formats.mot import rows
 from widerperson.data.formats.mot.sequences import FRAMES
-from widerperson.data.parsing.bundles import first_fields, is_bundle, read_texts, text_names
+from widerperson.data.parsing.bundles import first_fields_in, is_bundle, read_texts, text_names
 from widerperson.data.parsing.categories import Candidates
-from widerperson.data.parsing.text import read_text, split_lines, start_of
+from widerperson.data.parsing.text import first_fields, read_text, start_of
 from widerperson.errors import InputError, some_of
 
 _PUBLIC = ("det", "det.txt")
@@ -25,10 +25,10 @@ _PUBLIC = ("det", "det.txt")
 def is_mot_results(path: Path) -> bool:
     """By the width of the first row."""
     if is_bundle(path):
-        return len(first_fields(path)) >= rows.LEAST_COLUMNS
+        return len(first_fields_in(path)) >= rows.LEAST_COLUMNS
     is_table = path.suffix.lower() in (".txt", ".csv")
-    lines = split_lines(start_of(path).decode(errors="replace")) if is_table else []
-    return path.name == _PUBLIC[1] or (bool(lines) and len(lines[0][1]) >= rows.LEAST_COLUMNS)
+    fields = first_fields(start_of(path)) if is_table else []
+    return path.name == _PUBLIC[1] or len(fields) >= rows.LEAST_COLUMNS
 
 
 def read_results(path: Path, truth: Annotations | None, category_id: int | None) -> Detections:

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from widerperson.data import names
-from widerperson.data.boxes import Floats, Ints, boxes_xywh_to_xyxy, first_row
+from widerperson.data.boxes import Floats, Ints, boxes_xywh_to_xyxy, refuse_rows
 from widerperson.data.parsing.text import parse_rows, split_rows
-from widerperson.errors import InputError
 
 LEAST_COLUMNS, _MOST_COLUMNS = 7, 10
 MAX_FRAME = 10**6
@@ -48,20 +47,12 @@ def format_frame(frame: int, detections: Floats) -> str:
 
 def parse(text: str, name: object, further_columns: str, first_px: int = 1) -> Rows:
     """All rows are as wide as the first. `further_columns` names four, for messages."""
-    lines = split_rows(text, name)
+    lines = list(split_rows(text, name))
     width = int(np.clip(len(lines[0][1]) if lines else 0, LEAST_COLUMNS, _MOST_COLUMNS))
     columns = f"frame id x y w h {further_columns}".split()[:width]
-    table = parse_rows(lines, name, " ".join(columns), has_commas=False)
-
-    def place_of(row: int) -> str:
-        return f"{name}, line {lines[row][0]}"
-
-    if (row := first_row(~np.isfinite(table))) is not None:
-        raise InputError(f"{place_of(row)}: holds NaN or infinity.")
-    frames = table[:, 0]
-    if (row := first_row(frames != frames.round().clip(0, MAX_FRAME))) is not None:
-        raise InputError(
-            f"{place_of(row)}: the frame is {frames[row]:g}; frames count from 1 to {MAX_FRAME:,}."
-        )
+    table, place_of = parse_rows(lines, name, " ".join(columns))
+    refuse_rows(~np.isfinite(table), place_of, "holds NaN or infinity")
+    frames, fault = table[:, 0], f"the frame is {{}}; frames count from 1 to {MAX_FRAME:,}"
+    refuse_rows(frames != frames.round().clip(0, MAX_FRAME), place_of, fault, frames)
     boxes_xyxy = boxes_xywh_to_xyxy(table[:, 2:6] - [first_px, first_px, 0, 0], place_of).round(9)
     return Rows(frames.astype(np.int64), table[:, 1].astype(np.int64), boxes_xyxy, table[:, 6:])

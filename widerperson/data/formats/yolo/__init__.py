@@ -25,7 +25,6 @@ class Yolo(Format):
         return annotations.read_split(layout.split_at(path, options), options)
 
     def write_annotations(self, truth: Annotations, path: Path) -> None:
-        self.check_name(path)
         annotations.write_split(truth, path)
 
     def is_detections(self, path: Path) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from widerperson.data import images, names, splits
 from widerperson.data.annotations import Annotations, Image, Role
-from widerperson.data.boxes import areas_px2, first_row
+from widerperson.data.boxes import areas_px2, refuse_rows
 from widerperson.data.formats.labelled import Box, split_from
 from widerperson.data.formats.registry import ReadOptions
 from widerperson.data.formats.yolo import layout, rows
@@ -43,11 +43,9 @@ def read_split(split: layout.Split, options: ReadOptions) -> Annotations:
         sizes_wh.append(images.stated_size_wh(picture.folder / picture.name))
         texts.append((str(file), read_text(file) if file else ""))
     own = rows.parse(texts, sizes_wh, has_keypoints=split.has_keypoints)
-    if split.labels and (row := first_row(own.classes >= len(split.labels))) is not None:
-        raise InputError(
-            f"{own.place_of(row)}: the class is {own.classes[row]}, but only {len(split.labels)} "
-            "are named, counted from 0."
-        )
+    if split.labels:
+        fault = f"the class is {{}}, but only {len(split.labels)} are named, counted from 0"
+        refuse_rows(own.classes >= len(split.labels), own.place_of, fault, own.classes)
     boxes: list[list[Box]] = [[] for _ in pictures]
     columns = (own.file_index, own.classes, own.boxes_xyxy)
     for at, number, xyxy in zip(*(column.tolist() for column in columns), strict=True):
@@ -128,8 +126,6 @@ def _path_from(root: Path, folder: Path) -> str:
 def write_split(truth: Annotations, root: Path) -> None:
     """The people as class 0, with copies of the images. `root` may have other splits."""
     split = splits.usual_name(truth.split)
-    if root.suffix.lower() == ".zip":
-        raise InputError(f"{root}: a YOLO dataset is a folder, not a .zip.")
     if split not in splits.USUAL:
         log.warning(f"YOLO's splits are train, val and test, so {truth.split!r} is written as val.")
         split = "val"

@@ -12,7 +12,7 @@ from widerperson.data.formats.yolo import rows
 from widerperson.data.formats.yolo.layout import NAME_FILES
 from widerperson.data.images.sizes import known_sizes_wh
 from widerperson.data.parsing.bundles import (
-    first_fields,
+    first_fields_in,
     is_bundle,
     one_for_each_image,
     write_texts,
@@ -23,7 +23,7 @@ from widerperson.errors import InputError
 
 def is_yolo_results(path: Path) -> bool:
     """By a first row that is a class and then fractions."""
-    fields = first_fields(path, NAME_FILES) if is_bundle(path) else []
+    fields = first_fields_in(path, NAME_FILES) if is_bundle(path) else []
     with suppress(ValueError):
         return len(fields) >= 5 and all(-0.5 < float(field) < 1.5 for field in fields[1:5])
     return False

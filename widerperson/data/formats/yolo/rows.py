@@ -4,17 +4,18 @@ A box may be followed by keypoints. Then come a detection's score, and a tracked
 """
 
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from widerperson.data.boxes import Bools, Floats, Ints, Size, corners_of, first_row
+from widerperson.data.boxes import Floats, Ints, Place, Size, corners_of, refuse_rows
 from widerperson.data.parsing.text import format_rows, parse_rows, split_rows
-from widerperson.errors import InputError
 
 _BOX = "class cx cy w h"
 _MAX_FRACTION = 10  # a whole body may reach far out of its image, but a pixel count further
+_NO_CLASS = "the class must be a whole number from 0"
+_PIXELS = "the box must be fractions, not pixels"
 _NO_SCORE = "ends in no score, so there is no curve. Save the detections with save_conf=True"
 _NO_SHAPE = f"expected 5 numbers ({_BOX}), or those and keypoints, or a class and a polygon"
 _A_SCORE = f"has a number after {_BOX}. If that is a score, these are detections, which come second"
@@ -25,7 +26,7 @@ class Rows(NamedTuple):
     classes: Ints
     boxes_xyxy: Floats  # in pixels
     scores: Floats
-    place_of: Callable[[int], str]
+    place_of: Place
 
 
 def parse(
@@ -44,34 +45,30 @@ def parse(
     def place_of(row: int) -> str:
         return f"{files[file_index[row]]}, line {lines[row]}"
 
-    def refuse(is_wrong: Bools, fault: str) -> None:
-        if (row := first_row(is_wrong)) is not None:
-            raise InputError(f"{place_of(row)}: {fault}.")
-
-    refuse(widths < 5, _NO_SHAPE)
+    refuse_rows(widths < 5, place_of, _NO_SHAPE)
     starts = widths.cumsum() - widths
     last = numbers[starts + widths - 1]
     if has_scores:
         widths = widths - ((widths > 6) & (last == last.round()) & (last > 0))  # less a track's
     table, scores = numbers[starts[:, None] + np.arange(5)], numbers[starts + widths - 1]
     if has_scores:
-        refuse((widths == 5) | ~((scores >= 0) & (scores <= 1)), _NO_SCORE)
+        refuse_rows((widths == 5) | ~((scores >= 0) & (scores <= 1)), place_of, _NO_SCORE)
     else:
-        refuse((widths == 6) & (last != last.round()), _A_SCORE)
+        refuse_rows((widths == 6) & (last != last.round()), place_of, _A_SCORE)
     for width in [] if has_keypoints else np.unique(widths[widths > 6]).tolist():
         is_own = widths == width
         shapes = numbers[starts[is_own, None] + np.arange(1, width - has_scores)]
         step = _numbers_per_keypoint(shapes, is_usual=2 * len(shapes) > np.sum(widths > 6))
         is_uneven = (shapes.shape[1] - 4) % (step or 2) > 0
-        refuse(is_own & is_uneven, _NO_SCORE if has_scores else _NO_SHAPE)
+        refuse_rows(is_own & is_uneven, place_of, _NO_SCORE if has_scores else _NO_SHAPE)
         if not step:
             points = shapes.reshape(len(shapes), -1, 2)
             low, high = points.min(axis=1), points.max(axis=1)
             table[is_own, 1:] = np.hstack([(low + high) / 2, high - low])
     classes, centres, sizes = np.hsplit(table, [1, 3])
-    refuse(classes != classes.round().clip(0, 2**53), "the class must be a whole number from 0")
-    refuse(~(np.abs(table[:, 1:]) < _MAX_FRACTION), "the box must be fractions, not pixels")
-    refuse(sizes < 0, "the box has a negative size")
+    refuse_rows(classes != classes.round().clip(0, 2**53), place_of, _NO_CLASS)
+    refuse_rows(~(np.abs(table[:, 1:]) < _MAX_FRACTION), place_of, _PIXELS)
+    refuse_rows(sizes < 0, place_of, "the box has a negative size")
     scale = np.tile(sizes_wh, 2).reshape(-1, 4)[file_index]
     boxes_xyxy = corners_of((np.hstack([centres - sizes / 2, sizes]) * scale).round(2) + 0.0)
     return Rows(file_index, classes[:, 0].astype(np.int64), boxes_xyxy, scores, place_of)
@@ -93,7 +90,7 @@ def _numbers(texts: Iterable[tuple[str, str]]) -> tuple[list[str], Floats, Ints]
             try:
                 numbers.extend(map(float, fields))
             except ValueError:
-                parse_rows([(line, fields)], file, _BOX, has_commas=False)  # names the fault
+                parse_rows([(line, fields)], file, _BOX)  # names the fault
             rows.extend((at, line, len(fields)))
     return files, np.asarray(numbers), np.asarray(rows).reshape(-1, 3).T
 
