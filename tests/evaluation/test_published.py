@@ -61,7 +61,7 @@ def test_what_is_no_mr_of_this_protocol_is_refused(files, text, cause):
 
 def test_a_dataset_that_only_has_widerpersons_layout_gets_no_figures(cli, files, tmp_path):
     assert "none of those" in cli("compare", *files, "--paper").err
-    for images, cause in ((3, "another split, of 3"), (1000, "These annotations have 1,000")):
+    for images, cause in ((3, "1,000 images, not 3"), (1000, "hard targets, not 1,000")):
         rows = {f"{number:06d}": [[1, 0, 0, 20, 60]] for number in range(images)}
         truth = read_annotations(release(tmp_path / str(images), rows))
         with pytest.raises(InputError, match=cause):
@@ -85,13 +85,13 @@ def test_citypersons_gets_table_viii_on_its_validation_split_alone(cli, referenc
     rows = json.loads(cli(*command, "--paper", "--json").out)["published"]
     assert [r["mr_percent"]["reasonable"] for r in rows] == [12.49, 16.17, 11.13, 12.8, 11.6, 11.0]
     assert rows[-1]["source"].startswith("cited in Table VIII")
-    with pytest.raises(InputError, match="another split, of 2,975"):
+    with pytest.raises(InputError, match="500 images, not 2,975"):
         paper_rows(read_annotations(folder / "anno_train.mat"), PROTOCOLS["citypersons"])
 
 
 def test_caltechs_figures_need_the_new_annotations(caltech):
     rules = PROTOCOLS["caltech"]
-    with pytest.raises(InputError, match=r"new annotations.* 847 targets.* have 1,014"):
+    with pytest.raises(InputError, match=r"new annotations.* 847 reasonable targets, not 1,014"):
         paper_rows(caltech, rules)
     roles = caltech.roles.copy()
     roles[rules.targets(caltech, rules.subsets[0]).is_target.nonzero()[0][847:]] = Role.IGNORE

@@ -20,24 +20,13 @@ CROWD_SIZES = (1, 2, 3, 5, 10, 20, 30)  # the rows of Table III
 PAIR_IOUS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)  # of Table IV
 GRID = 200  # cells along each side of the location map
 _PAIR_BLOCK = 512  # boxes compared at once, which bounds memory
-
-
-@dataclass(frozen=True)
-class Counting:
-    """The classes that the paper counts in its rows of persons and of ignore regions."""
-
-    persons: tuple[int, ...]
-    ignore_regions: tuple[int, ...]
-
-
-# Any other format counts its people, and its ignored boxes.
-COUNTING = {
-    "widerperson": Counting(
-        tuple(widerperson.CLASS_NAMES.keys() - {widerperson.CROWD}), (widerperson.CROWD,)
-    ),
-    "citypersons": Counting(
-        (citypersons.PEDESTRIAN, citypersons.RIDER, citypersons.SITTING),
-        (citypersons.IGNORE_REGION,),
+# The classes that the paper counts as persons, and as ignore regions. Any other format counts its
+# people, and its ignored boxes.
+_COUNTED_CLASSES = {
+    "widerperson": ([*widerperson.CLASS_NAMES.keys() - {widerperson.CROWD}], widerperson.CROWD),
+    "citypersons": (
+        [citypersons.PEDESTRIAN, citypersons.RIDER, citypersons.SITTING],
+        citypersons.IGNORE_REGION,
     ),
 }
 
@@ -146,10 +135,10 @@ def coverage(boxes_xyxy: Floats) -> Floats:
 
 
 def _counted(truth: Annotations) -> tuple[Bools, Bools]:
-    if not (counting := COUNTING.get(truth.format)):
+    if truth.format not in _COUNTED_CLASSES:
         return truth.roles == Role.PERSON, truth.roles == Role.IGNORE
-    classes = truth.class_ids
-    return np.isin(classes, counting.persons), np.isin(classes, counting.ignore_regions)
+    persons, region = _COUNTED_CLASSES[truth.format]
+    return np.isin(truth.class_ids, persons), truth.class_ids == region
 
 
 def _class_counts(truth: Annotations, among: Bools) -> dict[str, int]:

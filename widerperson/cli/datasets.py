@@ -14,7 +14,7 @@ from widerperson.cli import options
 from widerperson.cli.output import print_tables, save_report
 from widerperson.data.formats.registry import FORMATS
 from widerperson.data.names import distinct_labels, numbered
-from widerperson.data.searching import find_splits
+from widerperson.data.searching import default_split, find_splits
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.report.dataset_tables import dataset_tables
@@ -103,11 +103,7 @@ def _usual(
     try:
         return [read_split(None)]
     except InputError:
-        splits = find_splits(path) if path.is_dir() else {}
-        has_default = any(
-            name in ("val", *each.default_splits) for name, (each, _) in splits.items()
-        )
-        if has_default or not splits:
+        if not (splits := find_splits(path)) or default_split(splits) in splits:
             raise
     every = list(map(read_split, splits))
     return [truth for truth in every if truth.labelled] or every
@@ -116,7 +112,6 @@ def _usual(
 def _column_names(read: list[tuple[Path, data.Annotations]]) -> list[str]:
     """Such as `WiderPerson val`."""
     folders = [path if path.is_dir() else truth.root for path, truth in read]
-    labels = dict(
-        zip(distinct := [*dict.fromkeys(folders)], distinct_labels(distinct), strict=True)
-    )
+    distinct = list(dict.fromkeys(folders))
+    labels = dict(zip(distinct, distinct_labels(distinct), strict=True))
     return numbered([f"{labels[f]} {t.split}" for f, (_, t) in zip(folders, read, strict=True)])

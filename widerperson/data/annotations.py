@@ -167,6 +167,10 @@ class Annotations:
         """Each image's rows, in file order."""
         return group_rows(self.image_index, len(self.images))
 
+    def boxes_by_image(self, keep: Bools) -> list[Floats]:
+        """Each image's boxes among those that `keep` marks."""
+        return [self.boxes_xyxy[rows[keep[rows]]] for rows in self.rows_by_image()]
+
     def origin_index(self) -> Ints:
         """For each image, a number from 0 that it shares with the other slices of its frame."""
         keys = [(True, i.id) if i.origin is None else (False, i.origin) for i in self.images]

@@ -70,9 +70,8 @@ def read_detections(
     source = existing(path)
     for each in by_priority():
         if each.is_detections(source):
-            if not isinstance(
-                found := each.read_detections(source, truth, category_id), Detections
-            ):
+            found = each.read_detections(source, truth, category_id)
+            if not isinstance(found, Detections):
                 raise InputError(f"{source}: the {each.name} format must return Detections.")
             account.warn(found.notes, source)
             return replace(found, source=str(source))
@@ -96,10 +95,8 @@ def _read_folder(folder: Path, options: ReadOptions) -> Annotations:
     # A release wins over a JSON beside it, which has lost some of what the protocols need.
     if (origin := origin_of(truth)) is not reader and name in (own := origin.guess_splits(folder)):
         truth = origin.read_annotations(own[name], options)
-    if (beside := folder / f"{name}.json").is_file() and truth.source.suffix not in (
-        ".json",
-        ".txt",
-    ):
+    beside = folder / f"{name}.json"
+    if beside.is_file() and truth.source.suffix not in (".json", ".txt"):
         log.warning(f"{folder}: reading {truth.source}. To read {beside.name} instead, give it.")
     return replace(truth, split=name)
 

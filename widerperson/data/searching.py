@@ -1,8 +1,5 @@
 """Finding the splits in a dataset's folder, in whichever registered format they are."""
 
-import os
-from collections import Counter
-from itertools import islice
 from pathlib import Path
 
 from rawlight.paths import folders_in
@@ -14,7 +11,6 @@ from widerperson.files import StrPath
 Splits = dict[str, tuple[Format, Path]]
 OWN_FORMAT = "A format of your own must recognise it, and be registered by an --import."
 _LISTS = ("", "ImageSets/", "ImageSets/*/", "splits/")  # where lists of images are kept
-_FILES_DESCRIBED = 50_000
 
 
 def find_splits(root: StrPath) -> Splits:
@@ -34,7 +30,7 @@ def find_split(folder: Path, wanted: str | None) -> tuple[str, Format, Path]:
     """A split's name, format and file. A dataset that is not divided is any split asked for."""
     for guess in (False, True):
         found = _search(folder, guess)
-        name = wanted or _default_split(found)
+        name = wanted or default_split(found)
         if (name := name if name in found else splits.usual_name(name)) in found:
             return name, *found[name]
     found = find_splits(folder)
@@ -51,8 +47,10 @@ def find_split(folder: Path, wanted: str | None) -> tuple[str, Format, Path]:
     if found:
         advice = "" if wanted else " Choose one with --split."
         raise InputError(f"{folder}: has no {name!r} split, only {some_of(found, 6)}.{advice}")
+    entries = sorted(f"{f.name}/" if f.is_dir() else f.name for f in folder.glob("[!.]*"))
     raise InputError(
-        f"{folder}: has no {name!r} split, nor any other in a known format. {_contents(folder)} "
+        f"{folder}: has no {name!r} split, nor any other in a known format. It holds "
+        f"{some_of(entries, 6) or 'nothing'}. "
         f"Expected COCO's {name}.json or annotations/instances_{name}.json, YOLO's data.yaml, "
         "Pascal VOC's Annotations/, MOTChallenge's gt/gt.txt, an export from CVAT, Label Studio "
         f"or Roboflow, or a benchmark as it is released. {OWN_FORMAT}"
@@ -88,20 +86,7 @@ def _whole(found: Splits) -> str | None:
     return names[0] if len(names) == 1 else None
 
 
-def _default_split(found: Splits) -> str:
+def default_split(found: Splits) -> str:
     owners = {name: each for name, (each, _) in found.items()}
     usual = (n for each in owners.values() for n in each.default_splits if owners.get(n) is each)
     return "val" if "val" in found else next(usual, "val")
-
-
-def _contents(folder: Path) -> str:
-    entries = [f"{each.name}/" if each.is_dir() else each.name for each in folder.glob("[!.]*")]
-    files = (name for _, _, names in os.walk(folder) for name in names if name[0] != ".")
-    kinds = Counter(
-        Path(name).suffix.lower() or "other" for name in islice(files, _FILES_DESCRIBED)
-    )
-    if not kinds:
-        return "It has no files."
-    counts = some_of([f"{count:,} {suffix}" for suffix, count in kinds.most_common()], shown=4)
-    among = "the first files" if kinds.total() == _FILES_DESCRIBED else "its files"
-    return f"It holds {some_of(sorted(entries), shown=6)}, and {among} are {counts}."

@@ -100,8 +100,7 @@ def _shift(before_xyxy: Floats, after_xyxy: Floats) -> float:
 
 
 def _people(truth: Annotations) -> list[Floats]:
-    is_person = truth.roles == Role.PERSON
-    return [truth.boxes_xyxy[rows[is_person[rows]][:_PEOPLE]] for rows in truth.rows_by_image()]
+    return [boxes[:_PEOPLE] for boxes in truth.boxes_by_image(truth.roles == Role.PERSON)]
 
 
 def _neighbours(videos: Iterable[Frames]) -> Iterator[tuple[int, int]]:

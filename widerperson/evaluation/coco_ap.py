@@ -83,18 +83,13 @@ def ap_by_class(truth: Annotations, found: Mapping[int, Mapping[int, Floats]]) -
     of one class is ignored for that class, and a box of a class not in `found` for all.
     """
     is_crowd = truth.is_ignored_in_any_class()
-    is_region, by_image = is_crowd & ~np.isin(truth.class_ids, list(found)), truth.rows_by_image()
-    boxes, scores = truth.boxes_xyxy, {}
+    is_region, scores = is_crowd & ~np.isin(truth.class_ids, list(found)), {}
     for number, tables in found.items():
         is_own = truth.class_ids == number
         is_target, is_ignored = is_own & ~is_crowd, is_region | (is_own & is_crowd)
         images = sorted({*tables, *truth.image_index[is_target].tolist()})
-        trials = []
-        for at in images:
-            targets, crowds = (
-                boxes[by_image[at][kind[by_image[at]]]] for kind in (is_target, is_ignored)
-            )
-            trials.append(Trial.of(tables.get(at, np.empty((0, 5))), targets, crowds))
+        targets, crowds = truth.boxes_by_image(is_target), truth.boxes_by_image(is_ignored)
+        trials = (Trial.of(tables.get(i, np.empty((0, 5))), targets[i], crowds[i]) for i in images)
         if is_target.any():
             scores[truth.class_names[number]] = 100 * AveragePrecision(trials).on_all()["mAP"]
     return scores

@@ -1,9 +1,11 @@
 """When WiderPerson's thousand thresholds are too coarse for a submission's scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from widerperson.data import Detections
-from widerperson.evaluation.curves import Curve, log_average
+from widerperson.evaluation.curves import log_average
 from widerperson.evaluation.matches import Matches
 
 MIN_COST_POINTS = 1.0  # of MR; scores that are spread evenly lose about a tenth of this
@@ -32,17 +34,13 @@ def note_on_scores(matches: Matches, detections: Detections) -> str | None:
 
 def _greatest_cost(matches: Matches) -> str | None:
     at_every_score = np.flatnonzero(np.diff(matches.scores, append=-np.inf)) + 1
-    rates = {}
-    for name, targets in matches.targets.items():
-        if targets.count:
-            official = matches.curve(name)
-            fine = Curve.of(matches.found[name], at_every_score, targets.count, official.images)
-            rates[name] = [
-                100 * log_average(curve.miss_rates(matches.rules.reference_fppi))
-                for curve in (official, fine)
-            ]
-    costly = {name: pair for name, pair in rates.items() if pair[0] - pair[1] >= MIN_COST_POINTS}
-    if not costly:
-        return None
-    name = max(costly, key=lambda name: costly[name][0] - costly[name][1])
-    return f"MR on {name} would be {costly[name][1]:.2f}%, not {costly[name][0]:.2f}%"
+    greatest, text = MIN_COST_POINTS, None
+    for name in (name for name, targets in matches.targets.items() if targets.count):
+        official, fine = (
+            100 * log_average(each.curve(name).miss_rates(matches.rules.reference_fppi))
+            for each in (matches, replace(matches, cuts=at_every_score))
+        )
+        if official - fine > greatest:
+            greatest = official - fine
+            text = f"MR on {name} would be {fine:.2f}%, not {official:.2f}%"
+    return text

@@ -101,11 +101,8 @@ def _taken_in_turn(ranks: Ints, rows: Ints) -> dict[int, int]:
 def best_overlaps(boxes: Floats, others: Floats) -> tuple[Ints, Floats]:
     """For each box, the first of `others` with the highest IoU, and that IoU; 0 with no others."""
     best, overlap = np.zeros(len(boxes), dtype=np.int64), np.zeros(len(boxes))
-    for block in _blocks(len(boxes) if len(others) else 0):
+    for start in range(0, len(boxes) if len(others) else 0, _BLOCK):
+        block = slice(start, start + _BLOCK)
         overlaps = iou(boxes[block], others)
         best[block], overlap[block] = overlaps.argmax(axis=1), overlaps.max(axis=1)
     return best, overlap
-
-
-def _blocks(count: int) -> Iterator[slice]:
-    return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))

@@ -28,12 +28,12 @@ def covered_fraction(first: Floats, second: Floats) -> Floats:
 def paired_iou(first: Floats, second: Floats) -> Floats:
     """`iou` of each box with the one in its own row."""
     shared = _intersections(first, second)
-    return _ratio(shared, areas_px2(first) + areas_px2(second) - shared)
+    return shared / np.maximum(areas_px2(first) + areas_px2(second) - shared, _TINY)
 
 
 def paired_cover(first: Floats, second: Floats) -> Floats:
     """`covered_fraction` of each box by the one in its own row."""
-    return _ratio(_intersections(first, second), areas_px2(first))
+    return _intersections(first, second) / np.maximum(areas_px2(first), _TINY)
 
 
 def near_pairs(
@@ -66,7 +66,3 @@ def _intersections(a: Floats, b: Floats) -> Floats:
         for at in (0, 1)
     )
     return widths * heights
-
-
-def _ratio(part: Floats, whole: Floats) -> Floats:
-    return part / np.maximum(whole, _TINY)

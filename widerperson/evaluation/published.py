@@ -64,9 +64,8 @@ def checked_rows(rows: Iterable[Published | str], rules: Protocol) -> list[Publi
 class _Benchmark:
     """A split on which the paper reports figures, and how to tell it from any other."""
 
-    dataset: str
-    is_of: Callable[[Annotations], bool]
     split: str
+    is_of: Callable[[Annotations], bool]
     images: int
     subset: str
     targets: Mapping[str, int]  # in that subset, by each protocol that the paper may have used
@@ -91,27 +90,24 @@ def _transfer_rows(table: paper.Transfer) -> list[Published]:
 
 _BENCHMARKS = (
     _Benchmark(
-        "WiderPerson",
+        "WiderPerson's validation split",
         lambda truth: truth.original_format == "widerperson",
-        "validation split",
         images=1000,
         subset="hard",
         targets={"widerperson": 17_481},
         rows=[Published(name, mr, f"Table VI of {_PAPER}") for name, mr in paper.TABLE_VI.items()],
     ),
     _Benchmark(
-        "CityPersons",
+        "CityPersons' validation split",
         lambda truth: is_cityscapes(truth.images),
-        "validation split",
         images=500,
         subset="reasonable",
         targets={"citypersons": 1579},
         rows=_transfer_rows(paper.TABLE_VIII),
     ),
     _Benchmark(
-        "Caltech",
+        "Caltech's test split with the new annotations",
         lambda truth: all(parse_frame(image.file_name) for image in truth.images),
-        "test split with the new annotations",
         images=4024,
         subset="reasonable",
         targets={"caltech": 847, "caltech-no-border": 912},  # the paper does not say which
@@ -125,27 +121,22 @@ def paper_rows(truth: Annotations, rules: Protocol) -> Sequence[Published]:
 
     A split is known by its images and targets, since any dataset can use a benchmark's layout.
     """
-    advice = "So they cannot be compared. To show other figures, give them with --published."
+
+    def refusal(theirs: str) -> InputError:
+        return InputError(
+            f"{truth.source}: the paper's figures are for {theirs}. To show other figures, give "
+            "them with --published."
+        )
+
     if not (known := next((each for each in _BENCHMARKS if each.is_of(truth)), None)):
-        raise InputError(
-            f"{truth.source}: the paper's figures are for WiderPerson, CityPersons and Caltech, "
-            f"and this is none of those. {advice}"
-        )
-    theirs = f"{truth.source}: the paper's figures are for {known.dataset}'s {known.split}"
-    if len(truth.images) != known.images:
-        raise InputError(
-            f"{theirs}, of {known.images:,} images. This is another split, of "
-            f"{len(truth.images):,}. {advice}"
-        )
-    if rules.name not in known.targets:
-        protocols = " or ".join(known.targets)
-        raise InputError(f"{theirs}, under the protocol {protocols}, not {rules.name}. {advice}")
+        raise refusal("WiderPerson, CityPersons and Caltech, and this is none of those")
+    if (images := len(truth.images)) != known.images:
+        raise refusal(f"{known.split}, of {known.images:,} images, not {images:,}")
+    if not (expected := known.targets.get(rules.name)):
+        raise refusal(f"{known.split}, under {' or '.join(known.targets)}, not {rules.name}")
     official = PROTOCOLS[rules.name]
     [subset] = (each for each in official.subsets if each.name == known.subset)
-    found, expected = official.targets(truth, subset).count, known.targets[rules.name]
+    found = official.targets(truth, subset).count
     if abs(found - expected) > _TARGET_TOLERANCE * expected:
-        raise InputError(
-            f"{theirs}, where {known.subset} has {expected:,} targets. These annotations have "
-            f"{found:,}. {advice}"
-        )
+        raise refusal(f"{known.split}, with {expected:,} {subset.name} targets, not {found:,}")
     return known.rows

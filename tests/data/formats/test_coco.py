@@ -132,7 +132,7 @@ class TestCategoriesOfResults:
 
     def test_ids_that_the_truth_does_not_define_are_never_guessed(self, results, file):
         for truth in (None, read_annotations(coco(file, []))):
-            with pytest.raises(InputError, match=r"several categories \(1, 2\)"):
+            with pytest.raises(InputError, match=r"several categories.*\(1, 2\)"):
                 read_detections(results, truth)
         assert read_detections(results, category_id=1).scores.tolist() == [0.1]
 

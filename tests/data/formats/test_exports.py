@@ -132,7 +132,7 @@ class TestSplits:
     def test_a_folder_in_no_format_is_described(self, tmp_path):
         exports.photos(tmp_path / "day")
         write(tmp_path / "boxes.csv", "a.jpg,1,2,3,4\n")
-        with pytest.raises(InputError, match=r"holds boxes.csv, day/, and .* 3 .jpg, 1 .csv"):
+        with pytest.raises(InputError, match=r"holds boxes.csv, day/\. Expected"):
             read_annotations(tmp_path)
 
     def test_the_given_images_are_never_passed_over_for_the_datasets_own(self, tmp_path):

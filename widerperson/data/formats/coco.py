@@ -68,6 +68,8 @@ class Coco(Format):
     priority = 0  # every other format is converted to this one
     has_numeric_ids = has_category_ids = True
 
+    read_detections = staticmethod(read_coco_results)
+
     def find_splits(self, folder: Path) -> Mapping[str, Path]:
         """In `annotations`, COCO also has captions and keypoints, which are left out."""
         files = [
@@ -96,9 +98,6 @@ class Coco(Format):
     def is_detections(self, path: Path) -> bool:
         return path.suffix.lower() in JSON_SUFFIXES
 
-    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
-        return read_coco_results(path, truth, category_id)
-
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         self.check_name(path)
         write_coco_results(detections, path, truth, truth.person_class if truth else 1)
@@ -121,9 +120,8 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
     class_ids = boxes.integers("category_id")
     class_names = _class_names(content, class_ids, path)
     if (row := first_row(~np.isin(class_ids, list(class_names)))) is not None:
-        raise boxes[row].error(
-            "category_id", f"one of the categories ({classes.spell(class_names)})"
-        )
+        expected = f"one of the categories ({classes.spell(class_names)})"
+        raise boxes[row].error("category_id", expected)
     image_index = _image_index(boxes, images)
     _check_distinct_annotations(boxes)
 

@@ -58,7 +58,7 @@ class CrowdHuman(Format):
             boxes = records(image.fields.get("dtboxes"), f"{image.place}, dtboxes")
             tags = np.array([_tag(box) for box in boxes], dtype=np.int64)
             boxes_xyxy = corners_of(boxes.boxes_xywh("box"))
-            found.add(found.image(name), tags, boxes_xyxy, boxes.numbers("score"))
+            found.add(found.positions([name]), tags, boxes_xyxy, boxes.numbers("score"))
         return replace(found.people(list(found.images), truth, category_id), sizes_wh=sizes_wh)
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:

@@ -25,7 +25,7 @@ def check_images(truth: Annotations, levels: Levels | None = None) -> list[Size]
 
     Fails if any is missing, damaged or unlike its annotation, and as `check_levels` does.
     """
-    is_person, rows = truth.roles == Role.PERSON, truth.rows_by_image()
+    people = truth.boxes_by_image(truth.roles == Role.PERSON)
     sizes_wh, spreads, faults = [], [], []
 
     def check(at: int) -> tuple[Size, Spread | None] | InputError:
@@ -33,8 +33,7 @@ def check_images(truth: Annotations, levels: Levels | None = None) -> list[Size]
         try:
             with opened(path := truth.image_path(image)) as photo:
                 photo.check_whole()
-                people_xyxy = truth.boxes_xyxy[rows[at][is_person[rows[at]]]]
-                check_size(truth, image, photo.size_wh, people_xyxy)
+                check_size(truth, image, photo.size_wh, people[at])
                 return photo.size_wh, photo.deep.spread(path) if photo.deep else None
         except InputError as error:
             return InputError(str(error))  # whose traceback would keep the picture
@@ -46,7 +45,7 @@ def check_images(truth: Annotations, levels: Levels | None = None) -> list[Size]
             sizes_wh.append(outcome[0])
             spreads.append(outcome[1])
     if faults:
-        count = f" {len(faults):,} of the {len(rows):,} images in {truth.source} have a fault."
+        count = f" {len(faults):,} of the {len(people):,} images in {truth.source} have a fault."
         raise InputError(f"{faults[0]}{count if len(faults) > 1 else ''}")
     check_spreads(list(filter(None, spreads)), levels)
     return sizes_wh

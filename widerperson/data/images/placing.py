@@ -1,6 +1,5 @@
 """Finding a split's images, which labelling tools seldom leave where their annotations say."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from rawlight.paths import folders_in
 from widerperson.data import names, splits
-from widerperson.data.annotations import Annotations, Image
+from widerperson.data.annotations import Annotations
 from widerperson.data.images import image_exists
 
 _PROBES = 8
@@ -40,7 +39,9 @@ def under(truth: Annotations, roots: Sequence[Path]) -> Annotations | None:
         return None
     root, folder, file_names = best
     images = (
-        image if (image.folder, image.file_name) == (folder, name) else _at(image, folder, name)
+        image
+        if (image.folder, image.file_name) == (folder, name)
+        else replace(image, folder=folder, file_name=name)
         for image, name in zip(truth.images, file_names, strict=True)
     )
     return replace(truth, root=root, images=tuple(images))
@@ -48,13 +49,7 @@ def under(truth: Annotations, roots: Sequence[Path]) -> Annotations | None:
 
 def images_under(folder: Path) -> list[str]:
     """The paths from `folder` of the pictures at any depth, sorted, less the hidden ones."""
-    found = []
-    for above, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        start = Path(above).relative_to(folder).as_posix().removeprefix(".")
-        pictures = (name for name in files if names.is_image_name(name) and name[0] != ".")
-        found += [f"{start}/{name}" if start else name for name in pictures]
-    return sorted(found)
+    return sorted(filter(names.is_image_name, names.files_named(folder, ".*")))
 
 
 def namesakes(wanted: Sequence[str], folder: Path) -> list[list[str]]:
@@ -67,10 +62,6 @@ def namesakes(wanted: Sequence[str], folder: Path) -> list[list[str]]:
         likeness = {p: _likeness(p, path) for p in by_stem[names.composed(names.stem(path))]}
         found.append([each for each in likeness if likeness[each] == max(likeness.values())])
     return found
-
-
-def _at(image: Image, folder: str, file_name: str) -> Image:
-    return replace(image, folder=folder, file_name=file_name)
 
 
 def _likeness(first: str, second: str) -> tuple[int, bool]:

@@ -5,9 +5,9 @@ at the end are the frame's number from 0.
 """
 
 import struct
-from functools import lru_cache
 from pathlib import Path, PurePath
 
+from widerperson.data.parsing.text import read_once
 from widerperson.errors import InputError
 
 _MAGIC, _JPEG_START = b"\xed\xfe\x00\x00", b"\xff\xd8"
@@ -42,14 +42,9 @@ def read_frame(path: Path) -> bytes:
         return file.read(length)
 
 
-def _index(video: Path) -> list[tuple[int, int]]:
-    status = video.stat()
-    return _scan(video.absolute(), status.st_size, status.st_mtime_ns)
-
-
-@lru_cache(maxsize=256)  # Caltech has 137 videos
-def _scan(video: Path, size_bytes: int, _modified_ns: int) -> list[tuple[int, int]]:
+def _scan(video: Path) -> list[tuple[int, int]]:
     """The start and length of each JPEG."""
+    size_bytes = video.stat().st_size
     with video.open("rb", buffering=0) as file:
         header = file.read(_HEADER_BYTES)
         if len(header) < _HEADER_BYTES or not header.startswith(_MAGIC):
@@ -71,3 +66,6 @@ def _scan(video: Path, size_bytes: int, _modified_ns: int) -> list[tuple[int, in
             end = offset + _LENGTH.size + length
             offset = end + (8 if length_at(end + 8) else 16)  # a time stamp, padded in some files
     return frames
+
+
+_index = read_once(_scan, files=256)  # Caltech has 137 videos

@@ -26,17 +26,14 @@ class Candidates:
         self._path = path
         self._rows, self._image_index, self._categories = array("d"), array("q"), array("q")
 
-    def image(self, name: Hashable) -> int:
-        return self.images.setdefault(name, len(self.images))
-
     def positions(self, image_names: Sequence[Hashable]) -> list[int]:
-        """`image` of each."""
+        """Each one's in `images`, to which it is added if it is new."""
         for name in dict.fromkeys(image_names):
-            self.image(name)
+            self.images.setdefault(name, len(self.images))
         return list(map(self.images.__getitem__, image_names))
 
     def add(self, images: ArrayLike, categories: Ints, boxes_xyxy: Floats, scores: Floats) -> None:
-        """`images` are positions from `image`: one for each box, or one for them all."""
+        """`images` are `positions`: one for each box, or one for them all."""
         self._rows.frombytes(np.column_stack([boxes_xyxy, scores]).tobytes())
         self._image_index.frombytes(np.full(len(scores), images, dtype=np.int64).tobytes())
         self._categories.frombytes(categories.tobytes())
@@ -69,49 +66,45 @@ def _person_category(
     found: Detections, categories: Ints, truth: Annotations | None, wanted: int | None
 ) -> int:
     present: list[int] = np.unique(categories).tolist()
-    listed = some_of(present, shown=10)
-    if wanted is not None:
-        if wanted not in present:
-            raise InputError(f"{found.source}: has no category {wanted}, only {listed}.")
+    if wanted in present:
         return wanted
     is_numbered_alike = truth and format_named(truth.format).has_category_ids
-    if truth and is_numbered_alike and truth.class_names.keys() >= {*present}:
-        if truth.person_class not in present:
-            raise InputError(
-                f"{found.source}: has category {listed}, but people are category "
-                f"{truth.person_class} in {truth.source}. If the detector numbers them otherwise, "
-                "give --category-id."
-            )
-        if len(present) > 1:
-            _check_numbering(found, categories, truth)
-        return truth.person_class
-    if len(present) > 1:
-        raise InputError(
-            f"{found.source}: has several categories ({listed}). Say which is people with "
-            "--category-id."
-        )
-    return present[0]
+    if wanted is not None:
+        problem = f"has no category {wanted}"
+    elif truth and is_numbered_alike and truth.class_names.keys() >= {*present}:
+        if not (sign := _sign_of_other_numbers(found, categories, present, truth)):
+            return truth.person_class
+        problem = f"people are category {truth.person_class} in {truth.source}, but {sign}"
+    elif len(present) > 1:
+        problem = "has several categories"
+    else:
+        return present[0]
+    raise InputError(
+        f"{found.source}: {problem}. Say which of its categories ({some_of(present, shown=10)}) "
+        "is people with --category-id."
+    )
 
 
-def _check_numbering(found: Detections, categories: Ints, truth: Annotations) -> None:
+def _sign_of_other_numbers(
+    found: Detections, categories: Ints, present: list[int], truth: Annotations
+) -> str | None:
     """YOLO counts its classes from 0, whatever the annotations do.
 
     Each person votes for the category of the best detection on them. If nobody is found, a
     detected category that the truth never uses is the only sign.
     """
+    if truth.person_class not in present:
+        return "no detection has that"
+    if len(present) == 1:
+        return None
     image_index = found.index_into(names.locate(found.image_ids, truth, found.source))
     votes: Counter[int] = Counter()
     for rows, people in agreement.sample(truth, image_index, found.scores):
         on = agreement.lies_on(found.boxes_xyxy[rows], people)
         votes.update(categories[rows[on.argmax(axis=0)[on.any(axis=0)]]].tolist())
-    used = truth.class_ids[truth.roles != Role.IGNORE]
     if max(votes.values(), default=0) > votes[truth.person_class]:
-        sign = f"the detections that lie on people are mostly category {votes.most_common()[0][0]}"
-    elif not votes and len(used) and len(unused := np.setdiff1d(categories, used)):
-        sign = f"there are detections of category {unused[0]}, which is unused or ignored there"
-    else:
-        return
-    raise InputError(
-        f"{found.source}: people are category {truth.person_class} in {truth.source}, but {sign}. "
-        "The detector seems to number them otherwise. Say which is people with --category-id."
-    )
+        return f"the detections that lie on people are mostly category {votes.most_common()[0][0]}"
+    used = truth.class_ids[truth.roles != Role.IGNORE]
+    if not votes and len(used) and len(unused := np.setdiff1d(present, used)):
+        return f"there are detections of category {unused[0]}, which is unused or ignored there"
+    return None

@@ -41,12 +41,12 @@ class Record:
         return value.strip()
 
     def number(self, key: str) -> float:
-        if not math.isfinite(value := _to_float(self.fields.get(key))):
+        if not math.isfinite(value := to_float(self.fields.get(key))):
             raise self.error(key, "a finite number")
         return value
 
     def integer(self, key: str) -> int:
-        value = _to_float(self.fields.get(key))
+        value = to_float(self.fields.get(key))
         if not value.is_integer() or abs(value) > 2**53:
             raise self.error(key, "a whole number")
         return int(value)
@@ -70,7 +70,7 @@ class Record:
 
     def box_xywh(self, key: str) -> list[float]:
         value = self.fields.get(key)
-        numbers = [_to_float(number) for number in value] if isinstance(value, list | tuple) else []
+        numbers = [to_float(number) for number in value] if isinstance(value, list | tuple) else []
         if len(numbers) != 4 or not all(map(math.isfinite, numbers)):
             raise self.error(key, "four finite numbers, [x, y, width, height]")
         if min(numbers[2:]) < 0:
@@ -153,7 +153,7 @@ def records(value: Any, place: str) -> Records:
     return Records(value, lambda at: f"{place}[{at}]")
 
 
-def _to_float(value: Any) -> float:
+def to_float(value: Any) -> float:
     """A number, or a number in quotes; NaN for anything else."""
     try:
         return math.nan if isinstance(value, bool) else float(value)

@@ -48,9 +48,9 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
         raise InputError(f"{path}: no such file.") from None
 
 
-def read_once(read: Callable[[Path], T]) -> Callable[[Path], T]:
-    """Keep the last result until its file changes, for a file that holds several splits."""
-    kept = lru_cache(1)(lambda path, *_: read(path))
+def read_once(read: Callable[[Path], T], files: int = 1) -> Callable[[Path], T]:
+    """Keep the results for the last `files` files, each until its file changes."""
+    kept = lru_cache(files)(lambda path, *_: read(path))
     return lambda path: kept(path, (now := path.stat()).st_ino, now.st_size, now.st_ctime_ns)
 
 

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
+from widerperson.data.parsing.records import to_float
 from widerperson.data.parsing.text import read_bytes
 from widerperson.errors import InputError
 
@@ -23,9 +24,6 @@ def text_of(element: Element, name: str) -> str:
 def number_of(element: Element, name: str, place: object, default: float | None = None) -> float:
     if not (text := text_of(element, name)) and default is not None:
         return default
-    try:
-        if math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
-    raise InputError(f"{place}: {name} must be a number; found {text[:80]!r}.")
+    if not math.isfinite(number := to_float(text)):
+        raise InputError(f"{place}: {name} must be a number; found {text[:80]!r}.")
+    return number

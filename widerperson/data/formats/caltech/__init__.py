@@ -20,6 +20,8 @@ class Caltech(Format):
     priority = 50
     default_splits = ("test",)
 
+    is_detections = staticmethod(results.is_caltech_results)
+
     def guess_splits(self, folder: Path) -> Mapping[str, Path]:
         return dict.fromkeys(annotations.find_splits(folder), folder)
 
@@ -42,9 +44,6 @@ class Caltech(Format):
         frames = [frame for image in truth.images if (frame := layout.parse_frame(image.id))]
         root, images = layout.place_images(frames, roots)
         return [replace(truth, root=root, images=images)]
-
-    def is_detections(self, path: Path) -> bool:
-        return results.is_caltech_results(path)
 
     def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
         return results.read_caltech_results(path, truth)

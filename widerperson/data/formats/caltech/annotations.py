@@ -9,6 +9,7 @@ from widerperson.data import names
 from widerperson.data.annotations import Annotations, Role
 from widerperson.data.boxes import index_of_tables
 from widerperson.data.formats.caltech import bbgt, layout, vbb
+from widerperson.data.parsing.text import start_of
 from widerperson.errors import InputError, some_of
 from widerperson.progress import track
 
@@ -30,7 +31,7 @@ def find_splits(path: Path) -> dict[str, Files]:
         elif (frame := bbgt.frame_of(file)) and path.is_dir():
             video, group = frame[0], (file.parent, False)
             if file.parent not in is_annotation:
-                is_annotation[file.parent] = not bbgt.begins_with_a_number(file)
+                is_annotation[file.parent] = not start_of(file)[:1].isdigit()
             if not is_annotation[file.parent]:
                 continue
         else:

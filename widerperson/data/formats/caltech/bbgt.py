@@ -19,10 +19,6 @@ def frame_of(path: Path) -> Frame | None:
     return layout.parse_frame(path.stem) if path.suffix.lower() == ".txt" else None
 
 
-def begins_with_a_number(path: Path) -> bool:
-    return read_text(path).lstrip()[:1].isdecimal()
-
-
 def read_bbgt(path: Path) -> Tables:
     """The file's one frame, which has no tracks."""
     frame = frame_of(path)

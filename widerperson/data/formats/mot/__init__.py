@@ -15,6 +15,9 @@ class MotChallenge(Format):
     name = "mot"
     priority = 45
 
+    is_detections = staticmethod(results.is_mot_results)
+    read_detections = staticmethod(results.read_results)
+
     def guess_splits(self, folder: Path) -> Mapping[str, Path]:
         return {splits.WHOLE: folder} if sequences.find_sequences(folder) else {}
 
@@ -23,9 +26,3 @@ class MotChallenge(Format):
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         return sequences.read_split(path if path.is_dir() else path.absolute().parents[1], options)
-
-    def is_detections(self, path: Path) -> bool:
-        return results.is_mot_results(path)
-
-    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
-        return results.read_results(path, truth, category_id)

@@ -1,6 +1,5 @@
 """YOLO: a text file for each image, with boxes as fractions of its size."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from widerperson.data.annotations import Annotations
@@ -15,23 +14,16 @@ class Yolo(Format):
     priority = 46
     adds_to_folders = has_category_ids = True
 
-    def guess_splits(self, folder: Path) -> Mapping[str, Path]:
-        return layout.find_splits(folder)
+    guess_splits = staticmethod(layout.find_splits)
+    write_annotations = staticmethod(annotations.write_split)
+    is_detections = staticmethod(results.is_yolo_results)
+    read_detections = staticmethod(results.read_results)
 
     def is_annotations(self, file: Path) -> bool:
         return layout.is_yaml(file) or layout.is_image_list(file)
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         return annotations.read_split(layout.split_at(path, options), options)
-
-    def write_annotations(self, truth: Annotations, path: Path) -> None:
-        annotations.write_split(truth, path)
-
-    def is_detections(self, path: Path) -> bool:
-        return results.is_yolo_results(path)
-
-    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
-        return results.read_results(path, truth, category_id)
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         self.check_name(path)
