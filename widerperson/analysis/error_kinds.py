@@ -62,10 +62,8 @@ def miss_kinds(matches: Matches, is_missed: Bools, owners: Ints) -> Ints:
     first, since nearly all its victims are occluded too.
     """
     truth, rules = matches.truth, matches.rules
-    boxes, accepted = (
-        rules.shaped(truth.boxes_xyxy),
-        rules.shaped(matches.boxes_xyxy[: len(owners)]),
-    )
+    boxes = rules.shaped(truth.boxes_xyxy)
+    accepted = rules.shaped(matches.boxes_xyxy[: len(owners)])
     suppressed, visibility = np.zeros(len(boxes), dtype=bool), truth.visibility.copy()
     estimates_visibility = not truth.states_visibility
     for all_ranks, rows in matches.by_image():

@@ -114,9 +114,8 @@ def proposal_recall(
         raise InputError(f"{truth.source}: has no targets under the {rules.name} protocol.")
     methods = {}
     for name, given in by_name(proposals).items():
-        methods[name] = _coverage(
-            match(truth, checked_detections(given, truth, category_id), rules)
-        )
+        found = checked_detections(given, truth, category_id)
+        methods[name] = _coverage(match(truth, found, rules))
     if not methods:
         raise InputError("Give at least one file of proposals.")
     recall = ProposalRecall(truth, rules, {name: n for name, n in counts.items() if n}, methods)

@@ -99,9 +99,8 @@ def convert(
     format_named(to)  # so that a wrong name is refused before the reading
     read = partial(read_annotations, person_category=person_category, images=images)
     if _is_dataset(source, has_truth=bool(truth)):
-        is_renamed = (
-            split and source.suffix.lower() not in _HOLD_SEVERAL_SPLITS and source.is_file()
-        )
+        is_one_split = source.is_file() and source.suffix.lower() not in _HOLD_SEVERAL_SPLITS
+        is_renamed = split and is_one_split
         dataset = replace(read(source), split=str(split)) if is_renamed else read(source, split)
         write(dataset, dest, to)
         return f"{len(dataset.boxes_xyxy):,} annotations of {len(dataset.images):,} images"

@@ -23,9 +23,8 @@ def check_annotations(truth: Annotations) -> None:
     place = f"{truth.source}, image {truth.images[counts.argmax()].id}"
     check_count(int(counts.max()), limits.MAX_ANNOTATIONS_PER_IMAGE, place)
     people = np.flatnonzero(truth.roles == Role.PERSON)
-    count, row = _repeats(
-        truth.image_index[people], truth.boxes_xyxy.take(people, 0), least_share=0.25
-    )
+    boxes_xyxy = truth.boxes_xyxy.take(people, 0)
+    count, row = _repeats(truth.image_index[people], boxes_xyxy, least_share=0.25)
     if row is not None:
         raise InputError(
             f"{truth.source}: {count:,} of its {len(people):,} people repeat another's box, "

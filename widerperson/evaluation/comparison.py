@@ -114,10 +114,8 @@ class Comparison:
         yield from self.units.warnings()
         yield from self.notes_on_intervals()
         images = self.any_result.images
-        if (
-            images < (100 if self.units.kind == "images" else MIN_IMAGES)
-            and not self.units.is_one_video
-        ):
+        enough = 100 if self.units.kind == "images" else MIN_IMAGES
+        if images < enough and not self.units.is_one_video:
             verdict = ", and no difference is judged" if images < MIN_IMAGES else ""
             yield f"With only {images} images, the intervals are too narrow{verdict}."
 
@@ -211,12 +209,8 @@ def _resampled_percent(
         if figures.targets
         for name, result in results.items()
     }
-    blocks = [
-        {key: rate(draws) for key, rate in rate_of.items()}
-        for draws in (
-            each.take(units.index, 1) for each in draw_images(units.count, resamples, rng)
-        )
-    ]
+    draws = (each.take(units.index, 1) for each in draw_images(units.count, resamples, rng))
+    blocks = [{key: rate(block) for key, rate in rate_of.items()} for block in draws]
     rates: dict[str, dict[str, Floats]] = {}
     for subset, name in rate_of:
         resampled = np.concatenate([block[subset, name] for block in blocks])
@@ -243,6 +237,5 @@ def _p_value(points: float, gaps: Floats, units: Units) -> float:
         return min(1.0, 2 * (int(tail) + 1) / (len(gaps) + 1))
     from scipy.special import stdtr  # slow to import
 
-    return 2 * max(
-        float(stdtr(units.degrees_of_freedom, -abs(points) / error)), 1 / (len(gaps) + 1)
-    )
+    tail_share = float(stdtr(units.degrees_of_freedom, -abs(points) / error))
+    return 2 * max(tail_share, 1 / (len(gaps) + 1))

@@ -17,20 +17,13 @@ def jaccard_index(matches: Matches, subset: str) -> float:
     """
     rules, is_target = matches.rules, matches.targets[subset].is_target
     boxes, detections = rules.shaped(matches.truth.boxes_xyxy), rules.shaped(matches.boxes_xyxy)
-    by_image = np.array(
-        [
-            _in_image(
-                detections[ranks],
-                matches.scores[ranks],
-                boxes[rows[is_target[rows]]],
-                boxes[rows[~is_target[rows]]],
-                rules.least_overlap,
-            )
-            for ranks, rows in matches.by_image()
-        ]
-    )
-    images = np.count_nonzero(~np.isnan(by_image), axis=0)
-    totals = np.nansum(np.sort(by_image, axis=0), axis=0)  # the same in any order of the images
+    indices = []
+    for ranks, rows in matches.by_image():
+        targets, ignored = boxes[rows[is_target[rows]]], boxes[rows[~is_target[rows]]]
+        scores = matches.scores[ranks]
+        indices.append(_in_image(detections[ranks], scores, targets, ignored, rules.least_overlap))
+    images = np.count_nonzero(~np.isnan(indices), axis=0)
+    totals = np.nansum(np.sort(indices, axis=0), axis=0)  # the same in any order of the images
     return float((totals / images.clip(1)).max())
 
 

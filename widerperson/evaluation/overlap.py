@@ -59,10 +59,6 @@ def near_pairs(
 
 
 def _intersections(a: Floats, b: Floats) -> Floats:
-    widths, heights = (
-        np.maximum(
-            np.minimum(a[..., at + 2], b[..., at + 2]) - np.maximum(a[..., at], b[..., at]), 0
-        )
-        for at in (0, 1)
-    )
-    return widths * heights
+    widths = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
+    heights = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
+    return np.maximum(widths, 0) * np.maximum(heights, 0)

@@ -38,9 +38,8 @@ def split_from(
     boxes_xyxy = np.array([box.xyxy for box in boxes], dtype=np.float64).reshape(-1, 4)
     check_boxes(boxes_xyxy, lambda row: boxes[row].place)
 
-    every = [*labels, *sorted({box.label for box in boxes})] or [
-        options.person_category or "person"
-    ]
+    used = sorted({box.label for box in boxes})
+    every = [*labels, *used] or [options.person_category or "person"]
     spellings = {name.casefold(): name for name in reversed(every)}  # `Person` is `person`
     class_names = dict(enumerate([*labels, *sorted(set(spellings.values()).difference(labels))]))
     number_of = {name.casefold(): number for number, name in reversed(class_names.items())}

@@ -1,6 +1,6 @@
 """Pascal VOC: an XML file for each image, as LabelImg, CVAT, Label Studio and Roboflow save it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from xml.etree.ElementTree import Element
@@ -59,11 +59,8 @@ class PascalVoc(Format):
         truth = replace(split_from(self.name, path, options, images, notes), root=root)
         usual = (root / name for name in ("JPEGImages", "images") if (root / name).is_dir())
         truth = _placed(truth, options.images or next(usual, root))
-        return (
-            replace(truth, notes={**truth.notes, **_unread_images(truth)})
-            if path.is_dir()
-            else truth
-        )
+        unread = _unread_images(truth) if path.is_dir() else {}
+        return replace(truth, notes={**truth.notes, **unread})
 
 
 def _lists(root: Path) -> dict[str, Path]:
@@ -148,11 +145,13 @@ def _placed(truth: Annotations, folder: Path) -> Annotations:
     rivals = [paths for paths in found if len(paths) > 1]
     note = f"{{}} images have namesakes ({some_of(next(iter(rivals), []))}). Choose with --images."
     truth = replace(truth, notes={**truth.notes, note: len(rivals)})
-    images = map(_at, truth.images, found)
-    if not folder.is_relative_to(truth.root):
-        return replace(truth, root=folder, images=tuple(images))
-    above = folder.relative_to(truth.root).as_posix().removeprefix(".")
-    return replace(truth, images=tuple(replace(image, folder=above) for image in images))
+    is_inside = folder.is_relative_to(truth.root)
+    above = folder.relative_to(truth.root).as_posix().removeprefix(".") if is_inside else ""
+    images = (
+        replace(image, folder=above, file_name=paths[0] if len(paths) == 1 else image.file_name)
+        for image, paths in zip(truth.images, found, strict=True)
+    )
+    return replace(truth, root=truth.root if is_inside else folder, images=tuple(images))
 
 
 def _unread_images(truth: Annotations) -> Notes:
@@ -161,7 +160,3 @@ def _unread_images(truth: Annotations) -> Notes:
     unread = sorted(f.name for f in beside if names.is_image_name(f.name) and f not in read)
     note = f"left out {{}} images that have no XML file ({some_of(unread)})."
     return {f"{note} If they show nobody, give each a file with no object.": len(unread)}
-
-
-def _at(image: Image, paths: Sequence[str]) -> Image:
-    return replace(image, file_name=paths[0]) if len(paths) == 1 else image

@@ -60,9 +60,8 @@ class Video:
     def at(cls, path: Path) -> "Video":
         with _opened(path) as (container, stream):
             # A bare stream has no duration, and its average is only FFmpeg's default.
-            rate = (
-                (container.duration and stream.average_rate) or stream.guessed_rate or _USUAL_RATE
-            )
+            average = container.duration and stream.average_rate
+            rate = average or stream.guessed_rate or _USUAL_RATE
             return cls(path, rate, stream.frames or round((container.duration or 0) / 1e6 * rate))
 
     def frames(self, levels: Levels | None = None) -> Iterator[Frame]:
