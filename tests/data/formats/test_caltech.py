@@ -98,6 +98,11 @@ class TestText:
         with pytest.raises(InputError, match=message):
             read(text)
 
+    def test_two_files_for_one_frame_are_refused(self, read):
+        read(HEADER)
+        with pytest.raises(InputError, match="another file is for the same frames"):
+            read(HEADER, "set06_V000_I00029.jpg.txt")
+
     def test_text_beside_the_sets_is_a_second_truth_and_detections_are_none(self, root):
         write(root / "found" / "set06_V000_I00029.txt", "0\n")
         assert read_annotations(root).format == "caltech"
