@@ -54,6 +54,9 @@ class TestRepeatedDetections:
         with pytest.raises(InputError, match="several classes saved as one"):
             score(people, [np.vstack([rows, rows * [1, 1, 1, 1, 0.5]]) for rows in found])
 
+    def test_an_image_whose_only_box_is_repeated_is_scored(self, people, found):
+        assert score(people, [*found[:-1], found[-1][[0] * 10]]).detections == 19 * 9 + 10
+
     def test_the_odd_repeat_and_empty_padding_are_scored(self, people, found):
         padded = [np.vstack([rows, rows[:1], np.zeros((50, 5))]) for rows in found]
         assert score(people, padded).detections == 20 * 60

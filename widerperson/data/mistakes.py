@@ -70,7 +70,10 @@ def _repeats(image_index: Ints, boxes_xyxy: Floats, least_share: float) -> tuple
     distinct = len(ordered) - len(again)
     if len(np.unique(again)) < max(2, min(_MIN_REPEATED, distinct), least_share * distinct):
         boxes, repeated = (np.bincount(image_index, each) for each in (has_area, is_repeated))
-        is_repeated &= ((boxes == repeated) & (boxes >= 2 * _MIN_REPEATED))[image_index]
+        rows = np.flatnonzero(is_repeated & (boxes == repeated)[image_index])
+        distinct_rows = rows[np.unique(hashes[rows], return_index=True)[1]]
+        counts = np.bincount(image_index[distinct_rows], minlength=len(boxes))
+        is_repeated &= (counts >= _MIN_REPEATED)[image_index]
     return len(again), first_row(is_repeated)
 
 

@@ -15,7 +15,6 @@ class Yolo(Format):
     adds_to_folders = has_category_ids = True
 
     guess_splits = staticmethod(layout.find_splits)
-    write_annotations = staticmethod(annotations.write_split)
     is_detections = staticmethod(results.is_yolo_results)
     read_detections = staticmethod(results.read_results)
 
@@ -24,6 +23,9 @@ class Yolo(Format):
 
     def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
         return annotations.read_split(layout.split_at(path, options), options)
+
+    def write_annotations(self, truth: Annotations, path: Path) -> None:
+        annotations.write_split(truth, path)
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         self.check_name(path)
