@@ -73,12 +73,10 @@ def _check_sizes(upload: bytes, images: int) -> None:
     if upload.count(_LISTED_FILE) > (most := 2 * images + 1000):
         raise InputError(f"The zip has over {most:,} files, and the test split {images:,} images.")
     try:
-        unpacked = sum(
-            member.file_size for member in zipfile.ZipFile(io.BytesIO(upload)).infolist()
-        )
+        members = zipfile.ZipFile(io.BytesIO(upload)).infolist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
         raise InputError(f"That cannot be read as a zip ({error}).") from None
-    if unpacked > MAX_UNPACKED_BYTES:
+    if (unpacked := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
         raise InputError(
             f"The zip unpacks to {unpacked / 2**20:,.0f} MiB; the limit is "
             f"{MAX_UNPACKED_BYTES // 2**20} MiB. Keep fewer boxes, or fewer digits."

@@ -240,10 +240,8 @@ def _overruled(entry: Entry, before: Entry | None) -> Entry:
 def _split(entries: Sequence[Entry], splits: Mapping[int, str], seed: int) -> list[Entry]:
     """A photo that is dropped for now keeps its split. A duplicate has its group's."""
     kept = [at for at, entry in enumerate(entries) if entry.status == KEPT]
-    new, taken = (
-        [at for at in kept if at not in splits],
-        [splits[at] for at in kept if at in splits],
-    )
+    new = [at for at in kept if at not in splits]
+    taken = [splits[at] for at in kept if at in splits]
     rng = np.random.default_rng([seed, len(taken)] if taken else seed)
     splits = dict(zip(new, drawn_splits(len(new), rng, taken), strict=True)) | dict(splits)
     return [

@@ -31,14 +31,14 @@ class History:
         self._max_distance = max_distance
         self.before: dict[int, Entry] = {}
         left = [*_with_edits_marked(earlier), *earlier.gone]
-        for key, fits in (
-            (lambda e: (_path(e), e.phash), _always),
-            (lambda e: e.phash and (_name(e), e.phash), _always),
-            (lambda e: e.phash, _always),
-            (_path, self._may_be_same),
-            (_name, self._may_be_same),
+        for key in (
+            lambda e: (_path(e), e.phash),
+            lambda e: e.phash and (_name(e), e.phash),
+            lambda e: e.phash,
+            _path,
+            _name,
         ):
-            left = self._pair(left, entries, key, fits)
+            left = self._pair(left, entries, key)
         self.gone = [
             replace(entry, group=None, distance=None)
             for entry in left
@@ -66,9 +66,8 @@ class History:
         had = [*(entry.split for entry in gone), *map(own.get, positions)]
         inherited: dict[int, str] = {}
         for group in groups:
-            if split := min(
-                filter(None, (had[at] for at in group)), key=SPLITS.index, default=None
-            ):
+            if known := list(filter(None, (had[at] for at in group))):
+                split = min(known, key=SPLITS.index)
                 inherited |= {positions[at - len(gone)]: split for at in group if at >= len(gone)}
         # A photo that was cropped or retouched in place has only its name left.
         by_path = {_path(entry): entry.split for entry in self.gone if entry.split}
@@ -76,11 +75,7 @@ class History:
         return named | inherited | own
 
     def _pair(
-        self,
-        earlier: Sequence[Entry],
-        entries: Sequence[Entry],
-        key: Callable[[Entry], Hashable],
-        fits: Callable[[Entry, Entry], bool],
+        self, earlier: Sequence[Entry], entries: Sequence[Entry], key: Callable[[Entry], Hashable]
     ) -> list[Entry]:
         """Match by `key` what is not matched yet. Returns the earlier entries that are left."""
         waiting: dict[Hashable, deque[int]] = defaultdict(deque)
@@ -90,7 +85,8 @@ class History:
         left = []
         for old in earlier:
             queue = waiting[key(old)]
-            if (found := next((at for at in queue if fits(old, entries[at])), None)) is None:
+            found = next((at for at in queue if self._may_be_same(old, entries[at])), None)
+            if found is None:
                 left.append(old)
             else:
                 self.before[found] = old
@@ -99,6 +95,8 @@ class History:
 
     def _may_be_same(self, old: Entry, new: Entry) -> bool:
         """The first manifests have no hashes, and an unreadable file has no size either."""
+        if old.phash and old.phash == new.phash:  # most are, and this is quick
+            return True
         if old.phash and new.phash:
             bits = grouping.distance(bytes.fromhex(old.phash), bytes.fromhex(new.phash))
             return bits <= self._max_distance
@@ -140,7 +138,3 @@ def _path(entry: Entry) -> str:
 
 def _name(entry: Entry) -> str:
     return PurePosixPath(_path(entry)).name
-
-
-def _always(old: Entry, new: Entry) -> bool:
-    return True

@@ -87,7 +87,7 @@ def detect(
     afresh = overwrite and fingerprint_of(out / _JOURNAL) != fingerprint
     with outputs.locked():
         with open_journal(out / _JOURNAL, fingerprint, afresh) as journal:
-            work = _Work(detector, outputs, journal, min_score, to, skip_unreadable)
+            work = _Work(detector, outputs, journal, journal.read(), min_score, to, skip_unreadable)
             try:
                 work.detect_in_photos(photos)
                 work.detect_in_videos(videos)
@@ -135,14 +135,11 @@ class _Work:
     detector: Detector
     outputs: Outputs
     journal: Journal
+    earlier: Mapping[int, list[Shot]]  # what the journal had, by each job's number
     min_score: float
     to: str
     skip_unreadable: bool
     finished: dict[_Job, Shot] = field(default_factory=dict)
-
-    @cached_property
-    def _earlier(self) -> dict[int, list[Shot]]:
-        return self.journal.read()
 
     @cached_property
     def detections(self) -> Detections:
@@ -152,18 +149,16 @@ class _Work:
         return replace(found, sizes_wh={job.name: job.size_wh for job in photos})
 
     def detect_in_photos(self, jobs: list[_Job]) -> None:
-        earlier = self._earlier  # here, as the journal is for one thread
-
         def load(job: _Job) -> Pixels | Path | None:
             if not self._is_done(job):
                 with _skipping(self.skip_unreadable):
                     job.rgb = read_rgb(job.source, self.detector.levels)
-            if job.rgb is None or job.number in earlier:
+            if job.rgb is None or job.number in self.earlier:
                 return None
             return job.source if self.detector.reads_files else job.rgb
 
         for job, found in track(self.detector.stream(jobs, load), "Detecting", len(jobs)):
-            [shot] = earlier.get(job.number) or [_shot(found)]
+            [shot] = self.earlier.get(job.number) or [_shot(found)]
             if job.rgb is not None:
                 with self.outputs.writing(job.annotated) as temporary:
                     save_picture(temporary, job.rgb, shot.detections, self.min_score)
@@ -174,7 +169,7 @@ class _Work:
     def detect_in_videos(self, jobs: list[_Job]) -> None:
         for job in jobs:
             if self._is_done(job):
-                self._finish(job, self._earlier[job.number][0])
+                self._finish(job, self.earlier[job.number][0])
                 continue
             with _skipping(self.skip_unreadable):
                 video = Video.at(job.source)
@@ -198,10 +193,10 @@ class _Work:
                 )
 
     def _is_done(self, job: _Job) -> bool:
-        return job.number in self._earlier and all(map(self.outputs.is_own, job.files))
+        return job.number in self.earlier and all(map(self.outputs.is_own, job.files))
 
     def _finish(self, job: _Job, shot: Shot) -> None:
-        if job.number not in self._earlier:
+        if job.number not in self.earlier:
             self.journal.add(job.number, [shot])
         self.finished[job] = shot
 

@@ -94,11 +94,8 @@ class HuggingFaceModel:
 
     def _resize_to(self, input_size: tuple[int, int]) -> None:
         """In the processor's own way: stretched, fitted into a square, or fitted as it is."""
-        processor, settings, (short, long) = (
-            self._processor,
-            self.network.config,
-            sorted(input_size),
-        )
+        processor, settings = self._processor, self.network.config
+        short, long = sorted(input_size)
         as_size, pads = type(processor.size), getattr(processor, "pad_size", None)
         is_stretched = processor.size.get("height")
         height, width = _nearest_taken(settings, (short if is_stretched else long, long))
