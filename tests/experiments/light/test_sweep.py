@@ -11,11 +11,14 @@ import torch
 from tests.builders import ROOT, box, coco, python, write
 from tests.experiments.light.posts import BLIND_E, POST, WHITE_E, find_posts, write_posts
 from widerperson import InputError, evaluate, read_annotations
+from widerperson.data.holding_out import held_out
 from widerperson.data.images import read_rgb
 from widerperson.data.raw.sensor_images import SensorImages
 from widerperson.evaluation import PROTOCOLS
 from widerperson.experiments import light
 from widerperson.experiments.journal import Journal, Shot
+from widerperson.plugin.datasets.split import Split
+from widerperson.plugin.runner.seen import short_hashes
 
 
 @pytest.fixture
@@ -185,6 +188,18 @@ def test_a_model_is_not_studied_on_its_training_images_unless_that_is_said(sweep
     result = sweep(trained.folder / "final.pth", scenes, split="train", **settings)
     assert "trained on these images" in result.to_dict()["caveats"][0]
     assert "trained on these images" in " ".join(light.answer(result))
+
+
+def test_a_model_that_held_images_out_is_studied_on_those(sweep, trained, tmp_path):
+    root = write_posts(tmp_path / "undivided", [200, 210, 220, 230])
+    truth = read_annotations((root / "val.json").rename(root / "train.json"))
+    is_held = held_out(truth, 0.25)
+    content = torch.load(trained.folder / "final.pth")
+    content["meta"]["training_images"] = short_hashes(Split(truth.of_images(~is_held)).samples)
+    content["meta"]["dataset_meta"]["hold_out"] = 0.25
+    torch.save(content, tmp_path / "model.pth")
+    study = sweep(tmp_path / "model.pth", root, whole_image=True, levels_e=[50]).study
+    assert [image.id for image in study.truth.images] == [truth.images[is_held.argmax()].id]
 
 
 def test_a_deep_photo_has_the_light_of_its_values_and_its_white_is_never_guessed(sweep, tmp_path):

@@ -27,6 +27,9 @@ class FunctionDetector:
         self.device = torch.device(device or "cpu")
         self.name = self.identity = getattr(function, "__name__", type(function).__name__)
 
+    def split_to_read(self, data_root: StrPath, split: str | None) -> str | None:
+        return split
+
     def require_unseen(self, truth: Annotations, split: str | None) -> tuple[Annotations, int]:
         """Nothing says what a function was trained on."""
         return truth, 0

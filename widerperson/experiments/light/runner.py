@@ -120,11 +120,12 @@ class StudyRunner:
             raise InputError(f"The batch size is {batch_size}; it must be 1 or more.")
         if not np.isfinite(min_score):
             raise InputError(f"The lowest score is {min_score}; expected a number, such as 0.5.")
-        if not isinstance(truth, Annotations):
-            truth = read_annotations(truth, split, person_category, images, True)
-        camera, labelled = as_camera(sensor, iso, cfa), labelled_truth(truth, None, None)
+        camera = as_camera(sensor, iso, cfa)
         self.detector = model = load_detector(detector, config, options, precision, device)
-        whole, seen = model.require_unseen(labelled, split)
+        if not isinstance(truth, Annotations):
+            name = model.split_to_read(truth, split)
+            truth = read_annotations(truth, name, person_category, images, True)
+        whole, seen = model.require_unseen(labelled_truth(truth, None, None), split)
         tagged = with_tags(whole, tags, without_tags)
         self.originals = SensorImages(tagged, camera, iso_table, photos, levels or model.levels)
         caveats = [Caveat.TRAINING_IMAGES] if seen else []
