@@ -227,12 +227,6 @@ def test_a_run_that_could_give_no_figure_is_stopped(cli, scenes, tmp_path):
     assert (
         "protocol, which has no" in cli(*command, "--data-root", f"widerperson={tmp_path}/coco").err
     )
-    dump = {
-        "test_evaluator.type": "DumpDetResults",
-        "test_evaluator.out_file_path": tmp_path / "o.pkl",
-    }
-    done = cli(*command, "--data-root", f"widerperson={scenes}", *as_options(SMALL | dump))
-    assert "gave no MR" in done.err
 
 
 def test_no_table_is_made_from_images_that_were_trained_on(cli, scenes, tmp_path):

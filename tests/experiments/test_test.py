@@ -208,3 +208,8 @@ def test_an_export_is_scored_by_the_configs_protocol_and_split(cli, trained, sce
     place = ("--data-root", scenes, "--work-dir", tmp_path)
     printed = json.loads(cli("test", TINY, file, *place, "--json", *as_options(options)).out)
     assert (printed["protocol"], printed["training_images"]) == ("citypersons", 6)
+
+
+def test_a_metric_that_test_does_not_run_is_named(run_test):
+    done = run_test(*as_options({"test_evaluator.type": "CocoMetric"}))
+    assert (done.code, "For CocoMetric" in done.err) == (0, True)

@@ -202,11 +202,13 @@ def _ends_early(container: Any, stream: Any, last: Any) -> bool:
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     av = import_extra("av", "video")
     level, options = av.logging.get_level(), dict(format_whitelist=_CONTAINERS)
+    # Before PyAV 19, a title that is not UTF-8 is an error.
+    lenient = dict(metadata_errors="ignore") if int(av.__version__.split(".")[0]) < 19 else {}
     av.logging.set_level(av.logging.ERROR)  # of some damage, its log is the only sign
     try:
         with (
             path.open("rb") as file,
-            av.open(file, options=options, metadata_errors="ignore") as container,
+            av.open(file, options=options, **lenient) as container,
         ):
             stream = container.streams.best("video")
             if stream is None or stream.disposition & av.stream.Disposition.attached_pic:

@@ -75,7 +75,8 @@ def _session(file: Path, device: object) -> Any:
     onnxruntime = import_extra("onnxruntime", "onnx")
     kind, _, number = device_name(device).partition(":")
     has_gpu = kind != "cpu" and _CUDA in onnxruntime.get_available_providers()
-    gpus = [(_CUDA, dict(device_id=int(number or 0)))] if has_gpu else []
+    own = torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # one of a job's GPUs
+    gpus = [(_CUDA, dict(device_id=int(number or own)))] if has_gpu else []
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
     try:

@@ -154,8 +154,6 @@ class Reproduction:
                 done = sum(each.state == "done" for each in self.jobs)
                 log.info("Job %d of %d: %s.", done + 1, len(self.jobs), job.name)
                 job.run()
-                if not from_main(job.output.exists):
-                    raise InputError(f"{job.name}: gave no MR. Is test_evaluator a MissRateMetric?")
             return taken
 
     def _publish(self, names: set[str]) -> dict[str, Outcome]:
