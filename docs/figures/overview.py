@@ -1,4 +1,4 @@
-"""Draws overview.png. Usage: python docs/figures/overview.py work_dirs/demo/final.pth"""
+"""Draws overview.png. Usage: python docs/figures/overview.py work_dirs/crowd_small/final.pth"""
 
 import sys
 import tempfile
@@ -27,7 +27,7 @@ with tempfile.TemporaryDirectory() as scratch:
     photo, boxed = Path(scratch, "photo.png"), Path(scratch, "boxed.jpg")
     for axes, (title, rgb) in zip(figure.subplots(1, 3), pictures.items(), strict=True):
         PIL.Image.fromarray(rgb).save(photo)
-        save_picture(boxed, rgb, detector(photo), min_score=0.95)
+        save_picture(boxed, rgb, detector(photo), min_score=0.35)
         axes.imshow(PIL.Image.open(boxed))
         axes.set_title(title)
         axes.set_axis_off()
