@@ -1,6 +1,7 @@
 import atexit
 import gc
 import os
+import sys
 import warnings
 import zipfile
 
@@ -84,4 +85,6 @@ def test_a_model_command_freezes_no_garbage_and_hides_mmdets_syntax_warnings(cli
         for source in (file, "mine.py"):
             warnings.warn_explicit("invalid escape sequence", SyntaxWarning, source, 1)
     assert [each.filename for each in shown if each.category is SyntaxWarning] == ["mine.py"]
-    assert gc.freeze not in at_exit
+    monkeypatch.setitem(sys.modules, "torch", sys.modules.get("torch"))
+    monkeypatch.setattr(gc, "freeze", pytest.fail)
+    at_exit[0]()

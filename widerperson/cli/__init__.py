@@ -41,18 +41,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
     first = next(iter(sys.argv[1:] if arguments is None else arguments), "")
     # From Python 3.12, compiling mmdet's source warns of its docstrings.
     warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*\bmm(cv|det|engine)\b")
+    atexit.register(_skip_last_collection)
     thresholds = gc.get_threshold()
     if first in _COMMANDS and _COMMANDS[first][2] is Command:
         # These only read boxes. Looking for garbage, and starting threads for matrix products that
         # never come, would take a quarter of their time.
         gc.set_threshold(1_000_000)
-        atexit.register(gc.freeze)  # not for the others, as torch then reports leaks
         if "numpy" not in sys.modules:
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         terminal.run(_app([first] if first in _COMMANDS else _COMMANDS), "widerperson", arguments)
     finally:
         gc.set_threshold(*thresholds)
+
+
+def _skip_last_collection() -> None:
+    """Python looks for garbage before it exits. Without that, torch would report leaks."""
+    if "torch" not in sys.modules:
+        gc.freeze()
 
 
 def _app(commands: Iterable[str]) -> typer.Typer:
