@@ -156,7 +156,7 @@ def warn_of_limits(found: Iterable[Found]) -> None:
         log.log(
             logging.WARNING if worst.least_px > worst.height_px / 8 else logging.INFO,
             f"An image that is {worst.height_px:,} px high was shrunk so far that a person in it "
-            f"must be about {worst.least_px:,.0f} px tall to be found. A larger --input-size finds "
+            f"must be about {worst.least_px:,.0f} px tall to be found. A larger input size finds "
             "smaller people.",
         )
 
