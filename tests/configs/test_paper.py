@@ -12,6 +12,7 @@ from widerperson.experiments.benchmarks import BENCHMARKS
 from widerperson.experiments.reproduction import light
 from widerperson.experiments.reproduction.plans import PLANS
 from widerperson.experiments.reproduction.variants import differences
+from widerperson.plugin.runner.config import LOADERS, fit_pipelines
 from widerperson.shipped import config_names
 
 FASTER_RCNN = ["widerperson/frcnn_vgg16", "widerperson/frcnn_r50"]
@@ -99,6 +100,9 @@ def test_the_other_datasets_change_only_size_and_schedule(dataset, size, zoom, s
     assert changed.pop("input_size") == benchmark.input_size == tuple(round(zoom * s) for s in size)
     for loader in ("val", "test"):
         assert changed.pop(f"{loader}_dataloader.dataset.split", "val") == benchmark.scored_split
+    fit_pipelines(resized := load_config(FASTER_RCNN[0], input_size=benchmark.input_size))
+    for loader in LOADERS:
+        assert changed.pop(f"{loader}.dataset.pipeline") == resized[loader].dataset.pipeline
     changed.pop("train_cfg.val_interval", None)
     assert changed == {
         "benchmark": dataset,
