@@ -37,9 +37,14 @@ def test_an_mmdet_checkpoint_gives_its_tensors_and_runs_nothing(tmp_path, load, 
         extra=Touches(tmp_path / "ran"),
     )
     torch.save(content, tmp_path / "theirs.pth", _use_new_zipfile_serialization=as_zip)
-    loaded = load(str(tmp_path / "theirs.pth"))
-    assert loaded["state_dict"]["weight"].tolist() == [0, 1, 2]
-    assert "config" not in loaded["meta"]
+    try:
+        loaded = load(str(tmp_path / "theirs.pth"))
+    except InputError as error:
+        if as_zip or torch.__version__ < "2.15" or "old file format" not in str(error):
+            raise
+    else:
+        assert loaded["state_dict"]["weight"].tolist() == [0, 1, 2]
+        assert "config" not in loaded["meta"]
     assert not (tmp_path / "ran").exists()
 
 

@@ -132,6 +132,11 @@ def _globals_in_old_format(path: Path) -> list[str]:
 def _cause(error: Exception) -> str:
     if not isinstance(error, pickle.UnpicklingError):
         return "cannot be read as a checkpoint. It is cut short, or another kind of file."
+    if "not in the zipfile format" in str(error):
+        return (
+            f"has torch's old file format, which torch {torch.__version__} no longer loads safely. "
+            "If you trust the file, load it yourself and save only its state_dict."
+        )
     newer = "" if CAN_SUBSTITUTE else " Torch 2.6 or later can take its tensors alone."
     return (
         f"holds Python objects that could run code, and was not loaded.{newer} If you trust the "
