@@ -40,7 +40,7 @@ def test_an_mmdet_checkpoint_gives_its_tensors_and_runs_nothing(tmp_path, load, 
     try:
         loaded = load(str(tmp_path / "theirs.pth"))
     except InputError as error:
-        if as_zip or torch.__version__ < "2.15" or "old file format" not in str(error):
+        if as_zip or torch.__version__ < "2.16" or "old file format" not in str(error):
             raise
     else:
         assert loaded["state_dict"]["weight"].tolist() == [0, 1, 2]

@@ -102,16 +102,16 @@ class MmdetModel:
             return None  # as for a strip of 600 by 1, in which nobody can be found
         bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         as_floats = self.steps[0].get("to_float32")
-        return self.prepare_loaded(dict(img=bgr.astype(np.float32) if as_floats else bgr))
+        return self._prepare_loaded(dict(img=bgr.astype(np.float32) if as_floats else bgr))
 
     def prepare_frame(self, frame: Frame) -> Prepared:
         """For a model that `sees_mosaics`. The mosaic may be a tensor on any device."""
         mosaic = frame.mosaic_dn
         mosaic = mosaic.cpu().numpy() if isinstance(mosaic, torch.Tensor) else mosaic
         frame = replace(frame, mosaic_dn=mosaic)
-        return self.prepare_loaded(dict(img=mosaic, frame=frame, img_path=frame.source))
+        return self._prepare_loaded(dict(img=mosaic, frame=frame, img_path=frame.source))
 
-    def prepare_loaded(self, loaded: dict[str, Any]) -> Prepared:
+    def _prepare_loaded(self, loaded: dict[str, Any]) -> Prepared:
         """From what the pipeline's first step would give."""
         shape = loaded["img"].shape[:2]
         results = dict(img_id=0, img_path=None, img_shape=shape, ori_shape=shape) | loaded

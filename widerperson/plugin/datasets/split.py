@@ -76,11 +76,8 @@ def read_split(source: Mapping[str, Any], hold_out: float | None, is_raw: bool =
     is_part = bool(hold_out) and source["split"] in ("train", "val")
     whole = {**source, "split": "train"} if is_part else source
     if (key := repr(whole)) not in known:
-        if (
-            is_part
-            and Path(root := source["path"]).expanduser().is_dir()
-            and not is_one_split(root)
-        ):
+        root = Path(source["path"]).expanduser()
+        if is_part and root.is_dir() and not is_one_split(root):
             raise InputError(f"{root}: has a val split of its own, so it needs no --hold-out.")
         known[key] = read_annotations(**whole)
     if (own := repr([source, hold_out, is_raw])) not in known:
