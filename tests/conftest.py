@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
+import yapf  # noqa: F401  mmengine needs it, and the workers would race to write its cache
 
 from tests.builders import (
     QUICK,

@@ -2,7 +2,7 @@
 
 | Module            | What is broken without it                                               |
 |-------------------|-------------------------------------------------------------------------|
-| `imports`         | OpenCV and mmpretrain can fail deep inside an import                    |
+| `imports`         | OpenCV, yapf and mmpretrain can fail deep inside an import              |
 | `ops`             | mmdet cannot be imported without compiled mmcv, which no longer builds  |
 | `ops`             | deformable attention needs compiled mmcv on a GPU                       |
 | `configs`         | `_base_ = "mmdet::..."` needs `pkg_resources`, which setuptools dropped |
@@ -23,6 +23,7 @@ from widerperson.plugin.upstream import imports
 
 def install() -> None:
     imports.require_opencv()
+    imports.import_yapf()
     # These import mmengine, and so OpenCV.
     from widerperson.plugin.upstream import configs, ops, pickles
 

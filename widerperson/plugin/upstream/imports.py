@@ -1,6 +1,8 @@
 """Packages that mmdet imports, and that can fail deep inside."""
 
 import importlib
+import pickle
+import time
 
 from widerperson.errors import SetupError
 
@@ -19,6 +21,15 @@ def require_opencv() -> None:
         else:
             fix = "Run `pip install --force-reinstall opencv-python`."
         raise SetupError(f"OpenCV cannot be imported: {error}. {fix}") from None
+
+
+def import_yapf() -> None:
+    """Its first import writes a cache, which a process that starts alongside may find half done."""
+    try:
+        importlib.import_module("yapf")
+    except (EOFError, pickle.UnpicklingError):
+        time.sleep(1)
+        importlib.import_module("yapf")
 
 
 def check_mmpretrain() -> None:
