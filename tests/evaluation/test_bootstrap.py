@@ -101,7 +101,7 @@ class TestCoverage:
         targets = TargetList(None, np.bincount(people, minlength=self.IMAGES))
         cuts = cut_at_each_detection(found)
         matches = Matches(
-            truth, self.RULES, image_index, None, None, cuts, {"all": targets}, {"all": found}, 0, 0
+            truth, self.RULES, image_index, None, None, cuts, {"all": targets}, {"all": found}, None
         )
         rate = log_average(matches.curve("all").miss_rates(self.RULES.reference_fppi))
         subsets = {"all": SubsetResult(targets.count, "", 100 * rate)}

@@ -140,7 +140,7 @@ def coverage(videos, frames, stay, scene_sd, trials, pattern="video{}_{}.jpg"):
         results = {}
         for name, (index, found) in zip("ab", outcomes, strict=True):
             cuts = cut_at_each_detection(found)
-            matches = Matches(truth, RULES, index, None, None, cuts, targets, {"all": found}, 0, 0)
+            matches = Matches(truth, RULES, index, None, None, cuts, targets, {"all": found}, None)
             subset = SubsetResult(len(people), "", mr_percent(found, len(people), len(names)))
             results[name] = Result("", "", len(names), 0, 0, 0, {"all": subset}, matches)
         comparison = Comparison.of(results, resamples=100, seed=trial)

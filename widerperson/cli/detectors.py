@@ -25,7 +25,6 @@ from widerperson.cli.output import print_result
 from widerperson.data import read_annotations
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
-from widerperson.report.pictures import DEFAULT_MIN_SCORE
 
 log = logging.getLogger(__name__)
 
@@ -168,8 +167,9 @@ def detect(
     inputs: Annotated[list[Path], Argument(help="Images, videos, and folders to search for them.")],
     out: Annotated[Path, Option(metavar="DIR", help="For the boxes, pictures/ and videos/.")],
     min_score: Annotated[
-        float, Option(min=0, max=1, help="The lowest score drawn. The file has every box.")
-    ] = DEFAULT_MIN_SCORE,
+        float | None,
+        Option(min=0, max=1, help="The lowest score drawn. Default: the model's own, or 0.5."),
+    ] = None,
     input_size: InputSize = None,
     device: Annotated[
         str | None, Option(metavar="NAME", help="Such as cpu or cuda:1. Default: the GPU, if any.")
@@ -207,8 +207,8 @@ def detect(
             to=to.value,
         )
     if photos := len(found.image_ids):
-        people = (found.scores >= min_score).sum()
-        print(f"Images: {photos:,}. People with a score of {min_score:g} or more: {people:,}.")
+        least, people = f"{found.threshold:.4g}", (found.scores >= (found.threshold or 0)).sum()
+        print(f"Images: {photos:,}. People with a score of {least} or more: {people:,}.")
         log.info("detections.json and pictures/ are in %s.", out)
 
 

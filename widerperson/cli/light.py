@@ -18,7 +18,7 @@ from widerperson.cli.options import AsJson, Images, Imports, PersonCategory, Pro
 from widerperson.cli.output import print_tables
 from widerperson.data.formats.aodraw import OVERLAP_PX, SLICE_PX
 from widerperson.errors import InputError
-from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
+from widerperson.evaluation.intervals import DEFAULT_RESAMPLES
 
 app = Typer(no_args_is_help=True, help="Find the light level at which a detector goes blind.")
 
@@ -84,8 +84,9 @@ def study(
         str | None, Option(metavar="NAME", help="Default: val; for AODRaw, test_slices.")
     ] = None,
     min_score: Annotated[
-        float, Option(help="The score threshold for misses, false alarms and AP.")
-    ] = 0.5,
+        float | None,
+        Option(help="The threshold for misses, false alarms and AP. Default: the model's, or 0.5."),
+    ] = None,
     seed: Annotated[int, Option(help="Of the noise, the choices and the resamples.")] = 0,
     resamples: Annotated[int, Option(help="For the intervals.")] = DEFAULT_RESAMPLES,
     batch_size: Annotated[int | None, Option(help="Default: 8 on a GPU, 1 on a CPU.")] = None,

@@ -36,6 +36,13 @@ Subsets = Annotated[
         "Repeatable.",
     ),
 ]
+By = Annotated[
+    str | None,
+    Option(
+        metavar="KEY",
+        help="Also score groups of images: by sequence, folder, or a key of their COCO records.",
+    ),
+]
 Names = Annotated[
     list[str] | None,
     Option("--name", metavar="NAME", help="Once for each input, in order. Default: its file's."),

@@ -8,7 +8,7 @@ from rich.console import Console
 from rawlight.terminal import print_json
 from widerperson.evaluation import Result
 from widerperson.report import Page, Table
-from widerperson.report.detector_tables import result_table
+from widerperson.report.detector_tables import group_table, result_table
 
 log = logging.getLogger(__name__)
 stdout = Console(markup=False, highlight=False, emoji=False)
@@ -18,7 +18,11 @@ def print_result(result: Result, as_json: bool = False) -> None:
     if as_json:
         print_json(result.to_dict())
     else:
-        print_tables(result_table(result))
+        print_tables(*result_tables(result))
+
+
+def result_tables(result: Result) -> list[Table]:
+    return [result_table(result), group_table(result)] if result.groups else [result_table(result)]
 
 
 def print_tables(*tables: Table) -> None:

@@ -1,6 +1,7 @@
 """Commands that score boxes. matplotlib is loaded only for a report."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +10,10 @@ from typer import Argument, Option
 from rawlight.terminal import print_json
 from widerperson import analysis, evaluation, read_annotations
 from widerperson.cli import options
-from widerperson.cli.output import print_tables, save_report
+from widerperson.cli.output import print_tables, result_tables, save_report
 from widerperson.evaluation import Comparison, Result
-from widerperson.evaluation.comparison import DEFAULT_RESAMPLES
+from widerperson.evaluation.intervals import DEFAULT_RESAMPLES
+from widerperson.evaluation.scoring import grouped
 from widerperson.report import Table
 from widerperson.report import detector_tables as tables
 
@@ -31,6 +33,7 @@ def evaluate(
     split: options.Split = None,
     protocol: options.ProtocolName = None,
     subsets: options.Subsets = None,
+    by: options.By = None,
     errors: Errors = False,
     errors_in: ErrorsIn = None,
     report: options.Report = None,
@@ -50,13 +53,14 @@ def evaluate(
         subsets=subsets or (),
         category_id=category_id,
     )
+    result = grouped(replace(result, model=name), by)
     diagnoses = _diagnoses({name: result}, errors, errors_in)
     if as_json:
         print_json(result.to_dict() | ({"errors": diagnoses[name].to_dict()} if diagnoses else {}))
     else:
-        print_tables(tables.result_table(result), *_error_tables(diagnoses))
+        print_tables(*result_tables(result), *_error_tables(diagnoses))
     if report:
-        _save_detector_report(Comparison.of({name: result}), errors_in, report)
+        _save_detector_report(Comparison.of({name: result}, by=by), errors_in, report)
 
 
 def compare(
@@ -65,6 +69,7 @@ def compare(
     split: options.Split = None,
     protocol: options.ProtocolName = None,
     subsets: options.Subsets = None,
+    by: options.By = None,
     resamples: Annotated[int, Option(help="Of the images, or of the videos.")] = DEFAULT_RESAMPLES,
     seed: Annotated[int, Option(help="Of the resamples.")] = 0,
     published: Annotated[
@@ -99,6 +104,7 @@ def compare(
         category_id=category_id,
         published=published or (),
         paper=paper,
+        by=by,
     )
     diagnoses = _diagnoses(comparison.results, errors, errors_in)
     if as_json:
@@ -110,7 +116,8 @@ def compare(
         differences = [tables.difference_table(comparison)] if comparison.differences else []
         beside = [tables.miss_rate_table(comparison)] if comparison.published else []
         scores = tables.interval_table(comparison)
-        print_tables(scores, *differences, *beside, *_error_tables(diagnoses))
+        groups = tables.group_tables(comparison)
+        print_tables(scores, *differences, *beside, *groups, *_error_tables(diagnoses))
     if report:
         _save_detector_report(comparison, errors_in, report)
 

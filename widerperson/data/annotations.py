@@ -42,6 +42,7 @@ class Image:
     tags: tuple[str, ...] = ()  # such as AODRaw's low_light
     origin: ImageId | None = None  # for a slice, the id of the frame that it was cut from
     video: ImageId | None = None  # for a frame, its video's id, where the annotations give one
+    record: Mapping[str, object] = field(default_factory=dict, compare=False)  # as COCO gives it
 
     @property
     def path(self) -> PurePosixPath:
@@ -84,6 +85,7 @@ class Annotations:
     lacks_visibility: bool = False  # the format has room for it, and the file gives none
     converted_from: str | None = None  # for a COCO file that `convert` wrote
     notes: Notes = field(default_factory=dict)
+    name: str = ""  # of the dataset, for people to read
 
     @classmethod
     def from_images(

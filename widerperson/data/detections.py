@@ -35,6 +35,7 @@ class Detections:
     source: str = "detections"  # for messages
     sizes_wh: Mapping[ImageId, Size] = field(default_factory=dict)  # where the file states them
     notes: Notes = field(default_factory=dict)
+    threshold: float | None = None  # the lowest score that `detect` drew
 
     @classmethod
     def from_images(

@@ -18,6 +18,7 @@ from widerperson.data.formats.registry import (
 from widerperson.data.images import image_exists, placing
 from widerperson.data.mistakes import check_annotations
 from widerperson.data.searching import OWN_FORMAT, find_split
+from widerperson.data.splits import dataset_name
 from widerperson.errors import InputError
 from widerperson.files import StrPath
 
@@ -53,7 +54,7 @@ def read_annotations(
         truth = replace(truth, labelled=False)
     truth = _with_images_in(elsewhere, truth) if elsewhere else truth
     account.of_annotations(truth).tell(f"{truth.source} ({truth.split})")
-    return truth
+    return replace(truth, name=dataset_name(source))
 
 
 def read_detections(

@@ -1,9 +1,10 @@
 """The names of a dataset's splits."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -54,3 +55,15 @@ def of_file(annotation_file: PurePath) -> str:
         "^(anno|annotation|instances|image_info|autosplit)_|_gt$", "", annotation_file.stem
     )
     return WHOLE if name == "_annotations.coco" else name
+
+
+def dataset_name(given: str | os.PathLike[str]) -> str:
+    """That of its folder, from the path of that or of an annotation file in it.
+
+    >>> dataset_name("data/CityPersons/annotations/"), dataset_name("data/MOT20/train")
+    ('CityPersons', 'MOT20')
+    """
+    path = Path(os.path.normpath(Path(given).expanduser().absolute()))
+    folders = path.parent.parts if path.is_file() else path.parts
+    telling = (name for name in reversed(folders) if not is_usual(name))
+    return next(name for name in telling if name.lower() not in ("annotations", "gt", "labels"))

@@ -8,31 +8,29 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from widerperson.data import Annotations, Detections, Floats
+from widerperson.data import Annotations, Detections
 from widerperson.data.names import distinct_labels
 from widerperson.errors import InputError
-from widerperson.evaluation.bootstrap import (
-    ResampledMissRate,
-    draw_images,
-    percentile_interval,
-    why_no_interval,
+from widerperson.evaluation.bootstrap import why_no_interval
+from widerperson.evaluation.intervals import (
+    DEFAULT_RESAMPLES,
+    MIN_IMAGES,
+    Interval,
+    check_resampling,
+    interval_around,
+    p_value,
+    resampled_percent,
 )
 from widerperson.evaluation.protocols import Protocol, choose_protocol
 from widerperson.evaluation.published import Published, checked_rows, paper_rows
-from widerperson.evaluation.result import VERSIONS, Result, SubsetResult
-from widerperson.evaluation.scoring import evaluate, labelled_truth
+from widerperson.evaluation.result import VERSIONS, Result
+from widerperson.evaluation.scoring import evaluate, in_groups, labelled_truth
 from widerperson.evaluation.subsets import Subset
 from widerperson.evaluation.units import Units
 from widerperson.files import StrPath
 
 log = logging.getLogger(__name__)
 
-DEFAULT_RESAMPLES = 1000
-MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
-MIN_IMAGES = 20  # resamples of fewer are too alike to judge a difference by
-Interval = tuple[float, float]  # 95%
 Reasons = Mapping[tuple[str, str], str]  # by detector and subset
 Named = Mapping[str, Detections | StrPath] | Sequence[StrPath]
 
@@ -60,10 +58,16 @@ class Comparison:
     units: Units
     published: Sequence[Published] = ()  # shown beside the results, and not measured
     no_interval: Reasons = field(default_factory=dict)
+    by: str | None = None  # the key by which the images are in `groups`
+    groups: Mapping[str, "Comparison"] = field(default_factory=dict)  # by that key's value
 
     @classmethod
     def of(
-        cls, results: Mapping[str, Result], resamples: int = DEFAULT_RESAMPLES, seed: int = 0
+        cls,
+        results: Mapping[str, Result],
+        resamples: int = DEFAULT_RESAMPLES,
+        seed: int = 0,
+        by: str | None = None,
     ) -> "Comparison":
         """Bootstrap results on one split. All get the same resamples, which pairs them."""
         check_resampling(resamples, seed)
@@ -71,31 +75,39 @@ class Comparison:
             raise InputError("Compare one or more results, all on one split under one protocol.")
         shared = next(iter(results.values()))
         units = Units.of(shared.matches.truth)
-        rates = _resampled_percent(results, units, resamples, np.random.default_rng(seed))
+        rates = resampled_percent([r.matches for r in results.values()], units, resamples, seed)
         intervals: dict[str, dict[str, Interval]] = {name: {} for name in results}
         differences, no_interval = [], {}
-        for subset, by_detector in rates.items():
+        for subset, table in rates.items():
+            by_detector = dict(zip(results, table, strict=True))
             scored = {name: each.subsets[subset] for name, each in results.items()}
             percent = {name: each.mr_percent or 0 for name, each in scored.items()}
             for name, resampled in {} if units.is_one_video else by_detector.items():
                 if why := why_no_interval(percent[name], resampled):
                     no_interval[name, subset] = why
                 else:
-                    intervals[name][subset] = _interval(percent[name], resampled, units, least=0)
+                    intervals[name][subset] = interval_around(percent[name], resampled, units)
             for first, second in combinations(results, 2):
                 points = percent[second] - percent[first]
                 gaps = by_detector[second] - by_detector[first]
-                interval, p_value, better = None, None, None
+                interval, p, better = None, None, None
                 varies = subset in intervals[first] or subset in intervals[second]
-                if varies and not (_hides_misses(scored[first]) or _hides_misses(scored[second])):
-                    interval = _interval(points, gaps, units, least=-100)
+                if varies and not (scored[first].hides_misses or scored[second].hides_misses):
+                    interval = interval_around(points, gaps, units, least=-100)
                 if interval and shared.images >= MIN_IMAGES:
-                    p_value = _p_value(points, gaps, units)
+                    p = p_value(points, gaps, units)
                     better = second if interval[1] < 0 else first if interval[0] > 0 else None
-                differences.append(
-                    Difference(first, second, subset, points, interval, p_value, better)
-                )
-        return cls(results, intervals, differences, resamples, seed, units, no_interval=no_interval)
+                differences.append(Difference(first, second, subset, points, interval, p, better))
+        parts = [in_groups(result, by) if by else {} for result in results.values()]
+        groups = {
+            value: cls.of(
+                {n: p[value] for n, p in zip(results, parts, strict=True)}, resamples, seed
+            )
+            for value in parts[0]
+        }
+        return cls(
+            results, intervals, differences, resamples, seed, units, (), no_interval, by, groups
+        )
 
     @property
     def any_result(self) -> Result:
@@ -121,7 +133,8 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `compare --json` prints."""
-        shared = ("protocol", "truth_sha256", "images")
+        shared = ("dataset", "split", "protocol", "truth_sha256", "images")
+        groups = {value: each.to_dict() for value, each in self.groups.items()}
         detectors = {}
         for name, result in self.results.items():
             own = {k: v for k, v in result.to_dict().items() if k not in (*shared, *VERSIONS)}
@@ -133,7 +146,7 @@ class Comparison:
             detectors[name] = own
         return {
             **VERSIONS,
-            **{key: getattr(self.any_result, key) for key in shared},
+            **{key: value for key, value in self.any_result.to_dict().items() if key in shared},
             "resamples": self.resamples,
             "seed": self.seed,
             "resampled": {"unit": self.units.kind, "count": self.units.count},
@@ -144,6 +157,7 @@ class Comparison:
                 for each in self.differences
             ],
             "published": list(map(asdict, self.published)),
+            **({"by": self.by, "groups": groups} if self.by else {}),
         }
 
 
@@ -160,6 +174,7 @@ def compare(
     category_id: int | None = None,
     published: Iterable[Published | str] = (),
     paper: bool = False,
+    by: str | None = None,
 ) -> Comparison:
     """Test whether detectors differ, as in `compare("WiderPerson", ["a.zip", "b.zip"])`.
 
@@ -174,10 +189,10 @@ def compare(
     rules = choose_protocol(protocol, truth, subsets)
     rows = [*(paper_rows(truth, rules) if paper else ()), *checked_rows(published, rules)]
     results = {
-        name: evaluate(truth, found, protocol=rules, category_id=category_id)
+        name: replace(evaluate(truth, found, protocol=rules, category_id=category_id), model=name)
         for name, found in by_name(detections).items()
     }
-    comparison = replace(Comparison.of(results, resamples, seed), published=rows)
+    comparison = replace(Comparison.of(results, resamples, seed, by), published=rows)
     for warning in comparison.warnings():
         log.warning("%s", warning)
     return comparison
@@ -189,53 +204,3 @@ def by_name(detections: Named) -> Mapping[str, Detections | StrPath]:
     if isinstance(detections, str | Path):
         raise InputError(f"Give a list of paths, such as [{str(detections)!r}].")
     return dict(zip(distinct_labels(detections), detections, strict=True))
-
-
-def check_resampling(resamples: int, seed: int) -> None:
-    if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
-        raise InputError(f"Resamples must number {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
-    if seed < 0:
-        raise InputError("The seed must be 0 or more.")
-
-
-def _resampled_percent(
-    results: Mapping[str, Result], units: Units, resamples: int, rng: np.random.Generator
-) -> dict[str, dict[str, Floats]]:
-    """MRs by subset and then by detector, on the resamples that hold a target."""
-    shared = next(iter(results.values()))
-    rate_of = {
-        (subset, name): ResampledMissRate(result.matches, subset)
-        for subset, figures in shared.subsets.items()
-        if figures.targets
-        for name, result in results.items()
-    }
-    draws = (each.take(units.index, 1) for each in draw_images(units.count, resamples, rng))
-    blocks = [{key: rate(block) for key, rate in rate_of.items()} for block in draws]
-    rates: dict[str, dict[str, Floats]] = {}
-    for subset, name in rate_of:
-        resampled = np.concatenate([block[subset, name] for block in blocks])
-        rates.setdefault(subset, {})[name] = 100 * resampled[~np.isnan(resampled)]
-    return rates
-
-
-def _hides_misses(subset: SubsetResult) -> bool:
-    """Whether its MR is 0 by one point alone. That says nothing of how it ranks against another."""
-    return subset.mr_percent == 0 and any(subset.miss_rates or ())
-
-
-def _interval(value: float, resampled: Floats, units: Units, least: float) -> Interval:
-    """Percentiles of the resamples for images. Videos are few, and need Student's t."""
-    if units.kind == "images":
-        return percentile_interval(resampled)
-    margin = units.margin(resampled)
-    return max(least, value - margin), min(100.0, value + margin)
-
-
-def _p_value(points: float, gaps: Floats, units: Units) -> float:
-    if units.kind == "images" or not (error := units.standard_error(gaps)):
-        tail = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
-        return min(1.0, 2 * (int(tail) + 1) / (len(gaps) + 1))
-    from scipy.special import stdtr  # slow to import
-
-    tail_share = float(stdtr(units.degrees_of_freedom, -abs(points) / error))
-    return 2 * max(tail_share, 1 / (len(gaps) + 1))

@@ -33,8 +33,33 @@ class Matches:
     cuts: Ints  # how many detections each point of a curve accepts
     targets: Mapping[str, TargetList]  # by subset
     found: Mapping[str, Ints]  # by subset: a row of `truth`, FALSE_POSITIVE or DROPPED
-    missing_images: int
-    over_cap: int
+    is_missing: Bools  # (images,): those that the detections do not mention
+
+    @property
+    def missing_images(self) -> int:
+        return int(self.is_missing.sum())
+
+    @property
+    def over_cap(self) -> int:
+        """How many detections the protocol's cap on each image left out."""
+        cap = self.rules.max_detections_per_image
+        return int((np.bincount(self.image_index) - cap).clip(0).sum()) if cap else 0
+
+    def of_images(self, keep: Bools) -> "Matches":
+        """What matching only these images would give, since each image is matched alone."""
+        ranks, rows = keep[self.image_index], keep[self.truth.image_index]
+        kept_row = np.append(np.cumsum(rows) - 1, 0)
+        return Matches(
+            self.truth.of_images(keep),
+            self.rules,
+            (np.cumsum(keep) - 1)[self.image_index[ranks]],
+            self.boxes_xyxy[ranks],
+            self.scores[ranks],
+            self.rules.cut(self.scores[ranks]),
+            {n: TargetList(t.is_target[rows], t.per_image[keep]) for n, t in self.targets.items()},
+            {n: np.where(f < 0, f, kept_row[f.clip(0)])[ranks] for n, f in self.found.items()},
+            self.is_missing[keep],
+        )
 
     def curve(self, subset: str, found: Ints | None = None) -> Curve:
         """The subset's curve, or what it would be with other outcomes."""
@@ -92,8 +117,7 @@ def match(truth: Annotations, detections: Detections, rules: Protocol) -> Matche
         cuts=rules.cut(detections.scores[ranking]),
         targets=targets,
         found=dict(zip(targets, found, strict=True)),
-        missing_images=len(truth.images) - len(set(positions)),
-        over_cap=int(np.count_nonzero(~is_within_cap)),
+        is_missing=~np.isin(np.arange(len(truth.images)), positions),
     )
 
 

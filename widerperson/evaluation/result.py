@@ -1,13 +1,14 @@
 """What an evaluation gives, and its JSON form."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
 from widerperson.data.account import Account
 from widerperson.evaluation.curves import Curve
 from widerperson.evaluation.matches import Matches
+from widerperson.evaluation.operating_points import BEST_F1, OperatingPoint
 from widerperson.version import __version__
 
 VERSIONS: dict[str, Any] = {"format_version": 1, "widerperson_version": __version__}
@@ -25,6 +26,21 @@ class SubsetResult:
     miss_rates: list[float] | None = None  # at the protocol's reference FPPI values
     curve: Curve | None = field(default=None, repr=False, compare=False)
     ji_percent: float | None = None  # the Jaccard index, under the protocols that have one
+    operating_points: Mapping[str, OperatingPoint] | None = None
+    mr_interval_percent: tuple[float, float] | None = None  # in a group, if it has one
+
+    @property
+    def hides_misses(self) -> bool:
+        """Whether its MR is 0 by one point alone, which says nothing of how it ranks."""
+        return self.mr_percent == 0 and any(self.miss_rates or ())
+
+    def to_dict(self, *hidden: str) -> dict[str, Any]:
+        content = {key: value for key, value in vars(self).items() if key not in ("curve", *hidden)}
+        if self.operating_points:
+            content["operating_points"] = {k: asdict(v) for k, v in self.operating_points.items()}
+        if self.mr_interval_percent:
+            content["mr_interval_percent"] = list(self.mr_interval_percent)
+        return content
 
 
 @dataclass(frozen=True)
@@ -41,19 +57,44 @@ class Result:
     note_on_scores: str | None = None  # where their spread, and not their order, costs MR
     training_images: int | None = None  # how many of the images the model was trained on
     account: Mapping[str, Account] = field(default_factory=dict, compare=False)  # of each input
+    model: str | None = None  # its name, or that of the file of its detections
+    input_size: tuple[int, int] | None = None  # that the model resized images to fit, if known
+    by: str | None = None  # the key by which the images are in `groups`
+    groups: Mapping[str, "Result"] | None = None  # by that key's value, with intervals
+
+    @property
+    def dataset(self) -> str:
+        return self.matches.truth.name
+
+    @property
+    def widest_subset(self) -> str:
+        """The one with the most targets."""
+        return max(self.subsets, key=lambda name: self.subsets[name].targets)
+
+    @property
+    def best_f1(self) -> OperatingPoint:
+        """The threshold to use the detector with: that of the best F1 in the widest subset."""
+        points = self.subsets[self.widest_subset].operating_points
+        return points[BEST_F1] if points else OperatingPoint()
 
     @property
     def coco_map_percent(self) -> float | None:
         return fmean(self.coco_ap_percent.values()) if self.coco_ap_percent else None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, with_intervals: bool = False) -> dict[str, Any]:
         """The object that `--json` prints and `result.json` holds."""
-        hidden = ["curve"] if self.matches.rules.has_jaccard_index else ["curve", "ji_percent"]
-        subsets = {name: _without(subset, *hidden) for name, subset in self.subsets.items()}
-        optional = ("coco_ap_percent", "note_on_scores", "training_images")
-        absent = [key for key in optional if vars(self)[key] is None]
-        nested = {"subsets": subsets, "account": {k: v.to_dict() for k, v in self.account.items()}}
-        return VERSIONS | _without(self, "matches", *absent) | nested
+        hidden = [] if self.matches.rules.has_jaccard_index else ["ji_percent"]
+        hidden += [] if with_intervals else ["mr_interval_percent"]
+        content = VERSIONS | dict(dataset=self.dataset, split=self.matches.truth.split) | vars(self)
+        content |= dict(
+            input_size=self.input_size and list(self.input_size),
+            subsets={name: subset.to_dict(*hidden) for name, subset in self.subsets.items()},
+            account={name: each.to_dict() for name, each in self.account.items()},
+            groups=self.groups and {k: v.to_dict(True) for k, v in self.groups.items()},
+        )
+        optional = ("coco_ap_percent", "note_on_scores", "training_images", "by", "groups")
+        absent = ["matches", *(key for key in optional if content[key] is None)]
+        return {key: value for key, value in content.items() if key not in absent}
 
     def warnings(self) -> list[str]:
         """What was left out of the figures, or suggests a mistake in the detections."""
@@ -79,7 +120,3 @@ class Result:
                 f"{self.matches.rules.max_detections_per_image:,} detections of an image; "
                 f"{self.detections_over_cap:,} were left out."
             )
-
-
-def _without(record: object, *names: str) -> dict[str, Any]:
-    return {key: value for key, value in vars(record).items() if key not in names}

@@ -65,7 +65,8 @@ def demo(
     truth, found = read_annotations(data_root), run.detections.by_image()
     for image, picture in zip(truth.images, pictures, strict=False):
         with outputs.writing(picture) as temporary:
-            save_picture(temporary, read_rgb(truth.image_path(image)), found[image.id])
+            rgb = read_rgb(truth.image_path(image))
+            save_picture(temporary, rgb, found[image.id], run.result.best_f1.score or 0)
     sweep = light.sweep(
         folder / FINAL,
         truth,

@@ -31,6 +31,8 @@ from widerperson.plugin.runner.precision import name_of
 
 log = logging.getLogger(__name__)
 
+USUAL_THRESHOLD = 0.5
+
 T = TypeVar("T")
 Picture = str | Path | PIL.Image.Image | NDArray[Any] | Tensor
 Loaded = Pixels | Path | Frame
@@ -40,7 +42,8 @@ class Detector:
     """Detect people in images, with a checkpoint, an exported `.onnx` or a Hugging Face model.
 
     `Detector("hf:facebook/detr-resnet-50")("street.jpg")` gives a row of `x1 y1 x2 y2 score` for
-    each person, in pixels of the upright image, the best first.
+    each person, in pixels of the upright image, the best first. Its `threshold` is the score
+    that had the best F1 when the model was validated, or None.
 
     Args:
         precision: `auto`, `mixed` or `full`. By default that of a checkpoint's run, or else `full`.
@@ -68,6 +71,7 @@ class Detector:
         self.input_size, self.reads_files = own.input_size, own.reads_files
         self.levels = checked_levels(levels) if levels else own.levels
         self.sees_mosaics = isinstance(own, MmdetModel) and own.sees_mosaics
+        self.threshold, self.parameters = own.threshold, own.parameters
         self.batch_size = usual_batch_size(self.device.type)
 
     @property
@@ -145,6 +149,17 @@ class Detector:
         while window := list(islice(ready, self.batch_size)):
             own, prepared = zip(*window, strict=True)
             yield from zip(own, self.find(prepared), strict=True)
+
+
+def chosen_threshold(given: float | None, remembered: float | None) -> float:
+    """The user's, or else the one that a model remembers. It says which, unless one is given."""
+    if given is not None:
+        return given
+    if remembered is None:
+        log.info(f"This model remembers no score threshold, so {USUAL_THRESHOLD} is used.")
+        return USUAL_THRESHOLD
+    log.info(f"The score threshold is {remembered:.4g}, which had the best F1 in validation.")
+    return remembered
 
 
 def warn_of_limits(found: Iterable[Found]) -> None:

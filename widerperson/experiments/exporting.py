@@ -84,6 +84,8 @@ def export(
         input_size=graph.input_size,
         max_detections=graph.final_settings.get("max_per_img"),
         levels=model.levels,
+        threshold=model.threshold,
+        parameters=model.parameters,
         seen=asdict(model.seen),
     )
     with outputs.writing(file) as temporary:

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 from widerperson.analysis import Diagnosis, ProposalRecall
 from widerperson.analysis.diagnosis import Bin
 from widerperson.evaluation import Comparison, Result
-from widerperson.evaluation.comparison import MIN_IMAGES
+from widerperson.evaluation.intervals import MIN_IMAGES
 from widerperson.report.table import INTERVAL, Cell, Table
 
 KIND_NAMES = {"lost_to_nms": "lost to NMS"}
+_POINTS = {"fppi_0.1": "0.1 FPPI", "fppi_1": "1 FPPI", "best_f1": "the best F1"}
+_ON_GROUPS = (
+    "Each group is scored alone. With under 100 images an interval is too narrow, and one short "
+    "video has none."
+)
 
 
 def result_table(result: Result) -> Table:
-    title = (
-        f"{result.protocol} protocol, {result.images:,} images, {result.detections:,} detections, "
-        f"truth {result.truth_sha256[:8]}"
-    )
+    size = f" at {'x'.join(map(str, result.input_size))}" if result.input_size else ""
+    title = f"{result.model or 'Detections'}{size} on {_split(result)}"
+    title += f", {result.detections:,} detections, truth {result.truth_sha256[:8]}"
     others = _other_rates(result)
     rows: list[list[Cell]] = [
         [name, subset.targets, subset.mr_percent, *(getattr(subset, key) for key in others)]
@@ -24,6 +28,12 @@ def result_table(result: Result) -> Table:
     ]
     bold = frozenset((row, 2) for row in range(len(rows)))
     notes = [result.note_on_scores] if result.note_on_scores else []
+    if (best := result.best_f1).score is not None:
+        notes.append(
+            f"On {result.widest_subset}, the best F1 is {best.f1_percent:.1f}%, at a score threshold "
+            f"of {best.score:.4g}: {best.missed_percent:.1f}% are missed, with {best.fppi:.2f} false "
+            "positives per image."
+        )
     if seen := result.training_images:
         notes.append(f"{seen:,} of the images are the model's own training images.")
     if by_class := result.coco_ap_percent:
@@ -36,6 +46,57 @@ def result_table(result: Result) -> Table:
         " ".join(notes),
         bold,
     )
+
+
+def _split(result: Result) -> str:
+    split = f"{result.dataset} {result.matches.truth.split}".strip()
+    return f"{split}: {result.protocol} protocol, {result.images:,} images"
+
+
+def group_table(result: Result) -> Table:
+    rows: list[list[Cell]] = [
+        [value, group.images, name, own.targets, own.mr_percent, own.mr_interval_percent]
+        for value, group in (result.groups or {}).items()
+        for name, own in group.subsets.items()
+        if own.targets
+    ]
+    return Table(
+        "groups",
+        f"MR by {result.by}",
+        [str(result.by), "images", "subset", "targets", "MR %", INTERVAL],
+        rows,
+        _ON_GROUPS,
+        frozenset((row, 4) for row in range(len(rows))),
+    )
+
+
+def group_tables(comparison: Comparison) -> list[Table]:
+    """`interval_table` and `difference_table` for all groups, with a first column for the group."""
+
+    def joined(table_of: Callable[[Comparison], Table], title: str, note: str) -> Table:
+        whole, tables = table_of(comparison), map(table_of, comparison.groups.values())
+        rows = [[v, *row] for v, t in zip(comparison.groups, tables, strict=True) for row in t.rows]
+        columns = [str(comparison.by), *whole.columns]
+        return Table(f"{whole.name}_by_group", title, columns, rows, note, decimals=whole.decimals)
+
+    if not comparison.groups:
+        return []
+    scores = joined(interval_table, f"MR by {comparison.by}", _ON_GROUPS)
+    untested = f"A group of under {MIN_IMAGES} images, or of one short video, is not tested."
+    differences = joined(difference_table, f"Differences in MR by {comparison.by}", untested)
+    return [scores, differences] if comparison.differences else [scores]
+
+
+def threshold_table(comparison: Comparison) -> Table:
+    rows: list[list[Cell]] = [
+        [subset, name, _POINTS[kind], each.score, each.missed_percent, each.fppi, each.f1_percent]
+        for subset in comparison.any_result.subsets
+        for name, result in comparison.results.items()
+        for kind, each in (result.subsets[subset].operating_points or {}).items()
+    ]
+    columns = ["subset", "detector", "for", "score", "missed %", "FPPI", "F1 %"]
+    note = "The detections with this score or more are kept."
+    return Table("operating_points", "Operating points", columns, rows, note, digits={"score": 4})
 
 
 def _other_rates(result: Result) -> dict[str, str]:
@@ -97,7 +158,7 @@ def interval_table(comparison: Comparison) -> Table:
     notes += [f"{n}: {r.note_on_scores}" for n, r in comparison.results.items() if r.note_on_scores]
     return Table(
         "scores",
-        f"{shared.protocol} protocol, {shared.images:,} images, truth {shared.truth_sha256[:8]}",
+        f"{_split(shared)}, truth {shared.truth_sha256[:8]}",
         ["subset", "detector", "targets", "MR %", INTERVAL, *others.values()],
         rows,
         " ".join(notes),

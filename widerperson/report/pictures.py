@@ -10,15 +10,12 @@ from PIL import ImageDraw, ImageFont
 from widerperson.data import Floats
 from widerperson.data.images import Pixels, jpeg
 
-DEFAULT_MIN_SCORE = 0.5
 _GREEN = (0, 255, 90)
 _SMALLEST_FONT_PX = 11
 _MAX_JPEG_SIDE_PX = 65_500
 
 
-def save_picture(
-    path: Path, rgb: Pixels, detections: Floats, min_score: float = DEFAULT_MIN_SCORE
-) -> None:
+def save_picture(path: Path, rgb: Pixels, detections: Floats, min_score: float) -> None:
     """`drawn`, as a JPEG."""
     picture = drawn(rgb, detections, min_score)
     picture.thumbnail((_MAX_JPEG_SIDE_PX, _MAX_JPEG_SIDE_PX))

@@ -42,6 +42,7 @@ def detector_report(comparison: Comparison, errors_in: str | None = None) -> Pag
     scored = [name for name, subset in shared.subsets.items() if subset.targets]
     differences = tables.difference_table(comparison) if comparison.differences else None
     scores = [tables.miss_rate_table(comparison), tables.interval_table(comparison), differences]
+    scores += [tables.threshold_table(comparison), *tables.group_tables(comparison)]
     sections = [Section("Scores", _INTERVALS, scores)]
     notes = [f"{name}: {text}" for name in names for text in comparison.results[name].warnings()]
     notes += comparison.warnings()
@@ -50,6 +51,7 @@ def detector_report(comparison: Comparison, errors_in: str | None = None) -> Pag
         curves = [figures.miss_rate_figure(comparison, subset) for subset in scored]
         sections += [Section("Curves", _CURVES, curves), *_error_sections(diagnoses)]
     facts = {
+        "Dataset": shared.dataset or "not named",
         "Truth": f"{shared.matches.truth.source.name}, hash {shared.truth_sha256[:8]}",
         "Images": f"{shared.images:,}",
         "Protocol": shared.protocol,

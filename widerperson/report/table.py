@@ -14,14 +14,24 @@ from rich.text import Text
 
 from rawlight.progress import printable
 
+
+@dataclass(frozen=True)
+class Mean:
+    """Of several runs, with their standard deviation."""
+
+    value: float
+    deviation: float
+
+
 Bounds = tuple[float | None, float | None]  # of an interval; None for an end that is unknown
-Cell = str | int | float | Bounds | None
+Cell = str | int | float | Bounds | Mean | None
 INTERVAL = "95% interval"  # heads a column of Bounds, which belong to the column before it
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "≥": r"$\geq$"}
+    | {"±": r"$\pm$"}
     | {character: f"{{{character}}}" for character in "[*"}  # would be options of the last row's \\
 )
 
@@ -54,6 +64,8 @@ class Table:
             return "-"
         if isinstance(cell, str):
             return printable(cell)
+        if isinstance(cell, Mean):
+            return f"{self._spell(cell.value, column)} ± {self._spell(cell.deviation, column)}"
         if isinstance(cell, tuple):
             low, high = (self._spell(end, column - 1) for end in cell)
             if None in cell:
@@ -81,23 +93,28 @@ class Table:
         return Group(Text(printable(self.title)), *caveat, table, *note)
 
     def to_csv(self) -> str:
-        """Numbers are not rounded, and each end of an interval has a column.
+        """Numbers are not rounded, and an interval's ends and a deviation each have a column.
 
         Excel needs the byte-order mark to take the text for UTF-8.
         """
         text = io.StringIO()
-        columns, caveat = (["caveat"], [self.caveat]) if self.caveat else ([], [])
-        rows = [[_inert(cell) for cell in [*self._csv_headings(), *columns]]]
-        rows += [[_inert(cell) for cell in [*_flat(row), *caveat]] for row in self.rows]
-        csv.writer(text, lineterminator="\n").writerows(rows)
+        split = [pair for at in range(len(self.columns)) for pair in self._csv_columns(at)]
+        if self.caveat:
+            split.append(("caveat", [self.caveat] * len(self.rows)))
+        rows = zip(*([heading, *cells] for heading, cells in split), strict=True)
+        csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
         return f"\ufeff{text.getvalue()}"
 
-    def _csv_headings(self) -> Iterator[str]:
-        for at, heading in enumerate(self.columns):
-            if any(isinstance(row[at], tuple) for row in self.rows):
-                yield from (f"{self.columns[at - 1]}, {heading} {end}" for end in ("from", "to"))
-            else:
-                yield heading
+    def _csv_columns(self, at: int) -> Iterator[tuple[str, list[Cell]]]:
+        heading, cells = self.columns[at], [row[at] for row in self.rows]
+        if any(isinstance(cell, tuple) for cell in cells):
+            for end, word in enumerate(("from", "to")):
+                ends: list[Cell] = [c[end] if isinstance(c, tuple) else None for c in cells]
+                yield f"{self.columns[at - 1]}, {heading} {word}", ends
+            return
+        yield heading, [cell.value if isinstance(cell, Mean) else cell for cell in cells]
+        if any(isinstance(cell, Mean) for cell in cells):
+            yield f"{heading}, SD", [c.deviation if isinstance(c, Mean) else None for c in cells]
 
     def to_markdown(self) -> str:
         def line(cells: Iterable[str]) -> str:
@@ -154,10 +171,6 @@ def significant(value: float, digits: int = 3) -> str:
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", printable(text))
-
-
-def _flat(row: Sequence[Cell]) -> list[Cell]:
-    return [part for cell in row for part in (cell if isinstance(cell, tuple) else [cell])]
 
 
 def _inert(cell: Cell) -> Cell:

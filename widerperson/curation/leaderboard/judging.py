@@ -49,6 +49,8 @@ def judge(upload: bytes, truth: Annotations, rules: Protocol) -> dict[str, Any]:
     for name, subset in result.subsets.items():
         curve = subset.curve.lowest_miss_rates(CURVE_FPPI).tolist() if subset.curve else None
         content["subsets"][name]["curve"] = curve
+        del content["subsets"][name]["operating_points"]  # a score would tell how one box fared
+    del content["dataset"]  # a folder's name
     return _without_paths(content, truth, file)
 
 

@@ -181,7 +181,8 @@ def _write_annotations(truth: Annotations, path: Path) -> None:
     content: dict[str, object] = {
         "info": {"converted_from": truth.original_format},
         "images": [
-            {"id": image_id, "file_name": _file_name(image)}
+            {key: each for key, each in image.record.items() if isinstance(each, str | int | list)}
+            | {"id": image_id, "file_name": _file_name(image)}
             | dict(zip(("width", "height"), image.size_wh or (), strict=False))
             | ({"tag": list(image.tags)} if image.tags else {})
             | ({} if image.origin is None else {"ori_id": image.origin})
@@ -233,6 +234,7 @@ def _image(image: Record) -> Image:
         tags=tuple(t for t in (tags if isinstance(tags, list) else [tags]) if isinstance(t, str)),
         origin=origin if isinstance(origin, int | str) else None,
         video=video if isinstance(video := image.fields.get("video_id"), int | str) else None,
+        record=image.fields,
     )
 
 

@@ -23,13 +23,13 @@ from widerperson.data.images.video import Video
 from widerperson.errors import InputError
 from widerperson.experiments.detection.inputs import PICTURES, VIDEOS, find_inputs, output_names
 from widerperson.experiments.detection.videos import boxes_file, detect_in_video
-from widerperson.experiments.detector import Detector, warn_of_limits
+from widerperson.experiments.detector import Detector, chosen_threshold, warn_of_limits
 from widerperson.experiments.journal import Journal, Shot, fingerprint_of, open_journal
 from widerperson.experiments.models.base import Found
 from widerperson.files import StrPath
 from widerperson.outputs import Outputs, checksum
 from widerperson.progress import track
-from widerperson.report.pictures import DEFAULT_MIN_SCORE, save_picture
+from widerperson.report.pictures import save_picture
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def detect(
     inputs: Sequence[StrPath] | StrPath,
     out: StrPath,
     *,
-    min_score: float = DEFAULT_MIN_SCORE,
+    min_score: float | None = None,
     precision: str | None = None,
     config: Config | StrPath | None = None,
     options: Mapping[str, Any] | None = None,
@@ -65,6 +65,7 @@ def detect(
         inputs: files, and folders of them. Their ids are their paths from the common folder.
         out: gets `detections.json`, with every box, and `pictures/`, with those over `min_score`.
             Each video's boxes and annotated copy go to `videos/`.
+        min_score: by default the threshold that the model remembers, or else 0.5.
         to: `coco` for COCO results, or `crowdhuman` for `dtboxes`.
 
     Returns the photos' detections.
@@ -83,6 +84,7 @@ def detect(
     settings: dict[str, Any] = dict(config=config, options=options, device=device)
     detector = Detector(model, precision, **settings, input_size=input_size, levels=levels)
     check_levels([] if detector.reads_files else [job.source for job in photos], detector.levels)
+    min_score = chosen_threshold(min_score, detector.threshold)
     fingerprint = " ".join(map(str, [detector.identity, min_score, *(detector.levels or ())]))
     afresh = overwrite and fingerprint_of(out / _JOURNAL) != fingerprint
     with outputs.locked():
@@ -102,7 +104,7 @@ def detect(
         outputs.remove([out / UNFINISHED])
         (out / _JOURNAL).unlink()
     warn_of_limits(Found(shot.detections, **shot.figures) for shot in work.finished.values())
-    return work.detections
+    return replace(work.detections, threshold=min_score)
 
 
 @dataclass(eq=False)

@@ -20,7 +20,7 @@ Function = Callable[[list[Any]], Sequence[ArrayLike | Tensor]]
 class FunctionDetector:
     """Any function of sRGB images. They are NumPy arrays, or with a `device` tensors on that."""
 
-    sees_mosaics, precision, levels = False, None, None
+    sees_mosaics, precision, levels, threshold = False, None, None, None
 
     def __init__(self, function: Function, device: str | torch.device | None) -> None:
         self._function, self.takes_tensors = function, device is not None

@@ -74,5 +74,5 @@ def facts(study: Study, images: int) -> dict[str, str]:
         "Images used": images_used(study, images),
         "Sensor": study.sensor,
         **({"Precision": study.precision} if study.precision else {}),
-        "Scoring": f"COCO's AP, on detections from a score of {study.min_score:g}",
+        "Scoring": f"COCO's AP, on detections from a score of {study.min_score:.4g}",
     }

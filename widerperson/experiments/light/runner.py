@@ -23,10 +23,10 @@ from widerperson.data import Annotations, Floats, read_annotations
 from widerperson.data.images import Levels
 from widerperson.data.raw.sensor_images import AnySensor, SensorImage, SensorImages, as_camera
 from widerperson.errors import InputError
-from widerperson.evaluation.comparison import DEFAULT_RESAMPLES, check_resampling
+from widerperson.evaluation.intervals import DEFAULT_RESAMPLES, check_resampling
 from widerperson.evaluation.scoring import labelled_truth
 from widerperson.evaluation.units import Units
-from widerperson.experiments.detector import warn_of_limits
+from widerperson.experiments.detector import chosen_threshold, warn_of_limits
 from widerperson.experiments.journal import Shot, fingerprint_of, open_journal
 from widerperson.experiments.light.detectors import Function, FunctionDetector, load_detector
 from widerperson.experiments.light.metering import LightReadings
@@ -81,7 +81,8 @@ class StudyRunner:
         levels: the black and white of photos of over 8 bits. By default the detector's.
         config, options, device: as for `Detector`. A function gets tensors on `device`, if given.
         precision: by default `full`, whatever the config says, so that no card rounds the result.
-        min_score: the threshold for misses, false alarms and AP. MR uses every detection.
+        min_score: the threshold for misses, false alarms and AP. MR uses every detection. By
+            default it is the one that the model remembers, or else 0.5.
         batch_size: by default 8 on a GPU and 1 on a CPU.
         work_dir: by default a folder in `work_dirs` that is named for all that decides the shots.
             A function resumes only in one that is given.
@@ -107,7 +108,7 @@ class StudyRunner:
         options: Mapping[str, Any] | None = None,
         device: str | torch.device | None = None,
         precision: str | None = None,
-        min_score: float = 0.5,
+        min_score: float | None = None,
         resamples: int = DEFAULT_RESAMPLES,
         seed: int = 0,
         batch_size: int | None = None,
@@ -118,7 +119,7 @@ class StudyRunner:
         check_resampling(resamples, seed)
         if batch_size is not None and batch_size < 1:
             raise InputError(f"The batch size is {batch_size}; it must be 1 or more.")
-        if not np.isfinite(min_score):
+        if not np.isfinite(min_score or 0):
             raise InputError(f"The lowest score is {min_score}; expected a number, such as 0.5.")
         camera = as_camera(sensor, iso, cfa)
         self.detector = model = load_detector(detector, config, options, precision, device)
@@ -129,7 +130,7 @@ class StudyRunner:
         tagged = with_tags(whole, tags, without_tags)
         self.originals = SensorImages(tagged, camera, iso_table, photos, levels or model.levels)
         caveats = [Caveat.TRAINING_IMAGES] if seen else []
-        scoring = (min_score, resamples, seed, model.precision)
+        scoring = (chosen_threshold(min_score, model.threshold), resamples, seed, model.precision)
         counts = (len(whole.images), len(tagged.images))
         self.study = Study(tagged, model.name, "", caveats, *scoring, *counts)
         self._batch_size = batch_size or (1 if model.device.type == "cpu" else 8)

@@ -56,6 +56,14 @@ class Model(Protocol):
         """What it remembers of its training images."""
 
     @property
+    def threshold(self) -> float | None:
+        """The score with the best F1 on its validation split, if it remembers one."""
+
+    @property
+    def parameters(self) -> int | None:
+        """How many it has, if that is known."""
+
+    @property
     def identity(self) -> str:
         """A hash of the weights and of all the settings that change the boxes."""
 
@@ -97,6 +105,10 @@ def chosen_device(name: object) -> torch.device:
         cause = str(error).splitlines()[0].split(". ")[0]
         raise InputError(f"The device {name} cannot be used ({cause}).") from None
     return device
+
+
+def parameters_of(network: nn.Module) -> int:
+    return sum(weights.numel() for weights in network.parameters())
 
 
 def identity_of(network: nn.Module, settings: list[Any]) -> str:

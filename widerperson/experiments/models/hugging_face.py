@@ -15,7 +15,13 @@ import torch
 from widerperson.data.classes import PERSON_NAMES
 from widerperson.data.images import Pixels
 from widerperson.errors import InputError, some_of
-from widerperson.experiments.models.base import Found, Prepared, chosen_device, identity_of
+from widerperson.experiments.models.base import (
+    Found,
+    Prepared,
+    chosen_device,
+    identity_of,
+    parameters_of,
+)
 from widerperson.extras import import_extra
 from widerperson.plugin.runner.precision import accelerate
 from widerperson.plugin.runner.seen import SeenImages
@@ -33,14 +39,14 @@ class HuggingFaceModel:
 
     reads_files = False
     seen = SeenImages()
-    levels = None
+    levels = threshold = None
 
     def __init__(
         self, name: str, precision: str, device: object, input_size: tuple[int, int] | None
     ) -> None:
         self.device = chosen_device(device)
         self._processor, self.network = _load(name)
-        settings = self.network.config
+        settings, self.parameters = self.network.config, parameters_of(self.network)
         if input_size:
             self._resize_to(input_size)
         sides = [side for side in dict(self._processor.size).values() if side]

@@ -22,7 +22,13 @@ from rawlight import Frame
 from widerperson.data.images import Pixels
 from widerperson.errors import InputError
 from widerperson.experiments.configs import config_of_checkpoint, load_config
-from widerperson.experiments.models.base import Found, Prepared, chosen_device, identity_of
+from widerperson.experiments.models.base import (
+    Found,
+    Prepared,
+    chosen_device,
+    identity_of,
+    parameters_of,
+)
 from widerperson.files import StrPath
 from widerperson.plugin.datasets.batches import padded
 from widerperson.plugin.datasets.classes import has_several_classes, person_label
@@ -73,6 +79,7 @@ class MmdetModel:
         load_weights(self.network, saved["state_dict"], checkpoint)
         require_same_model(meta, cfg, checkpoint, is_size_chosen="input_size" in (options or {}))
         self.person_label = person_label(meta, cfg, checkpoint)
+        self.threshold, self.parameters = meta.get("threshold"), parameters_of(self.network)
         self.sees_mosaics, loader = sees_mosaics(cfg), self.steps[0]
         is_colour = loader.get("color_type", "color") == "color"
         self.reads_files = not (is_colour and loader["type"].endswith(_PHOTO_LOADERS))

@@ -45,6 +45,7 @@ class OnnxModel:
         self.input_size = max(self.described["input_size"]), min(self.described["input_size"])
         self.seen = SeenImages(**self.described.get("seen", {}))
         self.levels = tuple(self.described.get("levels") or ()) or None
+        self.threshold, self.parameters = map(self.described.get, ("threshold", "parameters"))
         if input_size and sorted(input_size) != sorted(self.input_size):
             raise InputError(
                 f"{file}: was exported with the input size {self.input_size}. "

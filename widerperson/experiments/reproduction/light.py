@@ -24,6 +24,7 @@ from widerperson.plugin.runner.checkpoints import read_checkpoint
 
 CONFIG, SPLIT = "aodraw/cascade_convnext_raw", "test_slices"
 LANDSCAPE_PEOPLE = 9650  # in the slices that the paper uses
+MIN_SCORE = 0.5  # the paper's
 STUDIES: dict[str, Callable[..., Any]] = {
     "profile": light.profile,
     "sweep with fixed gain": partial(light.sweep, gain_modes="fixed"),
@@ -131,6 +132,7 @@ class LightReproduction:
                 truth,
                 limit=max(1, round(self.shorten * whole)),
                 config=CONFIG,
+                min_score=MIN_SCORE,
                 options=self.options,
                 sensor=self.sensor,
                 iso_table=self.iso_table,

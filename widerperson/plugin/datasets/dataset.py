@@ -19,12 +19,13 @@ from widerperson.evaluation.overlap import heights_px
 from widerperson.evaluation.protocols import protocol_of_format
 from widerperson.extras import without_collecting
 from widerperson.plugin.datasets.classes import learnt_classes
-from widerperson.plugin.datasets.split import annotation_source, read_split
+from widerperson.plugin.datasets.split import annotation_source, named_id, read_split
 from widerperson.plugin.datasets.transforms import LoadUprightImage, PedestrianTransform
 
 log = logging.getLogger(__name__)
 
 LEAST_PX = 20  # no model learns a person who is smaller once the image is resized
+MAX_WEIGHT = 100
 _MAX_ASPECT = 100  # past this an image is a strip, which resizing can leave with no rows
 
 Sizes = list[tuple[int, int]]
@@ -50,6 +51,8 @@ class PedestrianDataset(BaseDataset):
         without: the ids of images to leave out.
         copies: the same, for the copies of validation images that resolving a config has found.
         hold_out: the share of the training images that is set aside as the split `val`.
+        weight: how often each image comes in one pass over several datasets: 1 or more.
+        name: among several that are validated on, it goes before each image's id.
     """
 
     METAINFO: ClassVar = dict(classes=("person",), palette=[(0, 200, 80)])
@@ -69,12 +72,17 @@ class PedestrianDataset(BaseDataset):
         images: str | None = None,
         copies: Sequence[str] = (),
         hold_out: float | None = None,
+        weight: float = 1,
+        name: str | None = None,
         **settings: Any,
     ) -> None:
         if not 0 < fraction <= 1:
             raise InputError(f"The dataset's fraction is {fraction}; expected above 0, up to 1.")
         if fraction < 1 and settings.get("test_mode"):
             raise InputError("A fraction is for training: scoring needs the whole split.")
+        if not 1 <= weight <= MAX_WEIGHT:
+            raise InputError(f"The dataset's weight is {weight}; expected 1 to {MAX_WEIGHT}.")
+        self.weight, self.name = weight, name
         self.ignore_regions, self.all_classes = ignore_regions, all_classes
         self.fraction, self.fraction_seed = fraction, fraction_seed
         self.whole_boxes, self.has_ignore_regions = whole_boxes, False
@@ -105,9 +113,9 @@ class PedestrianDataset(BaseDataset):
         else:
             roles = self._for_training(truth, roles, sizes_wh, steps)
         boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
-        return [
+        records = [
             dict(
-                img_id=image.id,
+                img_id=named_id(self.name, image.id),
                 img_path=str(mosaic.path if mosaic else truth.image_path(image)),
                 mosaic=mosaic,
                 width=width,
@@ -124,6 +132,9 @@ class PedestrianDataset(BaseDataset):
                 truth.images, mosaics, sizes_wh, truth.rows_by_image(), strict=True
             )
         ]
+        order = np.random.default_rng(0).permutation(len(records))
+        again = np.resize(order, round((self.weight - 1) * len(records)))
+        return records + [records[at] for at in again]
 
     def _checked_images(self, are_photos: bool) -> tuple[Annotations, list[Mosaic | None], Sizes]:
         """Those that are used, with the RAW frame and the size of each."""

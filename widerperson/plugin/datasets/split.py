@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from widerperson.data import Annotations, names, read_annotations
+from widerperson.data import Annotations, ImageId, names, read_annotations
 from widerperson.data.holding_out import held_out
 from widerperson.data.images import seq
 from widerperson.data.raw.mosaics import find_mosaics
@@ -60,6 +60,11 @@ def annotation_source(
     """The arguments of `read_annotations`. The paper uses Caltech's new annotations."""
     place = dict(path=str(data_root), split=str(split), person_category=person_category)
     return {**place, "images": str(images) if images else None, "prefer_new_annotations": True}
+
+
+def named_id(dataset: str | None, image_id: ImageId) -> ImageId:
+    """An id that no other dataset's image has."""
+    return f"{dataset}/{image_id}" if dataset else image_id
 
 
 def split_of(dataset: Mapping[str, Any]) -> Split:

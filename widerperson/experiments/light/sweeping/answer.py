@@ -69,7 +69,7 @@ def _decline(sweep: Sweep, mode: str) -> str:
         dark = f"and {_missed(sweep, shown):.1f}% at {spell_light(sweep, shown.electrons)}"
     return (
         f"With {_CAMERAS[mode]}, the detector misses {_missed(sweep, sweep.own_light):.1f}% of "
-        f"people in full light {dark}, at a score threshold of {sweep.study.min_score:g}."
+        f"people in full light {dark}, at a score threshold of {sweep.study.min_score:.4g}."
     )
 
 
@@ -77,7 +77,7 @@ def _verdict(sweep: Sweep, mode: str) -> str:
     """Only a limit that is established is stated without a proviso in front of it."""
     subset, limit = sweep.subsets[0], f"{sweep.max_missed_percent:g}%"
     lowest, original = sweep.curves[mode].lowest_levels_e[subset], _missed(sweep, sweep.own_light)
-    threshold = f"a score threshold of {sweep.study.min_score:g}"
+    threshold = f"a score threshold of {sweep.study.min_score:.4g}"
     setting, people = f"{_CAMERAS[mode]} and {threshold}", "people"
     if sweep.targets[subset] < max(sweep.targets.values()):
         people += f" ({describe(sweep, subset)})"
@@ -235,7 +235,7 @@ def assumptions(sweep: Sweep) -> dict[str, str]:
         "Sensor": _about_sensor(sweep),
         "Lux": _about_lux(sweep),
         "Detector": (
-            f"It is used with a score threshold of {study.min_score:g}, and each image is judged "
+            f"It is used with a score threshold of {study.min_score:.4g}, and each image is judged "
             f"alone, with no tracking.{precision}"
         ),
     }
@@ -298,7 +298,7 @@ def terms(sweep: Sweep) -> dict[str, str]:
 
 
 def _scoring_terms(sweep: Sweep) -> dict[str, str]:
-    rules, score = sweep.rules, f"{sweep.study.min_score:g}"
+    rules, score = sweep.rules, f"{sweep.study.min_score:.4g}"
     overlap = rules.min_overlap if rules else 0.5
     meanings = {
         "Score threshold": (

@@ -25,7 +25,7 @@ def missed_figure(sweep: Sweep) -> Figure:
     """The share missed under each gain mode, and down to where it stays within the limit."""
     subset = sweep.subsets[0]
     canvas, axes, entries = _by_gain(sweep, "People missed (%)", lambda i: i.missed_percent[subset])
-    caption = f"People missed{_among(sweep)} at a score threshold of {sweep.study.min_score:g}."
+    caption = f"People missed{_among(sweep)} at a score threshold of {sweep.study.min_score:.4g}."
     if (limit := sweep.max_missed_percent) is not None:
         entries.append((axes.axhline(limit, linestyle="--", **_REFERENCE), f"limit, {limit:g}%"))
         rings = [

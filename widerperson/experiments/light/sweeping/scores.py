@@ -335,14 +335,14 @@ def _weak_start(study: Study, rules: Protocol | None, original: Level) -> list[s
     if -np.inf < best < study.min_score:
         return [
             f"The detector's highest score in full light is {best:.3g}, under the threshold of "
-            f"{study.min_score:g}, so it misses everyone. Give a lower --min-score."
+            f"{study.min_score:.4g}, so it misses everyone. Give a lower --min-score."
         ]
     score = original.scores[next(iter(original.scores)) if rules else "AP50"].value or 0
     if missed <= MANY_MISSED_PERCENT and (100 - score if rules else score) >= 50:
         return []
     return [
         f"The detector is already poor in full light: it misses {missed:.1f}% of people at a score "
-        f"threshold of {study.min_score:g}, and its {'MR' if rules else 'AP50'} is {score:.1f}%. "
+        f"threshold of {study.min_score:.4g}, and its {'MR' if rules else 'AP50'} is {score:.1f}%. "
         "Darkness is not the cause of those errors."
     ]
 

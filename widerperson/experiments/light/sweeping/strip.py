@@ -46,7 +46,7 @@ def person_strip(runner: StudyRunner, result: Sweep) -> Figure | None:
             rows[heading] = _crops(result, box, shots, windows)
     caption = (
         f"A person of {truth.images[subject.image].file_name}, in white, chosen as one of the "
-        f"easiest to find. Green: detections from a score of {result.study.min_score:g}. "
+        f"easiest to find. Green: detections from a score of {result.study.min_score:.4g}. "
         f"{result.caveat}"
     )
     return sheet("one_person", caption.strip(), rows)

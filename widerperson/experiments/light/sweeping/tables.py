@@ -72,7 +72,7 @@ def missed_table(sweep: Sweep, mode: str) -> Table:
         mode,
         Table(
             f"missed_{mode}",
-            f"People missed with {mode} gain, at a score threshold of {sweep.study.min_score:g}",
+            f"People missed with {mode} gain, at a score threshold of {sweep.study.min_score:.4g}",
             columns,
             list(map(figures, _levels(sweep, mode))),
             f"The false alarms are those of subset {first}." if others else "",
