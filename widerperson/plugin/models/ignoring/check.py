@@ -72,8 +72,8 @@ def _losses(model: Any, example: dict[str, Any], people: Boxes, regions: Boxes) 
 
 
 def _instances(boxes: Boxes) -> InstanceData:
-    labels = torch.zeros(len(boxes), dtype=torch.long)
-    return InstanceData(bboxes=torch.tensor(boxes).view(-1, 4), labels=labels)
+    xyxy, labels = torch.tensor(boxes).view(-1, 4), torch.zeros(len(boxes), dtype=torch.long)
+    return InstanceData(bboxes=xyxy, labels=labels, visible_bboxes=xyxy, has_visible=labels == 0)
 
 
 @contextmanager
