@@ -1,4 +1,4 @@
-"""Finding the configs that ship with the package."""
+"""Finding the configs and the plans that ship with the package."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from widerperson.files import StrPath
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the configs inside the package; a checkout holds them beside it.
 CONFIG_DIR = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
+PLAN_DIR = CONFIG_DIR / "plans"
 
 
 def config_names() -> list[str]:
@@ -23,3 +24,13 @@ def config_path(name: StrPath) -> str:
             f"{name}: no such config. The shipped ones are {', '.join(config_names())}."
         )
     return str(path)
+
+
+def plan_names() -> list[str]:
+    return sorted(path.stem for path in PLAN_DIR.glob("*.yaml"))
+
+
+def plan_path(name: StrPath) -> Path:
+    if str(name) not in plan_names():
+        raise InputError(f"{name}: no such plan. The shipped ones are {', '.join(plan_names())}.")
+    return PLAN_DIR / f"{name}.yaml"

@@ -15,13 +15,15 @@ from rawlight.options import PixelLevels, parse_levels
 from rawlight.terminal import print_json
 from widerperson.cli.options import (
     AsJson,
+    By,
     Images,
     Imports,
     PersonCategory,
+    ProtocolName,
     Split,
     Truth,
 )
-from widerperson.cli.output import print_result
+from widerperson.cli.output import print_result, print_tables, result_tables
 from widerperson.data import read_annotations
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
@@ -72,7 +74,18 @@ def demo(work_dir: WorkDir = None, overwrite: Overwrite = False) -> None:
 
 def train(
     config: Config,
-    data_root: DataRoot = None,
+    data_roots: Annotated[
+        list[Path] | None,
+        Option("--data-root", metavar="DIR", help="The dataset's folder. Repeat it for several."),
+    ] = None,
+    weights: Annotated[
+        list[float] | None,
+        Option(
+            "--data-weight",
+            metavar="N",
+            help="Once for each --data-root: how often its images are drawn. Default: 1.",
+        ),
+    ] = None,
     images: Images = None,
     hold_out: Annotated[
         float | None,
@@ -103,13 +116,13 @@ def train(
     from widerperson import experiments
 
     precision = precision or (Precision.mixed if amp else None)
-    options = _options(cfg_options, precision, person_category, launcher, local_rank, levels)
+    options = as_options(cfg_options, precision, person_category, launcher, local_rank, levels)
     if auto_scale_lr:
         options["auto_scale_lr.enable"] = True
     with redirect_stdout(sys.stderr):
         run = experiments.train(
             config,
-            data_root=data_root,
+            data_root=_weighted(data_roots or [], weights),
             images=images,
             hold_out=hold_out,
             work_dir=work_dir,
@@ -117,9 +130,8 @@ def train(
             overwrite=overwrite,
             options=options,
         )
-    if run.result:
-        print_result(run.result)
-    log.info("The model is %s.", run.folder / "final.pth")
+    print_tables(*(table for result in run.results.values() for table in result_tables(result)))
+    log.info("The model is %s. Beside it are batch.jpg and training.png.", run.folder / "final.pth")
 
 
 def test(
@@ -132,6 +144,8 @@ def test(
     images: Images = None,
     input_size: InputSize = None,
     split: Annotated[str | None, Option(metavar="NAME", help="Default: val.")] = None,
+    protocol: ProtocolName = None,
+    by: By = None,
     work_dir: WorkDir = None,
     precision: PrecisionOption = None,
     person_category: PersonCategory = None,
@@ -144,13 +158,14 @@ def test(
 ) -> None:
     """Score a model on a split. On an unlabelled split, write the submission."""
     from widerperson import experiments
-    from widerperson.experiments.configs import merged
 
-    options = _options(cfg_options, precision, person_category, launcher, local_rank, levels)
-    options = merged(options, dict(input_size=_size(input_size)))
+    options = as_options(
+        cfg_options, precision, person_category, launcher, local_rank, levels, input_size
+    )
     places: dict[str, Any] = dict(data_root=data_root, images=images, work_dir=work_dir)
+    places |= dict(split=split, protocol=protocol, by=by)
     with redirect_stdout(sys.stderr):
-        run = experiments.test(config, model, split=split, options=options, **places)
+        run = experiments.test(config, model, options=options, **places)
     if run.detections is None:
         return
     if run.result:
@@ -198,7 +213,7 @@ def detect(
             min_score=min_score,
             precision=precision.value if precision else None,
             config=config,
-            options=_options(cfg_options),
+            options=as_options(cfg_options),
             device=device,
             input_size=_size(input_size),
             levels=parse_levels(levels),
@@ -234,7 +249,7 @@ def export(
             file,
             config=config,
             input_size=_size(input_size),
-            options=_options(cfg_options),
+            options=as_options(cfg_options),
             check_on=check_on or (),
             overwrite=overwrite,
         )
@@ -262,6 +277,17 @@ def propose(
     print(f"Wrote {len(found.scores):,} proposals for {len(found.image_ids):,} images to {out}.")
 
 
+def _weighted(roots: list[Path], weights: list[float] | None) -> Any:
+    if weights and len(weights) != len(roots):
+        raise InputError(
+            f"Give --data-weight once for each of the {len(roots)} --data-root options."
+        )
+    if len(roots) < 2:
+        return next(iter(roots), None)
+    pairs = zip(roots, weights or [1] * len(roots), strict=True)
+    return [dict(data_root=str(root), weight=weight) for root, weight in pairs]
+
+
 def _size(text: str | None) -> int | tuple[int, int] | None:
     if text is None:
         return None
@@ -270,13 +296,14 @@ def _size(text: str | None) -> int | tuple[int, int] | None:
     return (int(match[1]), int(match[2])) if match[2] else int(match[1])
 
 
-def _options(
+def as_options(
     assignments: list[str] | None,
     precision: Precision | None = None,
     person_category: str | None = None,
     launcher: Launcher | None = None,
     local_rank: int = 0,
     levels: str | None = None,
+    input_size: str | None = None,
 ) -> dict[str, Any]:
     from widerperson.experiments.configs import merged, parse_options
 
@@ -286,5 +313,6 @@ def _options(
         person_category=person_category,
         launcher=launcher and launcher.value,
         levels=parse_levels(levels),
+        input_size=_size(input_size),
     )
     return merged(parse_options(assignments or []), flags)

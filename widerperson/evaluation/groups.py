@@ -56,7 +56,7 @@ def _video_name(truth: Annotations, frames: list[int]) -> str:
         return str(frame[0])
     if first.video is not None:
         return str(first.video)
-    shared = os.path.commonprefix([str(truth.images[at].path) for at in frames])
+    shared = os.path.commonprefix([str(truth.images[at].path) for at in frames])  # noqa: RUF071
     path = PurePosixPath(shared.rstrip("0123456789").rstrip("_-. "))
     return (path.parent if path.name == "img1" else path).name or "video"
 

@@ -8,8 +8,8 @@ from widerperson.data import Annotations
 from widerperson.data.formats.caltech.layout import parse_frame
 from widerperson.data.formats.citypersons import is_cityscapes
 from widerperson.errors import InputError
-from widerperson.evaluation import paper
 from widerperson.evaluation.protocols import PROTOCOLS, Protocol
+from widerperson.shipped import plan_path
 
 _RATE = re.compile(r"([^=]+)=\s*(\d+\.?\d*|\.\d+)\s*%?\s*")
 _PAPER = "the WiderPerson paper"
@@ -69,23 +69,27 @@ class _Benchmark:
     images: int
     subset: str
     targets: Mapping[str, int]  # in that subset, by each protocol that the paper may have used
-    rows: Sequence[Published]
+    plan: str  # the shipped one that has the figures
+    cited: Mapping[str, float]  # other papers' results, which that table lists too
 
+    def rows(self) -> list[Published]:
+        import yaml  # slow to import
 
-def _transfer_rows(table: paper.Transfer) -> list[Published]:
-    own = {
-        table.dataset: table.trained_there,
-        "WiderPerson": table.trained_on_widerperson,
-        f"WiderPerson, then {table.dataset}": table.trained_on_both,
-    }
-    source = f"{table.table} of {_PAPER}"
-    return [
-        Published(f"Faster R-CNN, VGG-16, trained on {data}", dict(reasonable=mr), source)
-        for data, mr in own.items()
-    ] + [
-        Published(name, dict(reasonable=mr), f"cited in {source}")
-        for name, mr in table.cited.items()
-    ]
+        plan = yaml.safe_load(plan_path(self.plan).read_bytes())
+        source, rows = f"{plan['title'].partition(':')[0]} of {_PAPER}", []
+        for label, row in plan["rows"].items():
+            if self.subset in row["paper"]:
+                data = (
+                    f"WiderPerson, then {row['test']}"
+                    if "starts_from" in row
+                    else label.split(",")[0]
+                )
+                name = f"Faster R-CNN, VGG-16, trained on {data}" if "test" in row else label
+                rows.append(
+                    Published(name, {k: v for k, v in row["paper"].items() if k != "FPS"}, source)
+                )
+        cited = self.cited.items()
+        return rows + [Published(n, {self.subset: mr}, f"cited in {source}") for n, mr in cited]
 
 
 _BENCHMARKS = (
@@ -95,7 +99,8 @@ _BENCHMARKS = (
         images=1000,
         subset="hard",
         targets={"widerperson": 17_481},
-        rows=[Published(name, mr, f"Table VI of {_PAPER}") for name, mr in paper.TABLE_VI.items()],
+        plan="table6",
+        cited={},
     ),
     _Benchmark(
         "CityPersons' validation split",
@@ -103,7 +108,8 @@ _BENCHMARKS = (
         images=500,
         subset="reasonable",
         targets={"citypersons": 1579},
-        rows=_transfer_rows(paper.TABLE_VIII),
+        plan="table8",
+        cited={"Adapted Faster R-CNN": 12.8, "Repulsion Loss": 11.6, "OR-CNN": 11.0},
     ),
     _Benchmark(
         "Caltech's test split with the new annotations",
@@ -111,7 +117,8 @@ _BENCHMARKS = (
         images=4024,
         subset="reasonable",
         targets={"caltech": 847, "caltech-no-border": 912},  # the paper does not say which
-        rows=_transfer_rows(paper.TABLE_VII),
+        plan="table7",
+        cited={"RPN+BF": 7.3, "HyperLearner": 5.5, "OR-CNN": 4.1, "Repulsion Loss": 4.0},
     ),
 )
 
@@ -139,4 +146,4 @@ def paper_rows(truth: Annotations, rules: Protocol) -> Sequence[Published]:
     found = official.targets(truth, subset).count
     if abs(found - expected) > _TARGET_TOLERANCE * expected:
         raise refusal(f"{known.split}, with {expected:,} {subset.name} targets, not {found:,}")
-    return known.rows
+    return known.rows()

@@ -13,6 +13,7 @@ from widerperson.experiments.demo import demo
 from widerperson.experiments.detection import detect
 from widerperson.experiments.detector import Detector
 from widerperson.experiments.exporting import export
+from widerperson.experiments.plans import Experiments, benchmark
 from widerperson.experiments.proposals import propose
 from widerperson.experiments.reproduction import Reproduction
 from widerperson.experiments.runs import Run, train
@@ -20,8 +21,10 @@ from widerperson.experiments.testing import test
 
 __all__ = [
     "Detector",
+    "Experiments",
     "Reproduction",
     "Run",
+    "benchmark",
     "demo",
     "detect",
     "export",

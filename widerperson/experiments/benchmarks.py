@@ -41,7 +41,7 @@ def benchmark_in(config: Config, loader: str) -> Benchmark | None:
     roots = [
         d.get("data_root") or config.get("data_root") for d in pedestrian_datasets(config, loader)
     ]
-    if len(roots) != 1 or not roots[0]:
+    if len(roots) != 1 or not (roots[0] and isinstance(roots[0], str)):
         return None
     if (root := Path(roots[0]).expanduser()).is_file():
         formats = {each.name for each in FORMATS.values() if each.is_annotations(root)}

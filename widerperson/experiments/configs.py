@@ -20,6 +20,7 @@ from widerperson.plugin.runner.config import (
     pedestrian_datasets,
     runtime,
 )
+from widerperson.plugin.runner.joining import replace_joined_roots
 from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
 from widerperson.plugin.runner.resolving import READ_SETTINGS, SKIPPED, report_unread, resolve
 from widerperson.plugin.upstream.registries import require_registered
@@ -54,8 +55,8 @@ def load_config(
     with blamed_on(loaded.filename):
         if not pedestrian_datasets(loaded) and (changes.get("data_root") or has_left_coco(loaded)):
             use_pedestrian_data(loaded)
-        for loader in LOADERS if changes.get("data_root") else ():
-            _require_one_root(loaded, loader)
+        if changes.get("data_root") and replace_joined_roots(loaded, changes["data_root"]):
+            del changes["data_root"]
         # A saved config has these in each dataset, where they would win.
         for dataset in pedestrian_datasets(loaded):
             for key in changes.keys() & SHARED_WITH_DATASETS:
@@ -73,15 +74,6 @@ def resolve_config(
     For example, `resolve_config("custom/crowd_small", data_root="my_photos", work_dir="run")`.
     """
     return resolve(load_config(config, options, **settings))
-
-
-def _require_one_root(config: Config, loader: str) -> None:
-    datasets = pedestrian_datasets(config, loader)
-    if len(roots := {each.get("data_root") or config.get("data_root") for each in datasets}) > 1:
-        raise InputError(
-            f"{config.filename}: its {loader} joins {len(roots)} datasets, and --data-root would "
-            "replace them all with one. Leave it out, and give each its data_root in the config."
-        )
 
 
 def config_of_checkpoint(meta: Mapping[str, Any], checkpoint: StrPath) -> Config:

@@ -20,8 +20,9 @@ from widerperson.data.conversion import write, write_as_usual
 from widerperson.data.images import check_images
 from widerperson.data.raw.mosaics import check_mosaics
 from widerperson.errors import InputError, some_of
+from widerperson.evaluation.groups import image_groups
 from widerperson.evaluation.protocols import choose_protocol
-from widerperson.evaluation.scoring import score
+from widerperson.evaluation.scoring import grouped, score
 from widerperson.experiments.benchmarks import (
     benchmark_in,
     own_benchmark,
@@ -40,6 +41,7 @@ from widerperson.plugin.datasets.metric import ap_by_label
 from widerperson.plugin.models.caps import warn_of_caps
 from widerperson.plugin.runner.checkpoints import Checkpoint, trained_on
 from widerperson.plugin.runner.config import SHARED_WITH_DATASETS, pedestrian_datasets
+from widerperson.plugin.runner.joining import complete_datasets
 from widerperson.plugin.runner.processes import from_main, join
 from widerperson.plugin.runner.work_dir import HELD_OUT, RESULT, record_test
 from widerperson.plugin.upstream.registries import nested_dicts
@@ -58,6 +60,9 @@ def test(
     data_root: StrPath | None = None,
     split: str | None = None,
     images: StrPath | None = None,
+    protocol: str | None = None,
+    by: str | None = None,
+    truth: Annotations | None = None,
     work_dir: StrPath | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Run:
@@ -70,6 +75,8 @@ def test(
         split: by default the config's. One with no annotations gives only detections. Images that
             the model was trained on are refused, unless this is `train`.
         images: their folder, if they do not lie with the annotations.
+        protocol, by: as for `evaluate`. The protocol is by default the config's or the dataset's.
+        truth: the split, if it has been read already.
         work_dir: gets a new folder, such as `test_val`, with `result.json` and the detections.
     """
     given, model = (None, _as_model(config)) if checkpoint is None else (config, checkpoint)
@@ -81,9 +88,11 @@ def test(
     detector = Detector(model, levels=cfg.get("levels"), **for_the_model)
     detector.batch_size = cfg.test_dataloader.get("batch_size") or detector.batch_size
     split = split or _dataset(cfg).get("split")
-    whole = _read(cfg, split, detector, model)
+    whole = truth or _read(cfg, split, detector, model)
     truth, training_images = detector.require_unseen(whole, split)
-    rules = choose_protocol(_protocol(cfg), truth) if truth.labelled else None
+    rules = choose_protocol(protocol or _protocol(cfg), truth) if truth.labelled else None
+    if by:
+        image_groups(truth, by)  # a wrong key is refused before the work
     found = _detect(detector, truth)
     above = work_dir_of(cfg) if given or "work_dir" in cfg else Path("work_dirs", short_name(model))
     folder = from_main(lambda: new_folder(above / f"test_{truth.split}"))
@@ -99,9 +108,10 @@ def test(
         by_class = _ap_by_class(cfg, model, truth, found)
         result = score(truth, detections, rules)
         result = replace(result, coco_ap_percent=by_class, training_images=training_images or None)
+        result = grouped(replace(result, model=detector.name, input_size=detector.input_size), by)
         write_json(folder / RESULT, result.to_dict(), indent=2)
     record_test(folder, model)
-    return Run(folder, result, detections, file, _frames_per_second(found))
+    return Run(folder, result, detections, file, _frames_per_second(found), detector.parameters)
 
 
 def _as_model(given: Config | StrPath) -> StrPath:
@@ -146,6 +156,8 @@ def _test_part(config: Config, changes: Mapping[str, Any]) -> Config:
     """Whatever the config trains or validates on has no say here."""
     tested = Config(config.to_dict(), cfg_text=" ", filename=config.filename)
     tested.update(train_dataloader=None, val_dataloader=None)
+    if isinstance(tested.get("data_root"), list | tuple):
+        complete_datasets(tested)
     return load_config(tested, changes)
 
 

@@ -30,9 +30,9 @@ def result_table(result: Result) -> Table:
     notes = [result.note_on_scores] if result.note_on_scores else []
     if (best := result.best_f1).score is not None:
         notes.append(
-            f"On {result.widest_subset}, the best F1 is {best.f1_percent:.1f}%, at a score threshold "
-            f"of {best.score:.4g}: {best.missed_percent:.1f}% are missed, with {best.fppi:.2f} false "
-            "positives per image."
+            f"On {result.widest_subset}, the best F1 is {best.f1_percent:.1f}%, at a score "
+            f"threshold of {best.score:.4g}: {best.missed_percent:.1f}% are missed, with "
+            f"{best.fppi:.2f} false positives per image."
         )
     if seen := result.training_images:
         notes.append(f"{seen:,} of the images are the model's own training images.")

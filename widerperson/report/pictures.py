@@ -1,5 +1,6 @@
 """Detections drawn on their image."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from PIL import ImageDraw, ImageFont
 from widerperson.data import Floats
 from widerperson.data.images import Pixels, jpeg
 
-_GREEN = (0, 255, 90)
+_GREEN, _RED = (0, 255, 90), (255, 60, 40)
+_TILE_PX, _GAP_PX, _ACROSS = 640, 6, 4
 _SMALLEST_FONT_PX = 11
 _MAX_JPEG_SIDE_PX = 65_500
 
@@ -46,6 +48,27 @@ def drawn(rgb: Pixels, detections: Floats, min_score: float) -> PIL.Image.Image:
             picture.paste(label, (left, top))
             taken = np.vstack([taken, place])
     return picture
+
+
+def batch_picture(images: Sequence[tuple[Pixels, Floats, Floats]]) -> PIL.Image.Image:
+    """Training images side by side, each with its targets and its ignore regions."""
+    tiles = []
+    for rgb, people_xyxy, ignored_xyxy in images:
+        tile = PIL.Image.fromarray(rgb)
+        tile.thumbnail((_TILE_PX, _TILE_PX))
+        draw, zoom = ImageDraw.Draw(tile, "RGBA"), tile.width / rgb.shape[1]
+        for boxes, colour, opacity in ((ignored_xyxy, _RED, 70), (people_xyxy, _GREEN, 0)):
+            for box in np.sort(zoom * boxes.reshape(-1, 2, 2), axis=1):
+                draw.rectangle(box.ravel().tolist(), (*colour, opacity), colour)
+        tiles.append(tile)
+    width, height = np.max([tile.size for tile in tiles], axis=0) + _GAP_PX
+    rows, across = -(-len(tiles) // _ACROSS), min(len(tiles), _ACROSS)
+    sheet = PIL.Image.new("RGB", (max(across * width, 300), rows * height + 22), "white")
+    for at, tile in enumerate(tiles):
+        sheet.paste(tile, (at % across * width, at // across * height))
+    key, font = "Green: targets. Red: ignore regions.", ImageFont.load_default(14)
+    ImageDraw.Draw(sheet).text((4, rows * height), key, "black", font)
+    return sheet
 
 
 @lru_cache(maxsize=1024)

@@ -15,7 +15,7 @@ from widerperson.data.raw.mosaics import find_mosaics
 from widerperson.errors import InputError
 from widerperson.experiments import light
 from widerperson.experiments.light.sweeping.run import PEOPLE
-from widerperson.experiments.reproduction import code, fingerprints
+from widerperson.experiments.plans import code, fingerprints
 from widerperson.experiments.reproduction import light_outcomes as outcomes
 from widerperson.experiments.reproduction import light_paper as paper
 from widerperson.experiments.reproduction.light_outcomes import Lines
@@ -25,6 +25,10 @@ from widerperson.plugin.runner.checkpoints import read_checkpoint
 CONFIG, SPLIT = "aodraw/cascade_convnext_raw", "test_slices"
 LANDSCAPE_PEOPLE = 9650  # in the slices that the paper uses
 MIN_SCORE = 0.5  # the paper's
+_CODE = (
+    *("widerperson.plugin", "widerperson.data.raw", "widerperson.experiments.light"),
+    *("widerperson.experiments.detector", "rawlight", "mmdet", "mmcv", "mmengine"),
+)
 STUDIES: dict[str, Callable[..., Any]] = {
     "profile": light.profile,
     "sweep with fixed gain": partial(light.sweep, gain_modes="fixed"),
@@ -136,7 +140,7 @@ class LightReproduction:
                 options=self.options,
                 sensor=self.sensor,
                 iso_table=self.iso_table,
-                work_dirs=work_dir / "light" / code.of_packages(code.STUDIES),
+                work_dirs=work_dir / "light" / code.of_packages(_CODE),
             )
             caveats = [*self._caveats, *result.study.caveats]
             for name in (name for name in self.names if LIGHT_PLANS[name].study == study):

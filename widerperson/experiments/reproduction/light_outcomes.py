@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.lines import Line2D
 
+from widerperson.evaluation.result import VERSIONS
 from widerperson.experiments.light.presentation import (
     PAPER_MEASURES,
     finished_log,
@@ -17,9 +18,9 @@ from widerperson.experiments.light.profiling import LightProfile
 from widerperson.experiments.light.study import Scores
 from widerperson.experiments.light.sweeping.scores import Sweep
 from widerperson.experiments.light.validating import Validation
+from widerperson.experiments.plans.outcome import NOT_THE_PAPERS, save_table
 from widerperson.experiments.reproduction.light_paper import Row
-from widerperson.experiments.reproduction.outcomes import PaperTable
-from widerperson.report import Cell, Figure, Table
+from widerperson.report import Cell, Figure, Page, Section, Table
 from widerperson.report.plotting import legend_below, line_style, new_plot, styled
 from widerperson.report.table import significant
 
@@ -40,10 +41,19 @@ Lines = Sequence[tuple[Line, Line | None]]  # ours, and the paper's if it has th
 
 
 @dataclass(frozen=True)
-class LightOutcome(PaperTable):
+class LightOutcome:
+    name: str
+    caveats: Sequence[str]  # the ways in which our study is not the paper's
     title: str
     axis: str  # what the lines are of
     lines: Lines
+
+    @property
+    def caveat(self) -> str:
+        return " ".join([NOT_THE_PAPERS, *self.caveats]) if self.caveats else ""
+
+    def tables(self) -> list[Table]:
+        return [self.table()]
 
     def table(self) -> Table:
         example = self.lines[0][0]
@@ -100,10 +110,13 @@ class LightOutcome(PaperTable):
         rows = [
             dict(ours=asdict(ours), paper=paper and asdict(paper)) for ours, paper in self.lines
         ]
-        return super().to_dict() | {"rows": rows}
+        return VERSIONS | {"plan": self.name, "caveats": list(self.caveats), "rows": rows}
 
     def save(self, folder: Path) -> None:
-        self._save(folder, self.table(), self.figure(), "Higher AP is better.")
+        items: list[Table | Figure] = [self.table(), self.figure()]
+        section = Section("Ours beside the paper's", "Higher AP is better.", items)
+        page = Page(self.title, {}, [self.caveat] if self.caveat else [], [section])
+        save_table(folder / self.name, "reproduce", self.to_dict(), page)
 
 
 def profile_lines(profile: LightProfile, axis: str, paper: Sequence[Row]) -> Lines:

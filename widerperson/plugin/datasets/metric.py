@@ -16,7 +16,7 @@ from widerperson.evaluation.coco_ap import ap_by_class
 from widerperson.evaluation.protocols import choose_protocol
 from widerperson.evaluation.scoring import score
 from widerperson.plugin.datasets.classes import categories_named, learnt_classes
-from widerperson.plugin.datasets.split import read_split
+from widerperson.plugin.datasets.split import named_id, read_split, split_of
 
 
 def detection_rows(predicted: Mapping[str, Any]) -> Floats:
@@ -32,14 +32,19 @@ class MissRateMetric(BaseMetric):
     The truth is read from the dataset's files, not from the resized boxes of the pipeline. After a
     run, the main process has `detections`, and `result` unless the split is unlabelled. Both are
     of people alone; for a dataset of all classes, the result also has each one's COCO AP.
+
+    Of several datasets, each has a metric: `dataset` says where its split is, and `prefix` is its
+    name. Resolving a config sets both.
     """
 
     default_prefix = ""
 
-    def __init__(self, protocol: str | None = None, **settings: Any) -> None:
+    def __init__(
+        self, protocol: str | None = None, dataset: Mapping[str, Any] | None = None, **settings: Any
+    ) -> None:
         # "gpu" gathers through the process group; "cpu" needs a disk that all machines share.
         super().__init__(**{"collect_device": "gpu", **settings})
-        self.protocol = protocol
+        self.protocol, self.dataset = protocol, dataset
         self.detections: Detections | None = None
         self.result: Result | None = None
 
@@ -54,8 +59,14 @@ class MissRateMetric(BaseMetric):
         if meta and "annotations" in meta and self.truth.labelled:
             choose_protocol(self.protocol, self.truth)
 
+    @property
+    def is_held_out(self) -> bool:
+        return bool((self.dataset or self.dataset_meta)["hold_out"])
+
     @cached_property
     def truth(self) -> Annotations:
+        if self.dataset:
+            return split_of(self.dataset).truth
         if "annotations" not in self.dataset_meta:
             raise InputError("MissRateMetric needs a dataset of type PedestrianDataset.")
         return read_split(self.dataset_meta["annotations"], self.dataset_meta["hold_out"]).truth
@@ -67,6 +78,9 @@ class MissRateMetric(BaseMetric):
             self.results.append((sample["img_id"], detection_rows(found), labels))
 
     def compute_metrics(self, results: list[tuple[ImageId, Floats, Ints]]) -> dict[str, float]:
+        if self.dataset:
+            own = {named_id(self.prefix, image.id): image.id for image in self.truth.images}
+            results = [(own[name], rows, labels) for name, rows, labels in results if name in own]
         person = self.dataset_meta.get("person_label", 0)
         people = {name: rows[labels == person] for name, rows, labels in results}
         self.detections = Detections.from_images(people, source="the model's output")
@@ -86,10 +100,10 @@ class MissRateMetric(BaseMetric):
         }
 
 
-def miss_rate_metric(loop: Any) -> MissRateMetric | None:
-    """The `MissRateMetric` of a validation or test loop, if there is a loop and it has one."""
+def miss_rate_metrics(loop: Any) -> list[MissRateMetric]:
+    """Those of a validation or test loop, if there is one: one for each dataset."""
     metrics = loop.evaluator.metrics if loop else []
-    return next((metric for metric in metrics if isinstance(metric, MissRateMetric)), None)
+    return [metric for metric in metrics if isinstance(metric, MissRateMetric)]
 
 
 def ap_by_label(

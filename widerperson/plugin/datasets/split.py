@@ -58,7 +58,7 @@ def annotation_source(
     data_root: object, split: object, person_category: str | None, images: object = None
 ) -> dict[str, Any]:
     """The arguments of `read_annotations`. The paper uses Caltech's new annotations."""
-    place = dict(path=str(data_root), split=str(split), person_category=person_category)
+    place = dict(path=str(data_root), split=split and str(split), person_category=person_category)
     return {**place, "images": str(images) if images else None, "prefer_new_annotations": True}
 
 

@@ -71,3 +71,9 @@ def blamed_on(config: object) -> Iterator[None]:
         hint = next((text for sign, text in _HINTS.items() if sign in cause), "")
         message = f"{config}: cannot be built ({type(error).__name__}: {cause}).{hint}"
         raise InputError(message) from error
+
+
+def input_size_of(pipeline: Any) -> tuple[int, int] | None:
+    """The size that it resizes images to fit, if it has one."""
+    scales = (step.get("scale") for step in nested_dicts(pipeline) if step.get("keep_ratio"))
+    return next(map(size_pair, filter(None, scales)), None)

@@ -55,7 +55,7 @@ class ProgressHook(Hook):
     @master_only
     def after_val_epoch(self, runner: Runner, metrics: Mapping[str, Any]) -> None:
         self.close()
-        rates = [f"{k.split('/')[0]} {v:.2f}%" for k, v in metrics.items() if "/mr_" in k]
+        rates = [f"{k.rpartition('/')[0]} {v:.2f}%" for k, v in metrics.items() if "/mr_" in k]
         if rates and self._losses and runner.iter < runner.max_iters:
             log.info("MR at iteration %d: %s", runner.iter, ", ".join(rates))
 

@@ -15,7 +15,7 @@ from widerperson.data import read_annotations
 from widerperson.errors import InputError
 from widerperson.plugin.datasets.classes import labels_of, require_classes
 from widerperson.plugin.datasets.dataset import PedestrianDataset, datasets_in
-from widerperson.plugin.datasets.metric import miss_rate_metric
+from widerperson.plugin.datasets.metric import miss_rate_metrics
 from widerperson.plugin.datasets.split import sample_of
 from widerperson.plugin.runner.checkpoints import describe, plain, require_same_model, trained_on
 from widerperson.plugin.runner.config import require_fitted
@@ -26,7 +26,7 @@ from widerperson.plugin.upstream.registries import nested_dicts
 
 @HOOKS.register_module()
 class ProvenanceHook(Hook):
-    """Writes the model's description and its training images into each checkpoint.
+    """Writes the model's description, training images and score threshold into each checkpoint.
 
     On loading one, it refuses another model's weights, other data for a resumed run, and a score
     on images that were trained on.
@@ -37,6 +37,7 @@ class ProvenanceHook(Hook):
     def __init__(self) -> None:
         self._seen = SeenImages()
         self._data: dict[str, Any] = {}
+        self._is_validated = False
 
     def before_run(self, runner: Any) -> None:
         require_fitted(runner.cfg)
@@ -65,11 +66,19 @@ class ProvenanceHook(Hook):
             _name_labels(runner.val_loop, meta, runner.cfg, "The training split")
             from_main(lambda: self._require_unseen(runner.val_loop))
 
+    def before_train_iter(self, runner: Any, **step: Any) -> None:
+        self._is_validated = False
+
+    def before_val(self, runner: Any) -> None:
+        self._is_validated = True
+
     def before_test(self, runner: Any) -> None:
         from_main(lambda: self._require_unseen(runner.test_loop))
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint["meta"] |= self._data | describe(runner.cfg)
+        for metric in miss_rate_metrics(runner.val_loop)[:1] if self._is_validated else ():
+            checkpoint["meta"]["threshold"] = metric.result and metric.result.best_f1.score
         if "optimizer" in checkpoint:  # of mmengine's log history, `save_best` needs only this
             kept = runner.message_hub.runtime_info.items()
             best = {key: value for key, value in kept if key.startswith("best_")}
@@ -124,6 +133,6 @@ def _require_same_data(runner: Any, meta: Mapping[str, Any], source: object) -> 
 
 def _name_labels(loop: Any, meta: Mapping[str, Any], config: Any, source: object) -> None:
     """The model's labels need not be in the order of the scored split's categories."""
-    metric = miss_rate_metric(loop)
-    if metric and getattr(loop.dataloader.dataset, "all_classes", False):
+    has_classes = getattr(loop.dataloader.dataset, "all_classes", False)
+    for metric in miss_rate_metrics(loop) if has_classes else ():
         metric.dataset_meta = metric.dataset_meta | labels_of(meta, config, metric.truth, source)

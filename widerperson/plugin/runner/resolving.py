@@ -29,6 +29,7 @@ from widerperson.plugin.runner.config import (
 )
 from widerperson.plugin.runner.copies import copies_to_leave_out
 from widerperson.plugin.runner.fusing import fused
+from widerperson.plugin.runner.joining import complete_datasets
 from widerperson.plugin.runner.processes import from_main
 
 log = logging.getLogger(__name__)
@@ -88,12 +89,8 @@ def _assigned_and_unused(file: str | None) -> set[str]:
 
 
 def _complete_datasets(config: Config) -> None:
+    complete_datasets(config)
     datasets = pedestrian_datasets(config)
-    for dataset in datasets:
-        dataset.setdefault("split", "train")
-        for key in SHARED_WITH_DATASETS:
-            if config.get(key) is not None and dataset.get(key) is None:
-                dataset[key] = config[key]
     if datasets and not any(dataset.get("all_classes") for dataset in datasets):
         require_classes(config, ["person"])
     fit_pipelines(config)

@@ -9,6 +9,7 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,14 +25,13 @@ from torch import nn
 
 from rawlight.errors import WriteError
 from rawlight.writing import NO_ROOM
-from widerperson.data.conversion import usual_file_name
 from widerperson.errors import InputError, TrainingError
 from widerperson.files import StrPath
-from widerperson.plugin.datasets.metric import miss_rate_metric
+from widerperson.plugin.datasets.metric import miss_rate_metrics
 from widerperson.plugin.datasets.split import reading_once
 from widerperson.plugin.runner import first_weights, logs, work_dir
 from widerperson.plugin.runner.checkpoints import Checkpoint, load_weights
-from widerperson.plugin.runner.config import blamed_on
+from widerperson.plugin.runner.config import blamed_on, input_size_of
 from widerperson.plugin.runner.hooks import ProgressHook, unwrapped
 from widerperson.plugin.runner.losses import LossHook
 from widerperson.plugin.runner.precision import autocast_dtype, name_of
@@ -91,11 +91,19 @@ class PedestrianRunner(Runner):
                 _, validation = self.train_loop, self.val_loop  # building them checks the data
                 self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
             model = self._take_steps()
-            self.save_checkpoint(self.work_dir, work_dir.FINAL, save_optimizer=False)
             if validation and self.iter == self._first_iter:  # resumed with no step left to take
                 validation.run()
-            if (metric := miss_rate_metric(validation)) and metric.detections is not None:
-                self.files.save_validation(metric)
+            self.save_checkpoint(self.work_dir, work_dir.FINAL, save_optimizer=False)
+            name, size = (
+                self.files.folder.resolve().name,
+                input_size_of(self.cfg.get("val_dataloader")),
+            )
+            for metric in miss_rate_metrics(validation):
+                metric.result = metric.result and replace(
+                    metric.result, model=name, input_size=size
+                )
+                if metric.detections is not None:  # in the main process
+                    self.files.save_validation(metric)
         return model
 
     def call_hook(self, fn_name: str, **arguments: Any) -> None:
@@ -216,9 +224,8 @@ class PedestrianRunner(Runner):
         if self._resume:
             self.files.adopt_run(Path(self._load_from))
         coming = [folder / work_dir.FINAL, folder / work_dir.RESULT]
-        if metric := miss_rate_metric(self.val_loop):
-            coming.append(folder / usual_file_name(metric.truth))
-            coming += [folder / work_dir.HELD_OUT] if metric.dataset_meta["hold_out"] else []
+        for metric in miss_rate_metrics(self.val_loop):
+            coming += self.files.validation_files(metric)
         for hook in self.hooks:
             coming += hook.in_the_way(self) if isinstance(hook, OwnCheckpointHook) else []
         self.files.check(coming if is_edited else [*coming, config])

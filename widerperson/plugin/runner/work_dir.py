@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from widerperson.data.conversion import write, write_as_usual
+from widerperson.data.conversion import usual_file_name, write, write_as_usual
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS
 from widerperson.files import StrPath, new_folder
@@ -73,24 +73,33 @@ class WorkDir(Outputs):
         with self.writing(path) as temporary:
             write_checkpoint(checkpoint, temporary)
         if before and before != checksum(path):
-            scores = [
-                each for each in self.folder.iterdir() if each.name.startswith(_OF_VALIDATION)
-            ]
+            files = [*self.folder.iterdir(), *self.folder.glob("val_*/*")]
+            scores = [each for each in files if each.name.startswith(_OF_VALIDATION)]
             self.remove(scores if path.name == FINAL else [])
             self._set_tests_aside({before})
+
+    def validation_files(self, metric: MissRateMetric) -> list[Path]:
+        """The detections, the result and any held-out annotations.
+
+        Of several datasets, each has a folder for them.
+        """
+        folder = self.folder / f"val_{metric.prefix}" if metric.dataset else self.folder
+        names = [usual_file_name(metric.truth), RESULT, *([HELD_OUT] if metric.is_held_out else [])]
+        return [folder / name for name in names]
 
     def save_validation(self, metric: MissRateMetric) -> None:
         """The final model's detections, and their result if the split is labelled."""
         assert metric.detections is not None
+        folder = self.validation_files(metric)[0].parent
         with TemporaryDirectory() as scratch:  # a format tells its kinds of file by their names
             write_as_usual(metric.detections, metric.truth, Path(scratch))
-            if metric.dataset_meta["hold_out"]:  # for `eval` and `compare`, as no file has it
+            if metric.is_held_out:  # for `eval` and `compare`, as no file has it
                 write(metric.truth, Path(scratch, HELD_OUT), "coco")
             for written in Path(scratch).glob("[!.]*"):
-                with self.writing(self.folder / written.name) as temporary:
+                with self.writing(folder / written.name) as temporary:
                     shutil.copyfile(written, temporary)
         if metric.result:
-            self.write_json(self.folder / RESULT, metric.result.to_dict(), indent=2)
+            self.write_json(folder / RESULT, metric.result.to_dict(), indent=2)
 
     def save_config(self, text: str, resumed_at: int) -> None:
         """If a resumed run has other settings, the earlier ones are kept under another name."""

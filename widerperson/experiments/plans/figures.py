@@ -1,0 +1,195 @@
+"""A finished plan's figures: for each row, dataset and subset, over the seeds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+
+from widerperson.evaluation import Result
+from widerperson.evaluation.intervals import (
+    MIN_IMAGES,
+    Interval,
+    Seeded,
+    difference_interval,
+    resampled_percent,
+)
+from widerperson.evaluation.result import VERSIONS
+from widerperson.evaluation.units import Units
+from widerperson.experiments.plans.plan import FPS, Plan
+from widerperson.experiments.plans.planning import Planned
+
+MEAN = "mean"  # the measure of a row's mean over the datasets
+Results = Mapping[str, Mapping[str, Sequence[Result]]]  # by row, dataset and seed
+
+
+@dataclass(frozen=True)
+class Point:
+    row: str
+    dataset: str | None  # None for the mean over them
+    measure: str  # a subset, whose MR it is; or FPS, or MEAN
+    by_seed: Sequence[float]
+    paper: float | None = None
+    ap_percent: float | None = None
+    from_first: float | None = None  # its mean minus that of the first row
+    from_first_interval: Interval | None = None
+
+    @property
+    def ours(self) -> float | None:
+        return fmean(self.by_seed) if self.by_seed else None
+
+    @property
+    def spread(self) -> float | None:
+        """The sample standard deviation; None with one seed."""
+        return stdev(self.by_seed) if len(self.by_seed) > 1 else None
+
+    def to_dict(self) -> dict[str, Any]:
+        gap = None if self.ours is None or self.paper is None else self.ours - self.paper
+        return asdict(self) | dict(ours=self.ours, spread=self.spread, difference=gap)
+
+
+@dataclass(frozen=True)
+class Model:
+    """What a row ran."""
+
+    row: str
+    trained_on: Sequence[str]
+    parameters: int | None
+    ms_per_image: float | None  # the mean over the datasets and seeds
+    devices: Sequence[str]
+    input_sizes: Mapping[str, Any]  # by dataset
+    checkpoints: Sequence[str]  # by seed
+    detections: Mapping[str, Sequence[str]]  # the files, by dataset and seed
+
+
+@dataclass(frozen=True)
+class Figures:
+    plan: Plan
+    caveats: Sequence[str]
+    results: Results
+    columns: Sequence[tuple[str, str]]  # the datasets and measures of the main table
+    points: Sequence[Point]
+    means: Sequence[Point]  # of each dataset's first column, if there are several datasets
+    models: Sequence[Model]
+    units: Mapping[str, Units]  # by dataset
+
+    def to_dict(self) -> dict[str, Any]:
+        return VERSIONS | {
+            "plan": self.plan.name,
+            "caveats": list(self.caveats),
+            "figures": [each.to_dict() for each in self.points],
+            "means": [each.to_dict() for each in self.means],
+            "models": list(map(asdict, self.models)),
+        }
+
+
+def figures_of(planned: Planned, caveats: Sequence[str]) -> Figures:
+    plan = planned.plan
+    results = {
+        label: {title: [test.result() for test in seeds] for title, seeds in tests.items()}
+        for label, tests in planned.tests.items()
+    }
+    units = {title: Units.of(column.truth) for title, column in planned.columns.items() if column}
+    seeded = _resampled(results, units)
+    first, points = plan.rows[0].label, []
+    for row in plan.rows:
+        for title, runs in results[row.label].items():
+            for measure in row.paper or runs[0].subsets:
+                own = [run.subsets[measure] for run in runs if measure != FPS]
+                rates = [each.mr_percent for each in own if each.mr_percent is not None]
+                if measure == FPS:
+                    rates = [
+                        t.record()["frames_per_second"] for t in planned.tests[row.label][title]
+                    ]
+                ap = fmean(each.ap_percent or 0 for each in own) if own and rates else None
+                gap = _from_first(seeded, first, row.label, [(title, measure)])
+                points.append(
+                    Point(row.label, title, measure, rates, row.paper.get(measure), ap, *gap)
+                )
+    columns = _columns(plan, points)
+    main = list({title: (title, measure) for title, measure in reversed(columns)}.values())
+    means = [
+        Point(
+            label,
+            None,
+            MEAN,
+            _mean(seeded, label, main),
+            None,
+            None,
+            *_from_first(seeded, first, label, main),
+        )
+        for label in results
+        if len(main) > 1 and not plan.is_a_papers and all((label, *each) in seeded for each in main)
+    ]
+    models = [_model(planned, label) for label in results]
+    return Figures(plan, caveats, results, columns, points, means, models, units)
+
+
+Resampled = Mapping[tuple[str, str, str], Seeded]  # by row, dataset and subset
+
+
+def _resampled(results: Results, units: Mapping[str, Units]) -> Resampled:
+    seeded = {}
+    for title in units:
+        rows = {label: own[title] for label, own in results.items() if title in own}
+        matched = [run.matches for runs in rows.values() for run in runs]
+        ends = np.cumsum([len(runs) for runs in rows.values()])[:-1]
+        for subset, table in resampled_percent(matched, units[title]).items() if rows else ():
+            for (label, runs), own in zip(rows.items(), np.split(table, ends), strict=True):
+                by_seed = np.array([run.subsets[subset].mr_percent for run in runs])
+                seeded[label, title, subset] = Seeded(by_seed, own, units[title])
+    return seeded
+
+
+def _mean(seeded: Resampled, label: str, columns: Sequence[tuple[str, str]]) -> list[float]:
+    return np.mean(
+        [seeded[label, title, subset].by_seed for title, subset in columns], axis=0
+    ).tolist()
+
+
+def _from_first(
+    seeded: Resampled, first: str, label: str, columns: Sequence[tuple[str, str]]
+) -> tuple[float | None, Interval | None]:
+    """There is no interval for few images or one short video, or where an MR of 0 hides misses."""
+    if label == first or any((row, *c) not in seeded for row in (first, label) for c in columns):
+        return None, None
+    pairs = [
+        (seeded[first, title, subset], seeded[label, title, subset]) for title, subset in columns
+    ]
+    says_nothing = any(
+        each.units.is_one_video or len(each.units.index) < MIN_IMAGES or not each.by_seed.all()
+        for pair in pairs
+        for each in pair
+    )
+    gap = fmean(_mean(seeded, label, columns)) - fmean(_mean(seeded, first, columns))
+    return gap, None if says_nothing else difference_interval(pairs)
+
+
+def _columns(plan: Plan, points: Sequence[Point]) -> list[tuple[str, str]]:
+    """Those that the plan names. By default all of one dataset's, or the usual one of each."""
+    columns = []
+    for title, data in plan.test.items():
+        own = [p for p in points if p.dataset == title and (p.by_seed or plan.is_a_papers)]
+        measures = list(data.subsets or dict.fromkeys(point.measure for point in own))
+        if len(plan.test) > 1 and not (data.subsets or plan.is_a_papers):
+            measures = ["hard"] if "hard" in measures else measures[:1]
+        columns += [(title, measure) for measure in measures]
+    return columns
+
+
+def _model(planned: Planned, label: str) -> Model:
+    tests = planned.tests[label]
+    records = {title: [test.record() for test in seeds] for title, seeds in tests.items()}
+    listed = [record for own in records.values() for record in own]
+    times_ms = [1000 / each["frames_per_second"] for each in listed if each["frames_per_second"]]
+    return Model(
+        label,
+        [truth.name for _, truth in planned.trained_on.get(label, ())],
+        listed[0]["parameters"],
+        fmean(times_ms) if times_ms else None,
+        sorted({each["device"] for each in listed}),
+        {title: own[0]["input_size"] for title, own in records.items()},
+        [str(training.output) for training in planned.trainings.get(label, ())],
+        {title: [str(test.detections_file) for test in seeds] for title, seeds in tests.items()},
+    )

@@ -1,0 +1,99 @@
+"""What makes two runs the same: their settings, their code and the content of their files."""
+
+import copy
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from widerperson.data import Annotations
+from widerperson.data.images import seq
+from widerperson.errors import InputError
+from widerperson.experiments.plans import code
+from widerperson.outputs import checksum
+from widerperson.plugin.datasets.split import Split
+from widerperson.plugin.runner.checkpoints import describe
+from widerperson.plugin.runner.config import (
+    SHARED_WITH_DATASETS,
+    fit_pipelines,
+    pedestrian_datasets,
+)
+from widerperson.progress import track
+
+# These change where and how a run is shown or executed, and not what it computes.
+_NO_EFFECT = (
+    *("work_dir", "data_root", "benchmark", "resume", "launcher", "env_cfg"),
+    *("log_processor", "log_level", "visualizer", "vis_backends"),
+    *("num_workers", "persistent_workers", "pin_memory", "val_interval"),
+)
+_IDLE_HOOKS = (
+    *("logger", "checkpoint", "progress", "timer", "visualization", "finite_loss"),
+    *("runtime_info", "validation", "provenance"),
+)
+_FOR_TESTING = ("test_dataloader", "test_evaluator", "test_cfg")
+
+
+def of_training(config: Config, data: object, starts_from: str | None) -> str:
+    """`data` and `starts_from` are fingerprints too."""
+    fit_pipelines(config := copy.deepcopy(config))
+    for part in (config, *pedestrian_datasets(config)):
+        for key in (*SHARED_WITH_DATASETS, "input_size"):  # the data and the pipelines have them
+            part.pop(key, None)
+    settings = config.to_dict()
+    hooks = settings.pop("default_hooks", {})
+    settings["hooks"] = {name: hook for name, hook in hooks.items() if name not in _IDLE_HOOKS}
+    imported = (settings.pop("custom_imports", None) or {}).get("imports") or []
+    settings = _essence(settings, (*_NO_EFFECT, *_FOR_TESTING))
+    sources = code.of_parts(settings, [imported] if isinstance(imported, str) else imported)
+    return digest([settings, data, starts_from, sources])
+
+
+def of_testing(config: Config) -> str:
+    """Of what decides the boxes that some weights give."""
+    fit_pipelines(config := copy.deepcopy(config))
+    described = describe(config)
+    settings = _essence([described[key] for key in ("model", "test_pipeline", "precision")], ())
+    return digest([settings, code.of_parts(settings)])
+
+
+def has_effect(option: str) -> bool:
+    """Whether changing this dotted setting can change a result."""
+    first, second, *_ = parts = [*option.split("."), ""]
+    return not (
+        set(parts) & set(_NO_EFFECT) or (first == "default_hooks" and second in _IDLE_HOOKS)
+    )
+
+
+def of_data(split: Split) -> str:
+    """Of the boxes as they were read, and of every byte of the images."""
+    files = list(dict.fromkeys(p.parent if seq.is_frame(p) else p for p in split.files))
+    if absent := [file for file in files if not file.is_file()]:
+        raise InputError(f"{absent[0]}: no such file. In all, {len(absent):,} are missing.")
+    with ThreadPoolExecutor() as pool:
+        contents = list(track(pool.map(checksum, files), "Hashing images", len(files)))
+    return digest([split.truth.format, split.truth.sha256(), _other_columns(split.truth), contents])
+
+
+def _other_columns(truth: Annotations) -> list[object]:
+    """What training reads, and scoring does not."""
+    columns = [value for value in vars(truth).values() if hasattr(value, "tobytes")]
+    return [truth.class_names, [hashlib.sha256(each.tobytes()).hexdigest() for each in columns]]
+
+
+def _essence(value: Any, skipped: tuple[str, ...]) -> Any:
+    """A file that a setting names, such as weights or a sensor's, counts by its content."""
+    if isinstance(value, Mapping):
+        return {str(k): _essence(v, skipped) for k, v in value.items() if k not in skipped}
+    if isinstance(value, list | tuple):
+        return [_essence(item, skipped) for item in value]
+    is_file = isinstance(value, str) and os.path.isfile(value)  # noqa: PTH113  Path's can raise
+    return checksum(Path(value)) if is_file else value
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:12]

@@ -1,0 +1,217 @@
+"""Turning plans into jobs. Rows and plans that need the same job share it."""
+
+import copy
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mmengine.config import Config
+
+from widerperson.data import Annotations
+from widerperson.errors import InputError
+from widerperson.experiments.benchmarks import BENCHMARKS, switch_benchmark
+from widerperson.experiments.configs import load_config
+from widerperson.experiments.detector import Detector
+from widerperson.experiments.models import short_name
+from widerperson.experiments.plans import fingerprints, variants
+from widerperson.experiments.plans.datasets import Column, Datasets, beside, require_subsets
+from widerperson.experiments.plans.jobs import Job, Test, Training
+from widerperson.experiments.plans.plan import FPS, Data, Plan, Row, blamed_on_line
+from widerperson.plugin.runner.config import pedestrian_datasets
+from widerperson.plugin.runner.joining import complete_datasets
+from widerperson.plugin.upstream.registries import nested_dicts
+
+J = TypeVar("J", bound=Job)
+
+_SET_FOR_EACH_RUN = ("data_root", "hold_out", "work_dir", "resume", "randomness.seed")
+_NO_VALIDATION = dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator"))  # tests do that
+_FOR_MODELS_TOO = (
+    "input_size",
+    "precision",
+    "levels",
+    "launcher",
+)  # of the options that all rows share
+_PROTOCOL = "test_evaluator.protocol"
+
+
+@dataclass
+class Planned:
+    """A plan's jobs."""
+
+    plan: Plan
+    columns: dict[str, Column | None]  # by title; None where the data is missing
+    tests: dict[str, dict[str, list[Test]]] = field(default_factory=dict)  # by row, title and seed
+    trainings: dict[str, list[Training]] = field(default_factory=dict)  # by row and seed
+    trained_on: dict[str, list[tuple[Data, Annotations]]] = field(default_factory=dict)  # by row
+
+
+@dataclass
+class Planner:
+    work_dir: Path
+    datasets: Datasets
+    options: Mapping[str, Any]  # for every config, over those of the plan and of the row
+    shorten: float
+    jobs: dict[str, Job] = field(default_factory=dict)  # each after the one that it needs
+
+    def add(self, plan: Plan) -> Planned:
+        protocol = {**plan.options, **self.options}.get(_PROTOCOL)
+        columns = {title: self.datasets.column(plan, title, protocol) for title in plan.test}
+        planned = Planned(plan, columns)
+        for row in plan.rows:
+            with blamed_on_line(row.place):
+                for column in filter(None, map(columns.get, row.test or columns)):
+                    require_subsets([s for s in row.paper if s != FPS], column.rules, column.title)
+                tests = (self._model_row if row.model else self._config_row)(planned, row)
+                if twin := next((k for k, other in planned.tests.items() if other == tests), None):
+                    raise InputError(
+                        f"{twin!r} and {row.label!r} are the same run. Does --base or "
+                        "--cfg-options undo the setting that tells them apart?"
+                    )
+                planned.tests[row.label] = tests
+        return planned
+
+    def _options(self, plan: Plan, row: Row) -> dict[str, Any]:
+        options = {**plan.options, **row.options, **self.options}
+        if key := min(options.keys() & _SET_FOR_EACH_RUN, default=None):
+            raise InputError(f"The options cannot give {key}, which each run has its own of.")
+        if _PROTOCOL in row.options:
+            raise InputError("All rows are scored alike, so `protocol` goes with the dataset.")
+        if row.model and not all(each.model for each in plan.rows):
+            options = {k: v for k, v in options.items() if k in (*_FOR_MODELS_TOO, *row.options)}
+        if row.starts_from:  # it has no use for a file of ImageNet weights
+            options = {k: v for k, v in options.items() if not k.startswith("model.init_cfg")}
+        return {key: value for key, value in options.items() if key != _PROTOCOL}
+
+    def _model_row(self, planned: Planned, row: Row) -> dict[str, list[Test]]:
+        plan, options = planned.plan, self._options(planned.plan, row)
+        model, config = beside(plan, str(row.model)), row.config and beside(plan, row.config)
+        own = {key: value for key, value in options.items() if key not in ("levels", "launcher")}
+        detector = Detector(model, config=config, options=own)
+        tests = {}
+        for title in row.test or plan.test:
+            column, data = planned.columns[title], plan.test[title]
+            if column:
+                _require_unseen(detector, column)
+            sized = ({"input_size": data.input_size} if data.input_size else {}) | options
+            settings = [detector.identity, sized.get("input_size"), sized.get("levels")]
+            key = fingerprints.digest([settings, _about(column, title)])
+            folder = self.work_dir / "runs" / _plain(short_name(model)) / f"on_{key}"
+            name, place = f"test {row.model} on {data.data_root}", folder if column else None
+            test = Test(name, row.place, place, None, column, config, model, sized)
+            tests[title] = [self._shared(key, test)]
+        return tests
+
+    def _config_row(self, planned: Planned, row: Row) -> dict[str, list[Test]]:
+        plan, options = planned.plan, self._options(planned.plan, row)
+        config, name, stem = _base_config(plan, row)
+        config = load_config(config, options | _NO_VALIDATION, data_root=self._roots(plan, row))
+        complete_datasets(config)
+        if self.shorten < 1:
+            variants.shorten(config, self.shorten)
+        if row.starts_from:
+            config.load_from = None  # the job sets it; the fingerprint has the parent's instead
+        name += f" for {row.label!r}" if row.options or len(row.train) > 1 else ""
+        data, is_there = self._training_data(planned, row, config)
+        tests: dict[str, list[Test]] = {title: [] for title in row.test or plan.test}
+        for seed in range(plan.seeds):
+            parent = planned.trainings[row.starts_from][seed] if row.starts_from else None
+            seeded = load_config(config, {"randomness.seed": seed})
+            start = parent and (parent.folder.name if parent.folder else parent.name)
+            key = fingerprints.of_training(seeded, data, start)
+            folder = self.work_dir / "runs" / f"{stem}_seed{seed}_{key}"
+            place = folder if is_there and (not parent or parent.folder) else None
+            job = Training(f"train {name}, seed {seed}", row.place, place, parent, seeded)
+            planned.trainings.setdefault(row.label, []).append(job := self._shared(key, job))
+            for title in tests:
+                tests[title].append(self._test(planned, title, job, key, seeded, options))
+        return tests
+
+    def _roots(self, plan: Plan, row: Row) -> list[dict[str, Any]] | None:
+        roots = []
+        for data in row.train:
+            own = dict(split=data.split, weight=data.weight, boxes=data.boxes)
+            settings = self.datasets.settings(plan, data) | own
+            roots.append({key: value for key, value in settings.items() if value is not None})
+        return roots or None
+
+    def _training_data(self, planned: Planned, row: Row, config: Config) -> tuple[object, bool]:
+        """Its fingerprint, and whether it is all there. Copies of test images are left out."""
+        datasets = pedestrian_datasets(config, "train_dataloader")
+        has_others = any("ann_file" in part for part in nested_dicts(config.train_dataloader))
+        if has_others or not (datasets and all(each.get("data_root") for each in datasets)):
+            raise InputError(
+                f"{row.config}: has no PedestrianDataset with a folder to train on. Give one with "
+                "`train` in a plan, or with --train."
+            )
+        columns = [c for c in planned.columns.values() if c and c.data.split != "train"]
+        hashes, used = [], planned.trained_on.setdefault(row.label, [])
+        for at, dataset in enumerate(datasets):
+            data = row.train[at] if at < len(row.train) else Data(dataset["data_root"])
+            found = self.datasets.read(dataset, data)
+            hashes.append(found[1] if found else data.data_root)
+            if found:
+                used.append((data, found[0].truth))
+                if copies := self.datasets.copies(found[0], columns):
+                    dataset["without"] = [*dataset.get("without", ()), *copies]
+        return hashes, len(used) == len(datasets)
+
+    def _test(
+        self,
+        planned: Planned,
+        title: str,
+        training: Training,
+        trained_key: str,
+        config: Config,
+        options: Mapping[str, Any],
+    ) -> Test:
+        column, data = planned.columns[title], planned.plan.test[title]
+        size, config = options.get("input_size") or data.input_size, copy.deepcopy(config)
+        if data.benchmark:
+            switch_benchmark(config, BENCHMARKS[data.benchmark], size)
+        settings = [fingerprints.of_testing(config), size, _about(column, data.data_root)]
+        key = fingerprints.digest([trained_key, settings])
+        folder = training.folder / f"on_{key}" if training.folder and column else None
+        name = f"test{training.name.removeprefix('train')}, on {data.data_root}"
+        first = pedestrian_datasets(config, "train_dataloader")[0]["data_root"]
+        is_own = bool(column and Path(column.root).resolve() == Path(first).resolve())
+        sized = {"input_size": size} if size else {}
+        job = Test(name, training.place, folder, training, column, config, None, sized, is_own)
+        return self._shared(key, job)
+
+    def _shared(self, key: str, job: J) -> J:
+        known = self.jobs.setdefault(key, job)
+        assert isinstance(known, type(job))
+        return known
+
+
+def _base_config(plan: Plan, row: Row) -> tuple[Config, str, str]:
+    """A row's config before the options, its name, and that of its folders."""
+    name = str(row.config)
+    config = load_config(beside(plan, name))
+    if not plan.base:
+        return config, name, _plain(short_name(name))
+    usual, stem = load_config(beside(plan, str(plan.config))), _plain(short_name(plan.base))
+    switches = variants.differences(config.to_dict(), usual.to_dict())
+    config = variants.switched(load_config(beside(plan, plan.base)), switches)
+    if not switches:
+        return config, plan.base, stem
+    return config, f"{plan.base} with the switches of {name}", f"{stem}+{_plain(short_name(name))}"
+
+
+def _require_unseen(detector: Detector, column: Column) -> None:
+    scored, _ = detector.require_unseen(column.truth, column.data.split)
+    if len(scored.images) < len(column.truth.images):
+        raise InputError(
+            f"{detector.name}: was trained on a part of {column.root}. So that all rows are scored "
+            f"on the rest, give --hold-out {detector.model.seen.hold_out}."
+        )
+
+
+def _about(column: Column | None, name: str) -> object:
+    return [column.fingerprint, column.rules.name, column.data.benchmark] if column else name
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", name)[:60]
