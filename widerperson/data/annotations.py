@@ -33,6 +33,12 @@ class Role(IntEnum):
     BACKGROUND = 2  # another kind of object
 
 
+def checked_box_kind(kind: str | None, setting: str) -> str | None:
+    if kind not in (None, "whole", "visible"):
+        raise InputError(f"{setting} is {kind!r}; expected whole or visible.")
+    return kind
+
+
 @dataclass(frozen=True)
 class Image:
     id: ImageId
@@ -86,6 +92,8 @@ class Annotations:
     converted_from: str | None = None  # for a COCO file that `convert` wrote
     notes: Notes = field(default_factory=dict)
     name: str = ""  # of the dataset, for people to read
+    visible_xyxy: Floats | None = None  # (boxes, 4), round the visible part; NaN where unknown
+    box_kind: str = "whole"  # or `visible`, if the file says that `boxes_xyxy` hold only that part
 
     @classmethod
     def from_images(
@@ -155,7 +163,8 @@ class Annotations:
     def of_rows(self, keep: Bools) -> "Annotations":
         """Only the boxes that `keep` marks. The lists of targets, which are by row, go."""
         columns = ("image_index", "boxes_xyxy", "class_ids", "roles", "visibility")
-        given = {name: getattr(self, name) for name in (*columns, "track_ids", "is_crowd")}
+        optional = ("track_ids", "is_crowd", "visible_xyxy")
+        given = {name: getattr(self, name) for name in (*columns, *optional)}
         kept = {name: column[keep] for name, column in given.items() if column is not None}
         return replace(self, **kept, target_lists={})
 

@@ -119,6 +119,12 @@ def around_points(points_xy: ArrayLike) -> list[float]:
     return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
 
 
+def known_rows(boxes: Floats) -> dict[int, list[float]]:
+    """By their row, the boxes that are not NaN."""
+    rows = np.flatnonzero(~np.isnan(boxes[:, 0]))
+    return dict(zip(rows.tolist(), boxes[rows].tolist(), strict=True))
+
+
 def visible_fraction(visible_xywh: Floats, whole_xywh: Floats) -> Floats:
     """The ratio of the two boxes' areas, row by row; 0 where the whole has no area."""
     visible, whole = visible_xywh[:, 2:].prod(axis=1), whole_xywh[:, 2:].prod(axis=1)

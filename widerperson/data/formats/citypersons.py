@@ -68,7 +68,6 @@ class CityPersons(Format):
 
         is_unknown = ~np.isin(table[:, 0], list(CLASS_NAMES))
         refuse_rows(is_unknown, place, "the class is {}; expected 0 to 5", table[:, 0])
-        boxes_xywh_to_xyxy(table[:, 6:], place)  # only checks the visible parts
         class_ids = table[:, 0].astype(np.int64)
         visible = visible_fraction(table[:, 6:], table[:, 1:5])  # to 12 digits, as in val_gt.json
         return Annotations(
@@ -84,6 +83,7 @@ class CityPersons(Format):
             visibility=np.array([float(f"{fraction:.12g}") for fraction in visible]),
             class_names=CLASS_NAMES,
             person_class=PEDESTRIAN,
+            visible_xyxy=boxes_xywh_to_xyxy(table[:, 6:], place),
         )
 
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:

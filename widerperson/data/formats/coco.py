@@ -22,6 +22,7 @@ from widerperson.data.boxes import (
     check_boxes,
     corners_of,
     first_row,
+    known_rows,
 )
 from widerperson.data.detections import Detections
 from widerperson.data.formats import citypersons
@@ -47,7 +48,7 @@ class _Annotation(msgspec.Struct, gc=False):
     iscrowd: int | bool = 0
     ignore: int | bool = 0
     vis_ratio: float | None = None
-    vis_bbox: Any = None
+    vis_bbox: UsualBox | None = None
     unoccluded: Any = None
     attributes: Any = None
     segmentation: dict[str, msgspec.Raw] | list[msgspec.Raw] | None = None
@@ -150,7 +151,9 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         labelled=bool(boxes),
         is_crowd=is_ignored | is_crowd | classes.are_regions(class_names, class_ids),
         lacks_visibility=not has_visibility,
-        converted_from=_converted_from(content.get("info")),
+        visible_xyxy=boxes.optional_boxes_xyxy("vis_bbox") if has_visibility else None,
+        box_kind="visible" if _stated(content, "boxes") == "visible" else "whole",
+        converted_from=_stated(content, "converted_from"),
         notes={"{} masks are read as single objects, as CVAT sets iscrowd on every mask.": masks},
     )
     if citypersons.is_cityscapes(images) and not truth.image_path(images[0]).exists():
@@ -179,7 +182,8 @@ def _write_annotations(truth: Annotations, path: Path) -> None:
     """Write annotations with their classes. Ignored boxes get both `ignore` and `iscrowd`."""
     ids = coco_ids(truth)
     content: dict[str, object] = {
-        "info": {"converted_from": truth.original_format},
+        "info": {"converted_from": truth.original_format}
+        | ({"boxes": "visible"} if truth.box_kind == "visible" else {}),
         "images": [
             {key: each for key, each in image.record.items() if isinstance(each, str | int | list)}
             | {"id": image_id, "file_name": _file_name(image)}
@@ -192,6 +196,9 @@ def _write_annotations(truth: Annotations, path: Path) -> None:
         "categories": [{"id": number, "name": name} for number, name in truth.class_names.items()],
     }
     if truth.labelled:
+        visible = (
+            {} if truth.visible_xyxy is None else known_rows(boxes_xyxy_to_xywh(truth.visible_xyxy))
+        )
         content["annotations"] = [
             {
                 "id": row + 1,
@@ -203,6 +210,7 @@ def _write_annotations(truth: Annotations, path: Path) -> None:
                 "ignore": int(truth.roles[row] == Role.IGNORE),
             }
             | ({} if truth.lacks_visibility else _visibility_fields(float(truth.visibility[row])))
+            | ({"vis_bbox": visible[row]} if row in visible else {})
             for row, box in enumerate(boxes_xyxy_to_xywh(truth.boxes_xyxy).tolist())
         ]
     write_json(path, content)
@@ -295,8 +303,8 @@ def _attributes(boxes: Records) -> tuple[Floats, Bools, Bools]:
     return table[:, 0], table[:, 1] > 0, table[:, 2] > 0
 
 
-def _converted_from(info: object) -> str | None:
-    stated = info.get("converted_from") if isinstance(info, dict) else None
+def _stated(content: Mapping[str, object], key: str) -> str | None:
+    stated = info.get(key) if isinstance(info := content.get("info"), dict) else None
     return stated if isinstance(stated, str) else None
 
 

@@ -15,7 +15,7 @@ from widerperson.data.formats.registry import Format, ReadOptions, Truth, regist
 from widerperson.data.images.sizes import detected_sizes_wh
 from widerperson.data.parsing.categories import Candidates
 from widerperson.data.parsing.json_files import JSON_SUFFIXES, read_records
-from widerperson.data.parsing.records import Record, records
+from widerperson.data.parsing.records import Record, Records, records
 from widerperson.data.parsing.text import start_of
 from widerperson.errors import InputError, some_of
 from widerperson.files import json_text
@@ -115,7 +115,7 @@ def _read_odgt(path: Path) -> Annotations:
     class_by_tag = {tag: at for at, tag in enumerate(dict.fromkeys(["person", *tags]), PERSON)}
     class_ids = np.array([class_by_tag[tag] for tag in tags], dtype=np.int64)
     flagged = np.array([box.child("extra").flag("ignore") for box in boxes], dtype=bool)
-    boxes_xywh = np.array([box.box_xywh("fbox") for box in boxes]).reshape(-1, 4)
+    table = Records([box.fields for box in boxes], lambda row: boxes[row].place)
     visibility = [box.visible_fraction("vbox", "fbox") if box.has("vbox") else 1.0 for box in boxes]
     return Annotations(
         format="crowdhuman",
@@ -124,14 +124,15 @@ def _read_odgt(path: Path) -> Annotations:
         root=names.folder_with("Images", path),
         images=tuple(images),
         image_index=np.array(image_index, dtype=np.int64),
-        boxes_xyxy=boxes_xywh_to_xyxy(boxes_xywh, lambda row: boxes[row].place),
+        boxes_xyxy=boxes_xywh_to_xyxy(table.boxes_xywh("fbox"), table.place_of),
         class_ids=class_ids,
         roles=np.where((class_ids == PERSON) & ~flagged, Role.PERSON, Role.IGNORE),
         visibility=np.array(visibility),
         class_names={number: tag for tag, number in class_by_tag.items()},
         person_class=PERSON,
         labelled=bool(boxes),
-        lacks_visibility=not any(box.has("vbox") for box in boxes),
+        lacks_visibility=not table.any_has("vbox"),
+        visible_xyxy=table.optional_boxes_xyxy("vbox"),
         notes={note: len(unusual)},
     )
 

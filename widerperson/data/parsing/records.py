@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from widerperson.data.boxes import Bools, Floats, ImageId, Ints, Place
+from widerperson.data.boxes import Bools, Floats, ImageId, Ints, Place, boxes_xywh_to_xyxy
 from widerperson.errors import InputError
 
 Whole = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
@@ -130,6 +130,15 @@ class Records:
     def boxes_xywh(self, key: str) -> Floats:
         boxes = self._column(key, UsualBox, Record.box_xywh)
         return np.fromiter(chain.from_iterable(boxes), np.float64, 4 * len(self)).reshape(-1, 4)
+
+    def optional_boxes_xyxy(self, key: str) -> Floats | None:
+        """A row is NaN where the key is absent. None if it is absent from all."""
+        if not (given := [at for at, value in enumerate(self.values(key)) if value is not None]):
+            return None
+        own = Records([self.rows[at] for at in given], lambda at: self.place_of(given[at]))
+        boxes_xyxy = np.full((len(self), 4), np.nan)
+        boxes_xyxy[given] = boxes_xywh_to_xyxy(own.boxes_xywh(key), own.place_of)
+        return boxes_xyxy
 
     @property
     def _are_structs(self) -> bool:

@@ -78,6 +78,7 @@ def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Anno
         class_ids=class_ids,
         roles=np.select(kinds, [Role.PERSON, Role.BACKGROUND], Role.IGNORE),
         visibility=table[:, 5],
+        visible_xyxy=table[:, 8:],
         class_names=layout.CLASS_NAMES,
         person_class=layout.PERSON,
         track_ids=track_ids if is_vbb else None,

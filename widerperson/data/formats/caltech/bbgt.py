@@ -41,4 +41,5 @@ def read_bbgt(path: Path) -> Tables:
         visible_fraction(visible, whole),
     )
     boxes_xyxy, tracks = boxes_xywh_to_xyxy(whole, place_of), np.zeros(len(table))
-    return {frame: np.column_stack([boxes_xyxy, class_ids, visibility, flagged, tracks])}
+    seen = layout.visible_boxes(whole, visible, occluded)
+    return {frame: np.column_stack([boxes_xyxy, class_ids, visibility, flagged, tracks, seen])}

@@ -9,7 +9,7 @@ import numpy as np
 
 from widerperson.data import names
 from widerperson.data.annotations import Image
-from widerperson.data.boxes import Floats, ImageId, Ints, Place
+from widerperson.data.boxes import Floats, ImageId, Ints, Place, corners_of
 from widerperson.data.images import image_exists
 from widerperson.errors import InputError
 
@@ -52,7 +52,8 @@ class Video:
 
 
 Frame = tuple[Video, int]  # counted from 0
-# For each annotated frame, rows of: x1 y1 x2 y2, class, visibility, ignore flag, track
+# For each annotated frame, rows of: x1 y1 x2 y2, class, visibility, ignore flag, track, and
+# the corners of the visible box
 Tables = dict[Frame, Floats]
 
 
@@ -64,6 +65,13 @@ def parse_frame(name: ImageId) -> Frame | None:
     """
     match = _FRAME.fullmatch(names.stem(name))
     return (Video(int(match[1]), int(match[2])), int(match[3])) if match else None
+
+
+def visible_boxes(whole_xywh: Floats, visible_xywh: Floats, occluded: Floats) -> Floats:
+    """As `xyxy`. It is NaN for an occluded person whose visible box is empty, or the whole one."""
+    is_drawn = (visible_xywh[:, 2:] > 0).all(axis=1) & (visible_xywh != whole_xywh).any(axis=1)
+    drawn = np.where(is_drawn[:, None], visible_xywh, np.nan)
+    return corners_of(np.where(occluded[:, None] == 0, whole_xywh, drawn))
 
 
 def class_ids(labels: Sequence[str], place_of: Place) -> Ints:

@@ -42,4 +42,6 @@ def _table(video: Video, objects: Any, labels: list[str], place: str) -> Floats:
     boxes_xyxy = boxes_xywh_to_xyxy(whole, lambda _: place)
     visibility = np.where(visible.any(axis=1), visible_fraction(visible, whole), np.inf)
     track_ids = (1000 * video.set + video.number) * _MAX_TRACKS + tracks
-    return np.column_stack([boxes_xyxy, class_ids, visibility, np.zeros(len(tracks)), track_ids])
+    seen = layout.visible_boxes(whole, visible, np.array([each["occl"].item() for each in objects]))
+    flags = np.zeros(len(tracks))
+    return np.column_stack([boxes_xyxy, class_ids, visibility, flags, track_ids, seen])
