@@ -7,10 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from mmcv.transforms import RandomResize, Resize
+from mmdet.datasets.transforms import LoadAnnotations
 from mmdet.registry import DATASETS
+from mmdet.structures import DetDataSample
 from mmengine.dataset import BaseDataset
 
 from widerperson.data import Annotations, Floats, Ints, Role, areas_px2
+from widerperson.data.annotations import checked_box_kind
+from widerperson.data.boxes import known_rows
 from widerperson.data.images import Levels, check_images
 from widerperson.data.names import id_ranks
 from widerperson.data.raw.mosaics import Mosaic, check_mosaics
@@ -21,6 +25,7 @@ from widerperson.extras import without_collecting
 from widerperson.plugin.datasets.classes import learnt_classes
 from widerperson.plugin.datasets.split import annotation_source, named_id, read_split
 from widerperson.plugin.datasets.transforms import LoadUprightImage, PedestrianTransform
+from widerperson.plugin.datasets.visible_boxes import load_visible, unpack_visible
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +58,8 @@ class PedestrianDataset(BaseDataset):
         hold_out: the share of the training images that is set aside as the split `val`.
         weight: how often each image comes in one pass over several datasets: 1 or more.
         name: among several that are validated on, it goes before each image's id.
+        boxes: `visible` if they hold only the visible part of each person, or else `whole`. By
+            default, what the file says. Each sample has it as `box_kind`.
     """
 
     METAINFO: ClassVar = dict(classes=("person",), palette=[(0, 200, 80)])
@@ -74,6 +81,7 @@ class PedestrianDataset(BaseDataset):
         hold_out: float | None = None,
         weight: float = 1,
         name: str | None = None,
+        boxes: str | None = None,
         **settings: Any,
     ) -> None:
         if not 0 < fraction <= 1:
@@ -83,6 +91,7 @@ class PedestrianDataset(BaseDataset):
         if not 1 <= weight <= MAX_WEIGHT:
             raise InputError(f"The dataset's weight is {weight}; expected 1 to {MAX_WEIGHT}.")
         self.weight, self.name = weight, name
+        self.box_kind = checked_box_kind(boxes, "The dataset's `boxes`")
         self.ignore_regions, self.all_classes = ignore_regions, all_classes
         self.fraction, self.fraction_seed = fraction, fraction_seed
         self.whole_boxes, self.has_ignore_regions = whole_boxes, False
@@ -112,6 +121,7 @@ class PedestrianDataset(BaseDataset):
             report_shrunk_people(truth, sizes_wh, self._input_size)
         else:
             roles = self._for_training(truth, roles, sizes_wh, steps)
+        visible = self._visible_boxes(truth)
         boxes, is_ignored = truth.boxes_xyxy.tolist(), (roles == Role.IGNORE).tolist()
         records = [
             dict(
@@ -125,6 +135,7 @@ class PedestrianDataset(BaseDataset):
                 person_label=person_label,
                 instances=[
                     dict(bbox=boxes[row], bbox_label=labels[row], ignore_flag=is_ignored[row])
+                    | (dict(visible_bbox=visible[row]) if row in visible else {})
                     for row in rows[roles[rows] != Role.BACKGROUND]
                 ],
             )
@@ -135,6 +146,31 @@ class PedestrianDataset(BaseDataset):
         order = np.random.default_rng(0).permutation(len(records))
         again = np.resize(order, round((self.weight - 1) * len(records)))
         return records + [records[at] for at in again]
+
+    def prepare_data(self, idx: int) -> Any:
+        """The pipeline's result. The visible boxes go through it with the others."""
+        results = self.get_data_info(idx)
+        for step in self.pipeline.transforms:
+            if (results := step(results)) is None:
+                return None
+            if isinstance(step, LoadAnnotations):
+                load_visible(results)
+        if isinstance(sample := results.get("data_samples"), DetDataSample):
+            sample.set_metainfo(dict(box_kind=self.box_kind))
+            unpack_visible(sample)
+        return results
+
+    def _visible_boxes(self, truth: Annotations) -> dict[int, list[float]]:
+        """By row, those that are known."""
+        self.box_kind = self.box_kind or truth.box_kind
+        if truth.visible_xyxy is None:
+            return known_rows(truth.boxes_xyxy) if self.box_kind == "visible" else {}
+        if self.box_kind == "visible":
+            raise InputError(
+                f"{truth.source}: has a visible box beside each whole one, so its `boxes` cannot "
+                "be `visible`. A model is given both as it is."
+            )
+        return known_rows(truth.visible_xyxy)
 
     def _checked_images(self, are_photos: bool) -> tuple[Annotations, list[Mosaic | None], Sizes]:
         """Those that are used, with the RAW frame and the size of each."""

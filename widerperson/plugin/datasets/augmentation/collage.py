@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from widerperson.data import Floats, Ints, areas_px2
+from widerperson.data import Ints, areas_px2
 from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
 from widerperson.plugin.datasets.transforms import PedestrianTransform
 
@@ -57,19 +57,19 @@ class RandomCollage(PedestrianTransform):
             self._earlier.popleft()
 
         pixels = np.full((*self.size_wh[::-1], 3), _GREY, photo.pixels.dtype)
-        boxes, labels, is_ignored = [], [], []
+        boxes, labels, is_ignored, visible = [], [], [], []
         for corner, crop in self._crops(photo, np.zeros(2, int), self.size_wh, random_generator()):
             (x, y), (width, height) = corner, crop.size_wh
             pixels[y : y + height, x : x + width] = crop.pixels
             boxes.append(crop.boxes_xyxy + np.tile(corner, 2))
             labels.append(crop.labels)
             is_ignored.append(crop.is_ignored)
+            visible.append(crop.visible_xyxy + np.tile(corner, 2))
         joined = (
             np.concatenate(boxes) if whole_boxes else clipped(np.concatenate(boxes), self.size_wh)
         )
-        return TrainingImage(
-            pixels, joined, np.concatenate(labels), np.concatenate(is_ignored)
-        ).into(results)
+        others = map(np.concatenate, (labels, is_ignored, visible))
+        return TrainingImage(pixels, joined, *others).into(results)
 
     def _crops(
         self, photo: TrainingImage, corner: Ints, gap_wh: Ints, rng: np.random.Generator
@@ -107,13 +107,15 @@ class RandomCollage(PedestrianTransform):
 def resized_window(
     photo: TrainingImage, corner: Ints, window_wh: Ints, size_wh: Ints
 ) -> TrainingImage:
-    """A part of the photo at a new size. Ignore regions are clipped to it, and people are not."""
+    """A part of the photo at a new size. Of its boxes, only people's whole ones may leave it."""
     (x, y), (width, height) = corner, window_wh
     smoothing = cv2.INTER_AREA if size_wh[1] < 0.6 * height else cv2.INTER_LINEAR
     window = photo.pixels[y : y + height, x : x + width]
     pixels = cv2.resize(window, size_wh.tolist(), interpolation=smoothing)
-    boxes: Floats = (photo.boxes_xyxy - np.tile(corner, 2)) * np.tile(size_wh / window_wh, 2)
+    both = np.stack([photo.boxes_xyxy, photo.visible_xyxy])
+    boxes, visible = (both - np.tile(corner, 2)) * np.tile(size_wh / window_wh, 2)
     inside = clipped(boxes, size_wh)
     is_cut = areas_px2(inside) < _MIN_SHARE_IN_CROP * areas_px2(boxes)
     boxes, kept = np.where(photo.is_ignored[:, None], inside, boxes), areas_px2(inside) > 0
-    return TrainingImage(pixels, boxes[kept], photo.labels[kept], (photo.is_ignored | is_cut)[kept])
+    columns = (boxes, photo.labels, photo.is_ignored | is_cut, clipped(visible, size_wh))
+    return TrainingImage(pixels, *(column[kept] for column in columns))

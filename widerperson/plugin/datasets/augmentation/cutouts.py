@@ -21,6 +21,11 @@ _HALF_WIDTHS = (0.08, 0.18, 0.18, 0.42, 0.46, 0.37, 0.33)
 class Cutout:
     pixels: Pixels
     mask: Mask
+    visible: tuple[float, ...] = (0, 0, 1, 1)  # the visible box, in shares of the whole one
+
+    def mirrored(self) -> "Cutout":
+        left, top, right, bottom = self.visible
+        return Cutout(self.pixels[:, ::-1], self.mask[:, ::-1], (1 - right, top, 1 - left, bottom))
 
 
 def usual_silhouette(width: int, height: int, girth: float = 1) -> NDArray[np.bool_]:

@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from widerperson.data import Floats
+from widerperson.data import Bools, Floats
 from widerperson.evaluation.overlap import covered_fraction, iou
 from widerperson.plugin.datasets.augmentation.cutouts import Cutout, Mask, cut_out, usual_silhouette
 from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
@@ -27,8 +28,8 @@ class PasteCrowds(PedestrianTransform):
     """Paste groups of people who stand behind each other. It goes after `LoadAnnotations`.
 
     They are cut from the photos that came before, where they stood alone, and get the heights of
-    this photo's people. Each has a whole box. Whoever ends up less than a quarter visible, pasted
-    or not, becomes an ignore region.
+    this photo's people. Each has a whole box, and a visible one round the pixels that show. Whoever
+    ends up less than a quarter visible, pasted or not, becomes an ignore region.
 
     Args:
         prob: the share of photos that get any.
@@ -45,11 +46,13 @@ class PasteCrowds(PedestrianTransform):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         photo, label = TrainingImage.of(results, self), results.get("person_label", 0)
         rng = random_generator()
-        people = photo.boxes_xyxy[~photo.is_ignored & (photo.labels == label)]
+        rows = np.flatnonzero(~photo.is_ignored & (photo.labels == label))
         if self._cutouts and rng.random() < self.prob:
-            results = pasted(photo, self._arrange(photo, people, rng), label).into(results)
-        if alone := [box for box in people if _stands_alone(box, photo)]:
-            self._cutouts.append(cut_out(photo.pixels, rng.choice(alone).round().astype(int)))
+            results = pasted(photo, self._arrange(photo, photo.boxes_xyxy[rows], rng), label).into(
+                results
+            )
+        if alone := [row for row in rows if _stands_alone(photo.boxes_xyxy[row], photo)]:
+            self._cutouts.append(_cutout(photo, rng.choice(alone)))
         return results
 
     def _arrange(
@@ -63,13 +66,20 @@ class PasteCrowds(PedestrianTransform):
             for _ in range(rng.integers(*self.people, endpoint=True)):
                 cutout = self._cutouts[rng.integers(len(self._cutouts))]
                 if rng.random() < 0.5:
-                    cutout = Cutout(cutout.pixels[:, ::-1], cutout.mask[:, ::-1])
+                    cutout = cutout.mirrored()
                 box = _beside(group[rng.integers(len(group))], cutout, slope, rng)
                 if _has_room(box, photo, taken):
                     group.append(box)
                     placed.append((cutout, box))
                     taken = np.vstack([taken, box])
         return placed
+
+
+def _cutout(photo: TrainingImage, row: int) -> Cutout:
+    box = photo.boxes_xyxy[row].round().astype(int)
+    cutout = cut_out(photo.pixels, box)
+    shares = (photo.visible_xyxy[row] - np.tile(box[:2], 2)) / np.tile(box[2:] - box[:2], 2)
+    return cutout if np.isnan(shares).any() else replace(cutout, visible=tuple(shares))
 
 
 def _stands_alone(box: Floats, photo: TrainingImage) -> bool:
@@ -118,7 +128,7 @@ def pasted(
     """The photo with each cutout in its box, those whose feet are lower in front."""
     pixels = photo.pixels.copy()
     covered = np.zeros(pixels.shape[:2], np.float32)
-    boxes, is_hidden = [], []
+    boxes, is_hidden, visible = [], [], []
     for cutout, box in sorted(placed, key=lambda each: -each[1][3]):  # from the front to the back
         left, top, right, bottom = box.astype(int).tolist()
         size, window = (right - left, bottom - top), np.s_[top:bottom, left:right]
@@ -129,14 +139,29 @@ def pasted(
         pixels[window] = _as_type(pixels[window] + change, pixels.dtype)
         covered[window] += shown
         boxes.append(box)
+        own = _around(shown > 0.5, np.tile(size, 2) * cutout.visible)
+        visible.append(own + np.tile(box[:2], 2))
         is_hidden.append(shown.sum() < _MIN_VISIBLE * mask.sum())
     was_hidden = [_visible_share(box, covered) < _MIN_VISIBLE for box in photo.boxes_xyxy]
+    is_bare = covered < 0.5
     return TrainingImage(
         pixels,
         np.vstack([photo.boxes_xyxy, *boxes]),
         np.concatenate([photo.labels, np.full(len(boxes), label)]),
         np.concatenate([photo.is_ignored | np.array(was_hidden, bool), np.array(is_hidden, bool)]),
+        np.reshape([*(_around(is_bare, box) for box in photo.visible_xyxy), *visible], (-1, 4)),
     )
+
+
+def _around(is_shown: Bools, box: Floats) -> Floats:
+    """`box`, shrunk to the pixels in it that show. It has no area if none does; NaN stays NaN."""
+    if np.isnan(box).any():
+        return box
+    left, top, right, bottom = box.clip(min=0).round().astype(int).tolist()
+    if (window := is_shown[top:bottom, left:right]).all():
+        return box
+    x, y, width, height = cv2.boundingRect(window.astype(np.uint8))
+    return np.array([left + x, top + y, left + x + width, top + y + height], float)
 
 
 def _as_type(values: Floats, dtype: np.dtype[Any]) -> Floats:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from widerperson.data import Bools, Floats, Ints
 from widerperson.errors import InputError
+from widerperson.plugin.datasets.visible_boxes import PersonBoxes, visible_of
 
 Pixels = NDArray[Any]  # (height, width, channels)
 
@@ -24,6 +25,7 @@ class TrainingImage:
     boxes_xyxy: Floats
     labels: Ints
     is_ignored: Bools
+    visible_xyxy: Floats  # NaN where unknown
 
     @classmethod
     def of(cls, results: dict[str, Any], step: object) -> "TrainingImage":
@@ -32,18 +34,22 @@ class TrainingImage:
                 f"{type(step).__name__} goes after LoadAnnotations, and moves boxes but no masks."
             )
         boxes = np.asarray(get_box_tensor(results["gt_bboxes"]), dtype=np.float64).reshape(-1, 4)
-        return cls(results["img"], boxes, results["gt_bboxes_labels"], results["gt_ignore_flags"])
+        visible = visible_of(results["gt_bboxes"]).double().numpy().reshape(-1, 4)
+        labels, is_ignored = results["gt_bboxes_labels"], results["gt_ignore_flags"]
+        return cls(results["img"], boxes, labels, is_ignored, visible)
 
     @property
     def size_wh(self) -> Ints:
         return np.array(self.pixels.shape[1::-1])
 
     def into(self, results: dict[str, Any]) -> dict[str, Any]:
-        boxes, kind = self.boxes_xyxy.astype(np.float32), type(results["gt_bboxes"])
+        boxes: Any = self.boxes_xyxy.astype(np.float32)
+        if isinstance(results["gt_bboxes"], BaseBoxes):
+            boxes = PersonBoxes(boxes).set_visible(self.visible_xyxy)
         return results | dict(
             img=self.pixels,
             img_shape=self.pixels.shape[:2],
-            gt_bboxes=kind(boxes) if issubclass(kind, BaseBoxes) else boxes,
+            gt_bboxes=boxes,
             gt_bboxes_labels=self.labels,
             gt_ignore_flags=self.is_ignored,
         )
