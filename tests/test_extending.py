@@ -1,10 +1,12 @@
 """The examples of docs/extending.md, run as they are written, from files outside the package."""
 
 import json
+import math
 import re
 import shutil
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,6 +20,8 @@ from widerperson.evaluation import PROTOCOLS
 PAGE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
 FILES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 SHORT = {"train_cfg.max_iters": 2, "model.init_cfg": None, "input_size": 256}
+LOGGED = {"default_hooks.logger.interval": 1, "model.backbone.depth": 18}
+LOGGED["train_dataloader.dataset.pipeline.3.size"] = "(128,128)"
 
 
 @pytest.fixture
@@ -52,11 +56,13 @@ def folder(scenes, tmp_path, monkeypatch):
 def run(cli, folder):
     """Each command of one section, with a short schedule."""
 
-    def commands(heading):
+    def commands(heading, changes=None):
         section = PAGE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
         finished = []
         for line in re.findall(r"^widerperson (.*)", section, re.MULTILINE):
-            options = as_options(SHORT) if re.match(r"train|test \S+\.py", line) else []
+            options = (
+                as_options(SHORT | (changes or {})) if re.match(r"train|test \S+\.py", line) else []
+            )
             finished.append(cli(*line.split(), *options))
             assert finished[-1].code == 0, finished[-1].err
         return finished
@@ -75,6 +81,29 @@ def test_a_loss(run, folder):
     loss = Detector("work_dirs/with_my_loss/final.pth").model.network.roi_head.bbox_head.loss_bbox
     assert loss(torch.tensor([0.015]), torch.zeros(1)) == pytest.approx(0.025)
     assert len(list(folder.glob("found/pictures/*"))) == 11
+
+
+def test_a_repulsion_loss(run, folder):
+    run("A repulsion loss", LOGGED)
+    assert "loss_repulsion: " in (folder / "work_dirs" / "repulsion" / "run.log").read_text()
+    people = torch.tensor([[[0.0, 0, 10, 10], [10, 0, 20, 10]]])
+    boxes = torch.tensor([[[0.0, 0, 15, 10], [0, 0, 20, 10]]], requires_grad=True)
+    matches = SimpleNamespace(boxes=boxes, rows=torch.tensor([[0, -1]]), people=people, total=1)
+    (loss := sys.modules["my_repulsion"].RepulsionLoss(2)(matches)).backward()
+    assert loss.item() == pytest.approx(-2 * math.log(1 - 0.99 * 0.5))
+    assert boxes.grad[0, 0, 2] > 0
+    assert not boxes.grad[0, 1].any()
+
+
+def test_a_head(run, folder):
+    from widerperson.experiments import Detector
+
+    run("A head", LOGGED | {"model.test_cfg.score_thr": 0, "model.test_cfg.max_per_img": 50})
+    assert "loss_height: " in (folder / "work_dirs" / "with_my_head" / "run.log").read_text()
+    assert len(Detector("upright.onnx")("my_photos/Images/val_0000.jpg")) == 50
+    network = Detector("work_dirs/with_my_head/final.pth").model.network
+    width, height = network(torch.zeros(1, 3, 64, 64))[1][0].view(-1, 2, 2).diff(dim=1)[:, 0].T
+    assert torch.allclose(width, 0.41 * height, atol=1e-3)
 
 
 def test_a_backbone(run):

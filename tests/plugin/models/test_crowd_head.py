@@ -7,6 +7,7 @@ from mmdet.structures import DetDataSample
 from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 
+from widerperson import InputError
 from widerperson.experiments import load_config
 from widerperson.plugin.models import overlaps
 from widerperson.plugin.models.crowd_matching import NOBODY, match
@@ -17,14 +18,17 @@ CROWD = torch.tensor(
 )
 
 
-@pytest.fixture
-def head():
+def built(**settings):
     init_default_scope("mmdet")
     torch.manual_seed(0)
     model = load_config("custom/crowd_small").model
-    return MODELS.build(
-        model.bbox_head | dict(in_channels=16, strides=(8, 16, 32), test_cfg=model.test_cfg)
-    )
+    sizes = dict(in_channels=16, strides=(8, 16, 32), test_cfg=model.test_cfg)
+    return MODELS.build({**model.bbox_head, **sizes, **settings})
+
+
+@pytest.fixture
+def head():
+    return built()
 
 
 def maps(images=1):
@@ -84,6 +88,35 @@ def test_a_loss_reads_no_value_from_the_device(head):
     head.to("meta").forward = lambda _: outputs  # autocast does not know this device
     losses = head.loss(None, [each.to("meta") for each in samples])
     assert losses.keys() == {"loss_cls", "loss_bbox"}
+
+
+def losses(**settings):
+    return built(**settings).loss(maps(2), [sample(CROWD[::40]), sample([])])
+
+
+def test_mmdets_losses_of_the_same_names_give_the_same_values():
+    stock = losses(
+        loss_cls=dict(type="QualityFocalLoss"), loss_bbox=dict(type="GIoULoss", loss_weight=4)
+    )
+    for ours in (losses(), losses(loss_cls=None, loss_bbox=None)):  # as older checkpoints have it
+        assert stock["loss_cls"].item() == pytest.approx(ours["loss_cls"].item(), rel=1e-4)
+        assert stock["loss_bbox"].item() == pytest.approx(2 * ours["loss_bbox"].item(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("loss_cls", "VarifocalLoss"), ("loss_bbox", "DIoULoss"), ("loss_bbox", "L1Loss")],
+)
+def test_a_config_chooses_a_loss(name, kind):
+    assert 0 < losses(**{name: dict(type=kind)})[name] != losses()[name]
+
+
+def test_a_loss_that_cannot_be_weighted_and_an_unknown_setting_are_refused(head):
+    head.loss_bbox.forward = lambda boxes, wanted, **_: (boxes - wanted).abs().mean()
+    with pytest.raises(InputError, match="a value for each row"):
+        head.loss(maps(), [sample([])])
+    with pytest.raises(InputError, match="no setting 'stacked_conv'"):
+        built(stacked_conv=2)
 
 
 def test_it_learns_two_people_who_overlap(head):

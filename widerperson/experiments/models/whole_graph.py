@@ -10,9 +10,6 @@ from torch import Tensor, nn
 from widerperson.errors import InputError
 from widerperson.experiments.models.mmdet_model import MmdetModel
 from widerperson.plugin.datasets.input_size import size_pair
-from widerperson.plugin.models.anchor_heads import Float32RetinaHead, Float32RPNHead
-from widerperson.plugin.models.crowd_detector import CrowdDetector
-from widerperson.plugin.models.roi_heads import ChunkedRoIHead
 
 
 class WholeGraph(nn.Module):
@@ -22,7 +19,8 @@ class WholeGraph(nn.Module):
         super().__init__()
         self.network = model.network
         self.input_size = _input_size(model, source)
-        self.final_settings = self.network.test_cfg.get("rcnn", self.network.test_cfg)
+        settings = getattr(self.network, "test_cfg", None) or {}
+        self.final_settings = settings.get("rcnn", settings)
         self._is_rgb = model.model_config.data_preprocessor.get("bgr_to_rgb", False)
         self._find = self._finder(source)
         self.eval()
@@ -58,18 +56,18 @@ class WholeGraph(nn.Module):
         return F.pad(planes, (0, right, 0, below), value=settings.pad_value)
 
     def _finder(self, source: object) -> Any:
+        """A detector's own `find`. mmdet's have none, but our heads in them can do its work."""
         network = self.network
-        head, rpn, roi = (getattr(network, f"{n}_head", None) for n in ("bbox", "rpn", "roi"))
-        if isinstance(network, CrowdDetector):
+        if hasattr(network, "find"):
             return network.find
-        if isinstance(head, Float32RetinaHead) and head.can_select(head.test_cfg):
-            return self._find_in_one_stage
-        is_ours = isinstance(rpn, Float32RPNHead) and isinstance(roi, ChunkedRoIHead)
-        if is_ours and all(each.can_select(each.test_cfg) for each in (rpn, roi)):  # type: ignore[union-attr]
-            return self._find_in_two_stages
+        names = ("rpn_head", "roi_head") if hasattr(network, "roi_head") else ("bbox_head",)
+        heads: list[Any] = [getattr(network, name, None) for name in names]
+        if all(hasattr(head, "can_select") and head.can_select(head.test_cfg) for head in heads):
+            return self._find_in_one_stage if len(heads) == 1 else self._find_in_two_stages
         raise InputError(
-            f"{source}: `export` takes the crowd detector, RetinaNet and the improved Faster "
-            f"R-CNN, with one class and plain NMS. This {type(network).__name__} is none of those."
+            f"{source}: this {type(network).__name__} has no method `find`, which `export` needs "
+            "(see docs/extending.md). Our RetinaNet and improved Faster R-CNN export without it, "
+            "if they have one class and plain NMS."
         )
 
     def _find_in_one_stage(self, image: Tensor, size_wh: Tensor) -> tuple[Tensor, Tensor]:

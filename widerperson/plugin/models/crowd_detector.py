@@ -10,6 +10,7 @@ from mmdet.structures import SampleList
 from torch import Tensor, nn
 
 from widerperson.errors import InputError
+from widerperson.plugin.models.visible_head import VisibleCrowdHead
 
 _FINEST_STRIDE = 8
 _PROBE_PX = 128
@@ -46,6 +47,9 @@ class CrowdDetector(SingleStageDetector):
             bbox_head=dict(bbox_head, in_channels=neck["out_channels"], strides=strides),
             **settings,
         )
+        is_augmented = getattr(self.data_preprocessor, "batch_augments", None)
+        if is_augmented and isinstance(self.bbox_head, VisibleCrowdHead):
+            raise InputError("mmdet's batch_augments do not move visible boxes. Use a transform.")
 
     def predict(self, images: Tensor, samples: SampleList, rescale: bool = True) -> SampleList:
         found = self.bbox_head.predict(
@@ -56,7 +60,8 @@ class CrowdDetector(SingleStageDetector):
     def find(self, image: Tensor, size_wh: Tensor) -> tuple[Tensor, Tensor]:
         """`predict` for a batch of one, from tensors to tensors, as an export needs."""
         logits, boxes = self.bbox_head.candidates(self.extract_feat(image), self._halved(image))
-        return self.bbox_head.select(logits[0], boxes[0], size_wh)
+        boxes, scores = self.bbox_head.select(logits[0], boxes[0], size_wh)
+        return self.bbox_head.described(boxes, None)["bboxes"], scores
 
     def _halved(self, images: Tensor) -> tuple[Tensor, ...] | None:
         has_second_look = self.test_cfg.get("large_person_px")

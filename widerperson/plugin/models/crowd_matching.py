@@ -4,10 +4,14 @@ The cost and the number of cells are RTMDet's (Lyu et al., 2022). Unlike there, 
 gets one cell to themselves, and no shape depends on a value, so nothing waits for the device.
 """
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from mmdet.structures import SampleList
+from torch import Tensor, nn
 
+from widerperson.errors import InputError
 from widerperson.plugin.models import overlaps
 
 NOBODY = -1
@@ -15,6 +19,42 @@ _CANDIDATES = 13  # cells that a person may get
 _IOU_WEIGHT = 3
 _FREE_RADIUS = 3  # in cells: past it, each further one from the centre costs ten times as much
 _OUTSIDE_COST = 1000  # so a cell outside the box is a last resort, as for a very thin person
+
+
+@dataclass(frozen=True)
+class Matches:
+    """What the n cells of a batch predict, and what they are to learn."""
+
+    samples: SampleList
+    logits: Tensor  # (images, n)
+    boxes: Tensor  # (images, n, 4), and then any further boxes of a subclass
+    cells: Tensor  # (n, 3): x, y and stride
+    people: Tensor  # (images, m, 4), filled up with boxes of no area
+    rows: Tensor  # (images, n): each cell's row in `people`, or NOBODY
+    wanted: Tensor  # (images, n, 4): that person's box. For NOBODY it means nothing.
+    quality: Tensor  # (images, n): the IoU with it, which the score learns; 0 for NOBODY
+    is_used: Tensor  # (images, n): False for a negative in an ignore region
+    total: Tensor  # the sum of `quality`, at least 1, by which each loss is divided
+
+    def targets(self, name: str) -> Tensor:
+        """A field of `gt_instances`, for each cell's person, as `wanted` is of `bboxes`."""
+        values = overlaps.stacked([sample.gt_instances.get(name) for sample in self.samples])
+        return of_cells(values, self.rows)
+
+    def mean(self, loss: nn.Module, predicted: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
+        """A loss like mmdet's, of (images, n, k) against the same, with a weight for each cell."""
+        each = loss(predicted.flatten(0, 1), wanted.flatten(0, 1), reduction_override="none")
+        if each.shape[:1] != (weights.numel(),):
+            raise InputError(
+                f"{type(loss).__name__} must give a value for each row when it is called with "
+                f"reduction_override='none'. It gave the shape {tuple(each.shape)}."
+            )
+        return (each.reshape(*weights.shape, -1).sum(dim=2) * weights).sum() / self.total
+
+
+def of_cells(values: Tensor, rows: Tensor) -> Tensor:
+    """From a value for each person, (images, m, ...), to one for each cell, (images, n, ...)."""
+    return values[torch.arange(len(rows), device=rows.device)[:, None], rows.clamp(min=0)]
 
 
 @torch.no_grad()

@@ -58,7 +58,7 @@ def uploaded(values: Any, device: torch.device) -> Tensor:
 
 def stacked(boxes_by_image: Sequence[Tensor]) -> Tensor:
     """Each image's boxes as (images, m, 4), filled up with boxes of no area. m is at least 1."""
-    filler = boxes_by_image[0].new_zeros(1, 4)
+    filler = boxes_by_image[0].new_zeros(1, *boxes_by_image[0].shape[1:])
     return pad_sequence([*boxes_by_image, filler], batch_first=True)[:-1]
 
 

@@ -65,7 +65,8 @@ def as_instances(
 ) -> InstanceData:
     """For mmdet, as label 0. With `rescale`, the boxes go back to pixels of the original image."""
     if rescale:
-        boxes = boxes / overlaps.uploaded([*meta["scale_factor"]] * 2, boxes.device).float()
+        factors = [*meta["scale_factor"]] * (boxes.shape[1] // 2)
+        boxes = boxes / overlaps.uploaded(factors, boxes.device).float()
     return InstanceData(bboxes=boxes, scores=scores, labels=torch.zeros_like(scores).long())
 
 

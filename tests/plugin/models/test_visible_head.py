@@ -1,0 +1,109 @@
+"""The crowd detector's second output."""
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+from mmdet.registry import MODELS
+
+from tests.builders import box, write
+from tests.plugin.models.test_crowd_head import built, maps, sample, selected
+from widerperson import InputError
+from widerperson.evaluation.overlap import iou
+from widerperson.experiments import Detector, export, load_config, train
+
+FRONT, BEHIND = [0, 0, 40, 100, 0, 0, 40, 100], [8, 0, 48, 100, 40, 0, 48, 100]
+
+
+@pytest.fixture
+def head():
+    return built(type="VisibleCrowdHead")
+
+
+def example(kind, has_visible):
+    each = sample([(100, 60, 160, 210)])
+    each.set_metainfo(dict(box_kind=kind))
+    each.gt_instances.visible_bboxes = torch.tensor([[100.0, 60, 160, 120]])
+    each.gt_instances.has_visible = torch.tensor([has_visible])
+    return each
+
+
+@pytest.mark.parametrize(("suppress_by", "people"), [(None, 2), ("whole", 1)])
+def test_a_person_right_behind_another_is_kept(head, suppress_by, people):
+    head.loss(maps(), [example("whole", True)])
+    head.test_cfg.suppress_by = suppress_by
+    found, _ = selected(head, [FRONT, BEHIND], [0.9, 0.8])
+    assert len(found) == people
+    assert people == 1 or found.round().tolist() == [FRONT, BEHIND]
+
+
+def test_an_unknown_visible_box_teaches_nothing_and_an_untaught_output_is_not_used(head):
+    assert head.loss(maps(), [example("whole", False)])["loss_visible"] == 0
+    found, _ = selected(head, [BEHIND], [0.9])
+    assert found.round().tolist() == [2 * BEHIND[:4]]
+
+
+def test_a_loss_reads_no_value_from_the_device(head):
+    outputs = [each.to("meta") for each in head(maps(2))]
+    head.to("meta").forward = lambda _: outputs
+    losses = head.loss(None, [example(kind, True).to("meta") for kind in ("whole", "visible")])
+    assert losses.keys() == {"loss_cls", "loss_bbox", "loss_visible"}
+
+
+def test_what_would_be_learnt_wrongly_is_refused(head):
+    with pytest.raises(InputError, match="given no visible boxes"):
+        head.loss(maps(), [sample([])])
+    options = {"model.bbox_head.type": "VisibleCrowdHead", "model.backbone.depth": 18}
+    resizing = [dict(type="BatchSyncRandomResize", random_size_range=(64, 128))]
+    for key, value, message in [
+        ("model.test_cfg.boxes", "full", "expected whole or visible"),
+        ("model.data_preprocessor.batch_augments", resizing, "do not move visible boxes"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            MODELS.build(load_config("custom/crowd_small", options | {key: value}).model)
+
+
+def paint(root, split, count, kind, rng):
+    """In each image, a red person whom a blue wall hides from the waist down. Gives both boxes."""
+    root.mkdir(exist_ok=True)
+    people = []
+    for number in range(count):
+        pixels, (x, y) = np.zeros((64, 64, 3), np.uint8), rng.integers(4, (40, 14)).tolist()
+        pixels[y : y + 20, x : x + 18, 0] = pixels[y + 20 :, :, 2] = 255
+        pixels[..., 1] = rng.integers(60, size=(64, 64))
+        PIL.Image.fromarray(pixels).save(root / f"{split}{number}.png")
+        people.append(dict(whole=[x, y, 18, 50], visible=[x, y, 18, 20]))
+    images = [dict(id=number, file_name=f"{split}{number}.png") for number in range(count)]
+    boxes = [box(*each[kind], image_id=number) for number, each in enumerate(people)]
+    write(root / f"{split}.json", dict(info=dict(boxes=kind), images=images, annotations=boxes))
+    return people
+
+
+@pytest.mark.slow
+def test_datasets_of_both_kinds_train_one_model_which_exports(tmp_path):
+    rng, kinds = np.random.default_rng(0), ("whole", "visible")
+    for kind in kinds:
+        paint(tmp_path / kind, "train", 16, kind, rng)
+    unseen = paint(tmp_path / "visible", "val", 4, "visible", rng)
+    steps = [dict(type=step) for step in ("LoadUprightImage", "LoadAnnotations", "PackDetInputs")]
+    parts = [
+        dict(type="PedestrianDataset", data_root=str(tmp_path / kind), pipeline=steps)
+        for kind in kinds
+    ]
+    config = load_config("custom/crowd_small", {"input_size": 64, "train_cfg.max_iters": 150})
+    config.train_dataloader.update(batch_size=4)
+    config.train_dataloader.dataset = dict(type="ConcatDataset", datasets=parts)
+    config.val_dataloader.dataset.data_root = str(tmp_path / "visible")
+    config.model.backbone = dict(type="ResNet", depth=18, base_channels=8, norm_eval=False)
+    config.model.update(init_cfg=None, neck=dict(out_channels=24, num_outs=3))
+    config.model.bbox_head.type = "VisibleCrowdHead"
+    config.optim_wrapper.update(optimizer=dict(type="AdamW", lr=0.005), paramwise_cfg=None)
+    run = train(config, work_dir=tmp_path / "run")
+
+    assert run.result.subsets["all"].mr_percent < 1  # a whole box has an IoU of only 0.4 here
+    for kind, options in (("whole", {}), ("visible", {"model.test_cfg.boxes": "visible"})):
+        done = export(run.folder / "final.pth", tmp_path / f"{kind}.onnx", options=options)
+        for detector in (Detector(run.folder / "final.pth", options=options), Detector(done.file)):
+            for number, (x, y, width, height) in enumerate(each[kind] for each in unseen):
+                best = detector(tmp_path / "visible" / f"val{number}.png")[:1, :4]
+                assert iou(best, np.array([[x, y, x + width, y + height]], float)).item() > 0.75
