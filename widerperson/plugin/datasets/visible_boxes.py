@@ -72,15 +72,15 @@ def visible_of(boxes: Any) -> Tensor:
 
 def load_visible(results: dict[str, Any]) -> None:
     """Add those of the dataset's record to what `LoadAnnotations` has given."""
-    if type(boxes := results.get("gt_bboxes")) is HorizontalBoxes:
+    if type(results.get("gt_bboxes")) is HorizontalBoxes:
         visible = [each.get("visible_bbox", [torch.nan] * 4) for each in results["instances"]]
-        results["gt_bboxes"] = PersonBoxes(boxes.tensor).set_visible(visible)
+        results["gt_bboxes"] = PersonBoxes(results["gt_bboxes"].tensor).set_visible(visible)
 
 
 def unpack_visible(sample: DetDataSample) -> None:
     """Give the targets `visible_bboxes` and `has_visible`. An unknown one is a copy of the box."""
-    people = sample.get("gt_instances")
-    if people is not None and isinstance(boxes := people.get("bboxes"), HorizontalBoxes):
-        is_known = ~(visible := visible_of(boxes)).isnan().any(dim=1)
-        people.visible_bboxes = visible.where(is_known[:, None], boxes.tensor)
+    people = sample.get("gt_instances", {})
+    if isinstance(people.get("bboxes"), HorizontalBoxes):
+        is_known = ~(visible := visible_of(people.bboxes)).isnan().any(dim=1)
+        people.visible_bboxes = visible.where(is_known[:, None], people.bboxes.tensor)
         people.has_visible = is_known | (sample.box_kind == "visible")

@@ -68,7 +68,7 @@ class RandomCollage(PedestrianTransform):
         joined = (
             np.concatenate(boxes) if whole_boxes else clipped(np.concatenate(boxes), self.size_wh)
         )
-        others = map(np.concatenate, (labels, is_ignored, visible))
+        others = np.concatenate(labels), np.concatenate(is_ignored), np.concatenate(visible)
         return TrainingImage(pixels, joined, *others).into(results)
 
     def _crops(
@@ -117,5 +117,5 @@ def resized_window(
     inside = clipped(boxes, size_wh)
     is_cut = areas_px2(inside) < _MIN_SHARE_IN_CROP * areas_px2(boxes)
     boxes, kept = np.where(photo.is_ignored[:, None], inside, boxes), areas_px2(inside) > 0
-    columns = (boxes, photo.labels, photo.is_ignored | is_cut, clipped(visible, size_wh))
-    return TrainingImage(pixels, *(column[kept] for column in columns))
+    is_ignored, visible = photo.is_ignored | is_cut, clipped(visible, size_wh)
+    return TrainingImage(pixels, boxes[kept], photo.labels[kept], is_ignored[kept], visible[kept])
