@@ -44,6 +44,12 @@ def as_options(options):
     return ["--cfg-options", *(f"{key}={value}" for key, value in options.items())]
 
 
+def figures(result):
+    """A result or its JSON, less what only `train` and `test` know of the model."""
+    content = result if isinstance(result, dict) else result.to_dict()
+    return {key: value for key, value in content.items() if key not in ("model", "input_size")}
+
+
 def python(*arguments, **settings):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **settings)

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from tests.builders import (
     write,
 )
 from tests.raw_frames import write_raw_scenes
-from widerperson import read_annotations
+from widerperson import convert, read_annotations
 from widerperson.cli import main
 from widerperson.data.raw.slicing import slice_split
 from widerperson.data.scenes.street import write_scenes
@@ -57,6 +58,19 @@ def scenes(tmp_path_factory):
     root = tmp_path_factory.mktemp("scenes")
     for seed, (split, count) in enumerate({"train": 6, "val": 3, "test": 2}.items()):
         write_scenes(root, split, count, np.random.default_rng(seed))
+    return root
+
+
+@pytest.fixture(scope="session")
+def other_scenes(tmp_path_factory):
+    """In COCO's format."""
+    root = tmp_path_factory.mktemp("other")
+    for seed, (split, count) in enumerate({"train": 4, "val": 2}.items(), start=5):
+        write_scenes(root, split, count, np.random.default_rng(seed))
+    for split in ("train", "val"):
+        convert(root, root / f"{split}.json", to="coco", split=split)
+        (root / f"{split}.txt").unlink()
+    shutil.rmtree(root / "Annotations")
     return root
 
 

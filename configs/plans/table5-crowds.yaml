@@ -6,7 +6,7 @@ train: crowds
 test:
   Hall: {data_root: crowds, subsets: [reasonable, all]}
   Night: night
-  INRIA: inria
+  INRIA: {data_root: inria, input_size: 448}  # the size of its photos
 seeds: 3
 rows:
   vanilla: ablation/col1_vanilla

@@ -25,7 +25,7 @@ def test_json_is_the_only_output_and_equals_the_library_call(cli, files):
 
 def test_the_table_names_the_protocol(cli, files):
     out = cli("eval", *files, "--protocol", "citypersons").out
-    assert out.startswith("citypersons protocol, 2 images")
+    assert out.startswith("found on truth val: citypersons protocol, 2 images")
     assert "reasonable 2 50.00 50.00 50.00" in " ".join(out.split())
 
 

@@ -9,11 +9,11 @@ from mmdet.registry import TASK_UTILS
 
 from widerperson.experiments import load_config, train
 from widerperson.experiments.benchmarks import BENCHMARKS
+from widerperson.experiments.plans.plan_file import read_plan
+from widerperson.experiments.plans.variants import differences
 from widerperson.experiments.reproduction import light
-from widerperson.experiments.reproduction.plans import PLANS
-from widerperson.experiments.reproduction.variants import differences
 from widerperson.plugin.runner.config import LOADERS, fit_pipelines
-from widerperson.shipped import config_names
+from widerperson.shipped import config_names, plan_names
 
 FASTER_RCNN = ["widerperson/frcnn_vgg16", "widerperson/frcnn_r50"]
 RETINANET = "widerperson/retinanet_r50"
@@ -65,7 +65,8 @@ def changes(name, base="widerperson/frcnn_vgg16"):
 
 
 def test_neighbouring_columns_of_table_v_differ_in_one_switch():
-    columns = [row.training.config for row in PLANS["table5"].rows]
+    columns = [row.config for row in read_plan("table5").rows]
+    assert columns == [row.config for row in read_plan("table5-crowds").rows]
     assert columns[-1] == "widerperson/frcnn_vgg16"
     assert [changes(*pair) for pair in pairwise(columns)] == [
         {
@@ -81,7 +82,7 @@ def test_neighbouring_columns_of_table_v_differ_in_one_switch():
 
 def test_riders_and_fractions_change_one_setting():
     assert changes("ablation/riders") == {"train_dataloader.dataset.also_train_on": ["rider"]}
-    shares = [changes(row.training.config) for row in PLANS["quantity"].rows[:-1]]
+    shares = [changes(row.config) for row in read_plan("quantity").rows[:-1]]
     assert shares == [{"train_dataloader.dataset.fraction": 1 / n} for n in (16, 8, 4, 2)]
 
 
@@ -118,7 +119,7 @@ def test_the_other_datasets_change_only_size_and_schedule(dataset, size, zoom, s
 
 
 def test_the_plans_use_every_variant_and_no_two_configs_share_a_work_dir():
-    planned = {row.training.config for plan in PLANS.values() for row in plan.rows} | {light.CONFIG}
+    planned = {row.config for name in plan_names() for row in read_plan(name).rows} | {light.CONFIG}
     names = config_names()
     others = ("widerperson/", "custom/", "demo/", "crowdhuman/", "citypersons/crowd_")
     assert {name for name in names if not name.startswith(others)} <= planned

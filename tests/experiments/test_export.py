@@ -128,6 +128,10 @@ def test_it_remembers_the_training_images_and_the_levels(cli, trained, scenes, t
     torch.save(saved, tmp_path / "final.pth")
     file = export(tmp_path / "final.pth", tmp_path / "people.onnx").file
     assert Detector(file).levels == (0, 4095)
+    assert (Detector(file).threshold, Detector(file).parameters) == (
+        trained.result.best_f1.score,
+        2_513_157,
+    )
     moved = shutil.copytree(scenes, tmp_path / "moved")
     shutil.copy(moved / "train.txt", moved / "val.txt")
     done = cli("test", file, "--data-root", moved, "--work-dir", tmp_path / "out")

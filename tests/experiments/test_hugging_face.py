@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from tests.builders import write
+from tests.builders import figures, write
 from widerperson import InputError, evaluate
 from widerperson.experiments import Detector, light
 
@@ -118,7 +118,7 @@ def test_it_is_tested_and_swept_with_no_config(cli, scenes, tmp_path):
     model = random_model(tmp_path / "tiny")
     places = ("--data-root", scenes, "--work-dir", tmp_path)
     printed = json.loads(cli("test", model, *places, "--input-size", 128, "--json").out)
-    assert printed == evaluate(scenes, tmp_path / "test_val" / "submission.zip").to_dict()
+    assert figures(printed) == figures(evaluate(scenes, tmp_path / "test_val" / "submission.zip"))
     settings = dict(sensor="generic", limit=1, levels_e=[10, 100], work_dir=tmp_path / "light")
     assert light.sweep(model, scenes, whole_image=True, **settings).curves
 

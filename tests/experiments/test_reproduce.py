@@ -1,4 +1,5 @@
 import importlib
+import inspect
 import json
 import shutil
 import subprocess
@@ -11,9 +12,9 @@ from tests.builders import as_options, box, coco, photo, write
 from tests.configs.distinct import THIN_HEAD
 from widerperson import InputError
 from widerperson.experiments import Reproduction, load_config
-from widerperson.experiments.reproduction import code
-from widerperson.experiments.reproduction.outcomes import Outcome
-from widerperson.experiments.reproduction.variants import shorten
+from widerperson.experiments.plans import code
+from widerperson.experiments.plans.figures import Point
+from widerperson.experiments.plans.variants import shorten
 from widerperson.outputs import Outputs
 
 BASE = "demo/frcnn_r18_ablation"
@@ -50,6 +51,11 @@ def test_the_plans_of_switches_share_their_baseline(reproduce, tmp_path):
     assert_complete(plans, tmp_path)
     assert log.count(": train ") == len(list(tmp_path.glob("runs/*"))) == 6 + 4 + 1
     assert "Training on 3 images" in log
+    assert f"train {BASE} with the switches of ablation/col3_finer, seed 0." in log
+    assert any(tmp_path.glob("runs/frcnn_r18_ablation+col3_finer_seed0_*"))
+    heading, *rows = (tmp_path / "table5_files" / "table5.csv").read_text("utf-8-sig").splitlines()
+    assert heading == "model,easy,medium,hard,paper: easy,paper: medium,paper: hard,caveat"
+    assert (len(rows), rows[0].split(",")[4:7]) == (6, ["43.01", "48.97", "55.62"])
     assert "rider: targets" in log
 
 
@@ -63,26 +69,29 @@ def test_the_plans_across_datasets(reproduce, tmp_path):
     for tuned in tmp_path.glob("runs/finetune_*/resolved_config.py"):
         assert load_config(tuned).load_from == str(baseline / "final.pth")
     scores = [json.loads(file.read_text()) for file in sorted(baseline.glob("on_*/score.json"))]
-    assert [score["protocol"] for score in scores] == ["caltech", "citypersons"]
+    assert sorted(score["protocol"] for score in scores) == ["caltech", "citypersons"]
     assert "Caltech test has the original annotations" in " ".join(plans["table7"]["caveats"])
 
 
 def test_each_row_has_its_own_runs_figure_beside_the_papers(benchmarks, tmp_path):
-    planted = {
-        "test caltech/frcnn_vgg16_caltech, seed 0, on caltech": 1,
-        "test caltech/frcnn_vgg16_caltech, seed 0, on widerperson": 2,
-        "test widerperson/frcnn_vgg16, seed 0, on caltech": 3,
-        "test caltech/finetune_vgg16_caltech, seed 0, on caltech": 4,
+    """Each test is given detections of the first so many of its people."""
+    found = {
+        "test caltech/frcnn_vgg16_caltech, seed 0, on caltech": 0,
+        "test caltech/frcnn_vgg16_caltech, seed 0, on widerperson": 0,
+        "test widerperson/frcnn_vgg16, seed 0, on caltech": 1,
+        "test caltech/finetune_vgg16_caltech, seed 0, on caltech": 2,
     }
     reproduction = Reproduction(["table7"], data_roots=benchmarks, work_dir=tmp_path)
     for job in reproduction.jobs:
-        subsets = {name: dict(mr_percent=planted.get(job.name)) for name in ("easy", "reasonable")}
-        write(job.output, dict(format_version=1, subsets=subsets))
-    assert [row[1:4] for row in reproduction.run()["table7"].table().rows] == [
-        ["reasonable MR %", 1, 5.49],
-        ["easy MR %", 2, 82.79],
-        ["reasonable MR %", 3, 9.72],
-        ["reasonable MR %", 4, 4.27],
+        known = dict(frames_per_second=1, device="", parameters=1, input_size=None)
+        write(job.output, dict(format_version=1, detections_file="found.json", **known))
+        boxes = [box(100, 50, 150, 360, image_id=f"set06_V000_I000{n}", score=1) for n in (29, 59)]
+        write(job.folder / "found.json", boxes[: found.get(job.name)])
+    assert [row[1:] for row in reproduction.run()["table7"].table().spelled()] == [
+        ["100.00", "-", "5.49", "-"],
+        ["-", "100.00", "-", "82.79"],
+        ["50.00", "-", "9.72", "-"],
+        ["0.00", "-", "4.27", "-"],
     ]
 
 
@@ -113,11 +122,11 @@ def test_after_a_kill_nothing_is_repeated(cli, scenes, tmp_path):
         *as_options(SMALL),
     ]
     with subprocess.Popen([sys.executable, "-m", "widerperson", *command]) as process:
-        while not any(tmp_path.glob("runs/riders_*/iter_*.pth")):
+        while not any(tmp_path.glob("runs/*+riders_*/iter_*.pth")):
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
-    [finished] = tmp_path.glob("runs/frcnn_vgg16_*")
+    [finished] = tmp_path.glob("runs/frcnn_r18_ablation_seed*")
     before = {path: path.stat().st_mtime_ns for path in finished.rglob("*")}
     states = [job["state"] for job in json.loads(cli(*command, "--dry-run", "--json").out)["jobs"]]
     assert states == ["done", "done", "to resume", "to do"]
@@ -195,27 +204,46 @@ class TestReuse:
         assert [trainings.index(each) for each in trainings] == [0, 0, 2, 3]
 
     @pytest.mark.parametrize(
-        ("package", "same"),
-        [("widerperson.plugin", False), ("mmdet", False), ("widerperson.evaluation", True)],
+        ("module", "old", "new", "same"),
+        [
+            ("plugin.models.sampler", "is_early = ", "is_early = ~", False),
+            ("plugin.models.offsets", "import torch", "import torch as torch", False),
+            ("plugin.models.crowd_head", "import torch", "import torch as torch", True),
+            ("plugin.datasets.dataset", "has no annotated people", "has nobody", True),
+            ("plugin.datasets.dataset", "too thin to be resized", "which are strips", True),
+            ("data.formats.widerperson", "def from_tables(", "def from_rows(", True),
+        ],
     )
-    def test_and_our_code_or_mmdets(self, folders, monkeypatch, package, same):
+    def test_and_the_code_of_our_parts_that_it_builds(
+        self, folders, monkeypatch, tmp_path, module, old, new, same
+    ):
+        before, module = folders(), sys.modules[f"widerperson.{module}"]
+        source = inspect.getsource(module)
+        assert old in source
+        edited = write(tmp_path / "edited.py", source.replace(old, new))
+        monkeypatch.setattr(module, "__file__", str(edited))
+        assert (folders() == before) == same
+
+    def test_and_mmdets(self, folders, monkeypatch):
         before, hashed = folders(), code._of_package
-        monkeypatch.setattr(code, "_of_package", lambda name: hashed(name) * (name != package))
-        assert (folders()[0] == before[0], folders() == before) == (same, False)
+        monkeypatch.setattr(code, "_of_package", lambda name: hashed(name) * (name != "mmdet"))
+        assert folders()[0] != before[0]
 
     def test_an_option_with_no_effect_is_no_caveat(self, scenes):
         options = {"train_dataloader.num_workers": 0, "precision": "full"}
         reproduction = Reproduction(
             ["riders"], data_roots=dict(widerperson=scenes), options=options
         )
-        assert reproduction._caveats("riders")[0] == "Changed: precision=full."
+        assert (
+            reproduction._caveats(reproduction._planned["riders"])[0] == "Changed: precision=full."
+        )
 
     def test_a_job_that_another_command_holds_is_left_alone(self, scenes, tmp_path):
         reproduction = Reproduction(
             ["riders"], data_roots=dict(widerperson=scenes), work_dir=tmp_path
         )
         job = reproduction.jobs[0]
-        with Outputs(job.folder, "reproduce").locked():
+        with Outputs(job.folder, "plan").locked():
             assert not reproduction._attempt(job)
         assert job.state == "to do"
 
@@ -255,8 +283,7 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path, monkeypatch):
         (["riders", "--data-root", "kitti=here"], "No dataset is named"),
         (["riders", "--data-root", "caltech=a", "--data-root", "Caltech=b"], "Caltech twice"),
         (["riders", "--shorten", "100"], "such as 0.01"),
-        (["riders", "--base", "crowdhuman/crowd_r50_crowdhuman"], "is for crowdhuman"),
-        (["table6", "--base", BASE], "--base is for table5"),
+        (["table6", "--base", BASE], "--base is for a plan with a `config`"),
         (["table5", "--base", "widerperson/retinanet_r50"], "for this plan to switch"),
         (["table5", "--cfg-options", "model.backbone.stride=16"], "are the same run"),
         (["riders", "--cfg-options", "randomness.seed=3"], "each run has its own"),
@@ -277,10 +304,6 @@ def test_a_shortened_schedule_keeps_its_shape():
 
 
 def test_seeds_give_a_mean_a_spread_and_the_difference():
-    def scores(*rates):
-        empty = dict(medium=dict(mr_percent=None), hard=dict(mr_percent=None))
-        return [dict(subsets=dict(easy=dict(mr_percent=rate), **empty)) for rate in rates]
-
-    table = Outcome("riders", [], [scores(30, 32, 34), scores(29, 29, 29)]).table()
-    assert table.spelled()[0] == ["riders ignored", "easy MR %", "32.00", "2.00", "29.61", "2.39"]
-    assert (table.spelled()[1][2:], table.caveat) == (["-", "-", "38.40", "-"], "")
+    point = Point("riders ignored", "WiderPerson", "easy", [30, 32, 34], paper=29.61).to_dict()
+    assert (point["ours"], point["spread"], point["difference"]) == pytest.approx((32, 2, 2.39))
+    assert Point("riders ignored", "WiderPerson", "hard", [], paper=46.46).to_dict()["ours"] is None

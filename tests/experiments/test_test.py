@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 import torch
 
-from tests.builders import TINY, as_options, box, coco, photo, seq_video, vbb, write
+from tests.builders import TINY, as_options, box, coco, figures, photo, seq_video, vbb, write
 from tests.data.formats import exports
 from widerperson import evaluate, read_detections
 from widerperson.experiments import Detector, export, train
@@ -24,8 +24,10 @@ def test_validation_test_and_eval_give_one_result(run_test, trained, scenes, tmp
     printed = json.loads(run_test("--json").out)
     assert printed["detections"] > 0
     assert printed == trained.result.to_dict()
+    named = [printed[key] for key in ("dataset", "split", "model", "input_size")]
+    assert named == [scenes.name, "val", trained.folder.name, [256, 192]]
     assert printed == json.loads((tmp_path / "test_val" / "result.json").read_text())
-    assert printed == evaluate(scenes, tmp_path / "test_val" / "submission.zip").to_dict()
+    assert figures(printed) == figures(evaluate(scenes, tmp_path / "test_val" / "submission.zip"))
 
 
 def test_the_unlabelled_split_gets_a_submission(run_test, tmp_path):
@@ -48,7 +50,7 @@ def test_crowdhuman_gets_its_own_protocol_and_dtboxes(run_test, tmp_path):
     printed = json.loads(run_test("--json", data_root=truth.parent).out)
     found = tmp_path / "test_val" / "detections.json"
     assert (printed["protocol"], json.loads(found.read_text())["width"]) == ("crowdhuman", 120)
-    assert printed == evaluate(truth, found).to_dict()
+    assert figures(printed) == figures(evaluate(truth, found))
 
 
 def test_coco_data_gets_the_citypersons_protocol_and_coco_results(run_test, tmp_path):
@@ -56,7 +58,7 @@ def test_coco_data_gets_the_citypersons_protocol_and_coco_results(run_test, tmp_
     truth = coco(tmp_path / "data" / "val.json", boxes, 2, ("car", "person"), (120, 90))
     printed = json.loads(run_test("--json", data_root=truth.parent).out)
     assert printed["protocol"] == "citypersons"
-    assert printed == evaluate(truth, tmp_path / "test_val" / "detections.json").to_dict()
+    assert figures(printed) == figures(evaluate(truth, tmp_path / "test_val" / "detections.json"))
 
 
 def test_testing_in_the_training_folder_twice_replaces_nothing(run_test, trained, tmp_path):
@@ -99,7 +101,7 @@ def test_caltech_is_read_from_its_videos_and_gets_its_own_format(run_test, tmp_p
     seq_video(root / "set06" / "V000.seq", 30)
     printed = json.loads(run_test("--split", "test", "--json", data_root=root).out)
     assert (printed["protocol"], printed["detections"] > 0) == ("caltech", True)
-    assert printed == evaluate(root, tmp_path / "test_test" / "submission.zip").to_dict()
+    assert figures(printed) == figures(evaluate(root, tmp_path / "test_test" / "submission.zip"))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +151,7 @@ def test_crowdhuman_gets_its_own_protocol_and_format(run_test, tmp_path):
     printed = json.loads(run_test("--json", data_root=truth.parent).out)
     line = json.loads((file := tmp_path / "test_val" / "detections.json").read_text())
     assert (printed["protocol"], line["ID"], line["width"]) == ("crowdhuman", "a,1", 120)
-    assert printed == evaluate(truth, file).to_dict()
+    assert figures(printed) == figures(evaluate(truth, file))
 
 
 def test_a_checkpoint_needs_no_config_and_knows_its_dataset(cli, trained, tmp_path):
@@ -160,7 +162,7 @@ def test_a_checkpoint_needs_no_config_and_knows_its_dataset(cli, trained, tmp_pa
 
 def test_training_keeps_the_detections_that_it_scored(trained, scenes):
     assert trained.detections_file == trained.folder / "submission.zip"
-    assert evaluate(scenes, trained.detections_file).to_dict() == trained.result.to_dict()
+    assert figures(evaluate(scenes, trained.detections_file)) == figures(trained.result)
 
 
 def test_batches_of_like_shapes_give_the_boxes_of_one_at_a_time(run_test, scenes, tmp_path):

@@ -6,13 +6,16 @@ import sys
 import time
 
 import cv2
+import numpy as np
+import PIL.Image
 import pytest
 import torch
 
-from tests.builders import QUICK, ROOT, TINY, as_options, box, coco, photo, write
+from tests.builders import QUICK, ROOT, TINY, as_options, box, coco, figures, photo, write
 from widerperson import InputError
 from widerperson.data.images import read_rgb
-from widerperson.experiments import demo, load_config
+from widerperson.experiments import Detector, demo, load_config
+from widerperson.experiments.light.runner import StudyRunner
 from widerperson.plugin.datasets import split
 
 
@@ -72,7 +75,9 @@ def test_a_run_killed_during_its_last_validation_is_scored_on_resuming(train, tr
     (tmp_path / "run").mkdir()
     shutil.copy(trained.folder / "iter_4.pth", tmp_path / "run")
     assert train("--resume").code == 0
-    assert json.loads((tmp_path / "run" / "result.json").read_text()) == trained.result.to_dict()
+    assert figures(json.loads((tmp_path / "run/result.json").read_text())) == figures(
+        trained.result
+    )
 
 
 def test_a_killed_run_resumes(train, scenes, tmp_path):
@@ -159,7 +164,7 @@ def test_mmdets_flags_are_accepted(train, trained):
 
 
 def test_an_option_or_a_setting_that_is_given_twice_is_refused(train, cli, scenes):
-    assert "--data-root is given twice" in train("--data-root", scenes).err
+    assert "--work-dir is given twice" in train("--work-dir", scenes).err
     assert "--split is given twice" in cli("eval", scenes, scenes, "--split=a", "--split", "b").err
     assert "--limit is given twice" in cli("light", "sweep", "--limit", 1, "--limit", 2).err
     assert "data_root is given twice" in train(options={"data_root": "other"}).err
@@ -174,8 +179,7 @@ def test_data_root_does_not_replace_several_datasets_with_one(train, cli, scenes
 data_root = {str(scenes)!r}
 one = _base_.train_dataloader.dataset
 both = [one, dict(one, data_root={str(other)!r})]
-train_dataloader = dict(dataset=dict(_delete_=True, type="ConcatDataset", datasets=both,
-                                     ignore_keys=["annotations"]))
+train_dataloader = dict(dataset=dict(_delete_=True, type="ConcatDataset", datasets=both))
 """,
     )
     assert "joins 2 datasets, and --data-root would replace" in train(config=config).err
@@ -236,3 +240,31 @@ def test_the_demo_replaces_none_of_the_users_files(tmp_path):
     with pytest.raises(InputError, match=r"val\.txt: `demo` did not write this"):
         demo(tmp_path, overwrite=True, scenes={"train": 1, "val": 1})
     assert mine.read_text() == "mine"
+
+
+def test_a_run_leaves_a_picture_of_a_batch_and_a_plot_that_resuming_continues(train, tmp_path):
+    run, often = tmp_path / "run", {"train_cfg.val_interval": 2}
+    train(options=often | {"train_cfg.max_iters": 2})
+    first = json.loads((run / "history.json").read_text())
+    train("--resume", options=often)
+    history = json.loads((run / "history.json").read_text())
+    assert [step for step, _ in history["losses"]["loss_bbox"]] == [1, 2, 3, 4]
+    assert history["losses"]["loss"][:2] == first["losses"]["loss"]
+    hard = json.loads((run / "result.json").read_text())["subsets"]["hard"]["mr_percent"]
+    assert history["mr_percent"]["hard"] == [first["mr_percent"]["hard"][0], [4, hard]]
+    red, green, blue = np.array(PIL.Image.open(run / "batch.jpg"), dtype=int).T
+    assert ((green > red + 80) & (green > blue + 40)).sum() > 500  # the targets' outlines
+    assert PIL.Image.open(run / "training.png").width > 1000  # two plots
+
+
+def test_detect_and_light_take_the_threshold_that_had_the_best_f1(cli, trained, scenes, tmp_path):
+    model, best = trained.folder / "final.pth", trained.result.best_f1.score
+    assert Detector(model).threshold == best != 0.5
+    said, photo = f"threshold is {best:.4g}, which had the best F1", scenes / "Images/val_0000.jpg"
+    done = cli("detect", model, photo, "--out", tmp_path / "own")
+    people = (Detector(model)(photo)[:, 4] >= best).sum()
+    assert (said in done.err, f"of {best:.4g} or more: {people}." in done.out) == (True, True)
+    assert said not in cli("detect", model, photo, "--out", tmp_path / "my", "--min-score", 0).err
+    earlier = cli("detect", trained.folder / "iter_2.pth", photo, "--out", tmp_path / "none")
+    assert "remembers no score threshold, so 0.5 is used" in earlier.err
+    assert StudyRunner(model, scenes, sensor="generic").study.min_score == best

@@ -11,7 +11,7 @@ import torch
 from mmengine.config import Config
 from mmengine.runner import Runner
 
-from tests.builders import QUICK, TINY, as_options, python, write
+from tests.builders import QUICK, TINY, as_options, figures, python, write
 from widerperson import InputError, TrainingError, config_path
 from widerperson.data.images import read_rgb
 from widerperson.experiments import Detector, load_config, resolve_config
@@ -108,7 +108,7 @@ def test_mmdets_train_script_takes_a_shipped_config(scenes, trained, tmp_path):
     options = as_options(QUICK | {"data_root": scenes})
     done = python(TOOLS / "train.py", config_path(TINY), "--work-dir", tmp_path, "--amp", *options)
     assert done.returncode == 0, done.stderr
-    assert json.loads((tmp_path / "result.json").read_text()) == trained.result.to_dict()
+    assert figures(json.loads((tmp_path / "result.json").read_text())) == figures(trained.result)
 
 
 def test_mmdets_test_script_gives_the_detectors_boxes(trained, final, file, tmp_path):

@@ -8,7 +8,7 @@ from mmdet.registry import MODELS
 
 from tests.builders import box, write
 from tests.plugin.models.test_crowd_head import built, maps, sample, selected
-from widerperson import InputError
+from widerperson import InputError, experiments
 from widerperson.evaluation.overlap import iou
 from widerperson.experiments import Detector, export, load_config, train
 
@@ -101,6 +101,8 @@ def test_datasets_of_both_kinds_train_one_model_which_exports(tmp_path):
     run = train(config, work_dir=tmp_path / "run")
 
     assert run.result.subsets["all"].mr_percent < 1  # a whole box has an IoU of only 0.4 here
+    places = dict(data_root=tmp_path / "visible", work_dir=tmp_path / "run")
+    assert experiments.test(run.folder / "final.pth", **places).result.subsets["all"].mr_percent < 1
     for kind, options in (("whole", {}), ("visible", {"model.test_cfg.boxes": "visible"})):
         done = export(run.folder / "final.pth", tmp_path / f"{kind}.onnx", options=options)
         for detector in (Detector(run.folder / "final.pth", options=options), Detector(done.file)):

@@ -82,7 +82,8 @@ def of_data(split: Split) -> str:
 def _other_columns(truth: Annotations) -> list[object]:
     """What training reads, and scoring does not."""
     columns = [value for value in vars(truth).values() if hasattr(value, "tobytes")]
-    return [truth.class_names, [hashlib.sha256(each.tobytes()).hexdigest() for each in columns]]
+    hashes = [hashlib.sha256(each.tobytes()).hexdigest() for each in columns]
+    return [truth.class_names, hashes, truth.box_kind]
 
 
 def _essence(value: Any, skipped: tuple[str, ...]) -> Any:

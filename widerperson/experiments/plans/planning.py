@@ -15,7 +15,7 @@ from widerperson.experiments.benchmarks import BENCHMARKS, switch_benchmark
 from widerperson.experiments.configs import load_config
 from widerperson.experiments.detector import Detector
 from widerperson.experiments.models import short_name
-from widerperson.experiments.plans import fingerprints, variants
+from widerperson.experiments.plans import code, fingerprints, variants
 from widerperson.experiments.plans.datasets import Column, Datasets, beside, require_subsets
 from widerperson.experiments.plans.jobs import Job, Test, Training
 from widerperson.experiments.plans.plan import FPS, Data, Plan, Row, blamed_on_line
@@ -89,13 +89,13 @@ class Planner:
         model, config = beside(plan, str(row.model)), row.config and beside(plan, row.config)
         own = {key: value for key, value in options.items() if key not in ("levels", "launcher")}
         detector = Detector(model, config=config, options=own)
-        tests = {}
+        parts, tests = code.of_parts(getattr(detector.model, "model_config", None)), {}
         for title in row.test or plan.test:
             column, data = planned.columns[title], plan.test[title]
             if column:
                 _require_unseen(detector, column)
             sized = ({"input_size": data.input_size} if data.input_size else {}) | options
-            settings = [detector.identity, sized.get("input_size"), sized.get("levels")]
+            settings = [detector.identity, parts, sized.get("input_size"), sized.get("levels")]
             key = fingerprints.digest([settings, _about(column, title)])
             folder = self.work_dir / "runs" / _plain(short_name(model)) / f"on_{key}"
             name, place = f"test {row.model} on {data.data_root}", folder if column else None

@@ -35,7 +35,7 @@ def listed_roots(data_root: object) -> list[Settings]:
     if not all(isinstance(each, int | float) and each > 0 for each in weights):
         raise InputError(f"The datasets' weights are {weights}; expected numbers above 0.")
     for root, weight in zip(roots, weights, strict=True):
-        root["data_root"] = str(root["data_root"])
+        root |= {key: str(value) for key, value in root.items() if isinstance(value, Path)}
         root |= dict(weight=weight / min(weights)) if weight > min(weights) else {}
     places = [(Path(root["data_root"]).expanduser().resolve(), root.get("split")) for root in roots]
     if twice := [place for place in places if places.count(place) > 1]:
@@ -112,7 +112,8 @@ def _spread(config: Config, roots: list[Settings]) -> None:
 
 def _for_loader(root: Settings, loader: str) -> Settings:
     is_training = loader == "train_dataloader"
-    return {key: each for key, each in root.items() if is_training or key in SHARED_WITH_DATASETS}
+    scored = (*SHARED_WITH_DATASETS, "boxes")
+    return {key: each for key, each in root.items() if is_training or key in scored}
 
 
 def _metrics_for(datasets: list[Settings], evaluator: Any) -> list[Settings]:
