@@ -63,12 +63,13 @@ def scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def other_scenes(tmp_path_factory):
-    """In COCO's format."""
+    """In COCO's format, and so under another protocol."""
     root = tmp_path_factory.mktemp("other")
     for seed, (split, count) in enumerate({"train": 4, "val": 2}.items(), start=5):
         write_scenes(root, split, count, np.random.default_rng(seed))
     for split in ("train", "val"):
-        convert(root, root / f"{split}.json", to="coco", split=split)
+        convert(root, file := root / f"{split}.json", to="coco", split=split)
+        write(file, json.loads(file.read_text()) | dict(info={}))  # which names its first format
         (root / f"{split}.txt").unlink()
     shutil.rmtree(root / "Annotations")
     return root

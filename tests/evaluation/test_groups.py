@@ -66,7 +66,9 @@ def test_images_are_grouped_by_any_key_which_convert_keeps(files, tmp_path, key,
 
 
 def test_a_key_that_no_image_has_is_refused_with_those_that_there_are(files):
-    with pytest.raises(InputError, match=r"no image has a 'wether'\. Group by sequence, folder, id"):
+    with pytest.raises(
+        InputError, match=r"no image has a 'wether'\. Group by sequence, folder, id"
+    ):
         evaluate(*files, by="wether")
 
 

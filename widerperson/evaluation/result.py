@@ -90,7 +90,7 @@ class Result:
             input_size=self.input_size and list(self.input_size),
             subsets={name: subset.to_dict(*hidden) for name, subset in self.subsets.items()},
             account={name: each.to_dict() for name, each in self.account.items()},
-            groups=self.groups and {k: v.to_dict(True) for k, v in self.groups.items()},
+            groups={k: v.to_dict(True) for k, v in self.groups.items()} if self.groups else None,
         )
         optional = ("coco_ap_percent", "note_on_scores", "training_images", "by", "groups")
         absent = ["matches", *(key for key in optional if content[key] is None)]

@@ -39,8 +39,8 @@ def of_parts(settings: Any, imported: Iterable[str] = ()) -> str:
     while waiting:
         module = sys.modules.get(name := waiting.pop())
         if name not in sources and module and (file := _source_file(module, packages)):
-            sources[name], tree = _essence(file.read_bytes())
-            waiting += _modules_used(tree, module)
+            sources[name], nodes = _essence(file.read_bytes())
+            waiting += _modules_used(nodes, module)
     for each in classes:
         if each.__module__ == "__main__" and "__main__" not in sources:  # as in a notebook
             for name, function in inspect.getmembers(each, inspect.isfunction):
@@ -89,12 +89,12 @@ def _registries() -> list[Registry]:
     return [*own, *filter(None, (each.parent for each in own))]
 
 
-def _modules_used(tree: ast.AST, module: ModuleType) -> Iterator[str]:
+def _modules_used(nodes: list[ast.AST], module: ModuleType) -> Iterator[str]:
     """Those that define what it imports, and the registered parts that it names."""
     if module.__name__ == "widerperson.plugin":  # which imports all its parts, used or not
         return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+    for node in nodes:
+        if isinstance(node, ast.Constant) and str(node.value).isidentifier():
             yield from (each.__module__ for each in _classes_named(node.value))
         elif isinstance(node, ast.Import):
             yield from (each.name for each in node.names)
@@ -118,9 +118,11 @@ class _WithoutWords(ast.NodeTransformer):
 
 
 @cache
-def _essence(source: bytes) -> tuple[str, ast.AST]:
+def _essence(source: bytes) -> tuple[str, list[ast.AST]]:
+    """What it computes, and the nodes by which it may use other modules."""
     tree = _WithoutWords().visit(ast.parse(source))
-    return ast.unparse(tree), tree
+    kinds = (ast.Import, ast.ImportFrom, ast.Constant)
+    return ast.unparse(tree), [node for node in ast.walk(tree) if isinstance(node, kinds)]
 
 
 def _digest(parts: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import copy
 import json
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +98,7 @@ class Test(Job):
             *((copy.deepcopy(self.config), model) if self.config else (model, None)),
             data_root=column.root,
             split=column.data.split,
-            truth=column.truth,
+            truth=replace(column.truth, box_kind=column.data.boxes or column.truth.box_kind),
             protocol=column.rules.name,
             work_dir=self.folder,
             options={**self.options, "test_dataloader.batch_size": 1},  # as papers time models

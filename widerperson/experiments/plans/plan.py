@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -26,7 +26,7 @@ class Data(Struct, frozen=True):
     images: str | None = None
     person_category: str | None = None
     weight: Annotated[float, Meta(gt=0)] = 1
-    boxes: str | None = None
+    boxes: Literal["whole", "visible"] | None = None
     protocol: str | None = None
     subsets: tuple[str, ...] = ()
     input_size: int | tuple[int, int] | None = None

@@ -118,7 +118,7 @@ class Planner:
         for seed in range(plan.seeds):
             parent = planned.trainings[row.starts_from][seed] if row.starts_from else None
             seeded = load_config(config, {"randomness.seed": seed})
-            start = parent and (parent.folder.name if parent.folder else parent.name)
+            start = (parent.folder.name if parent.folder else parent.name) if parent else None
             key = fingerprints.of_training(seeded, data, start)
             folder = self.work_dir / "runs" / f"{stem}_seed{seed}_{key}"
             place = folder if is_there and (not parent or parent.folder) else None
@@ -210,7 +210,11 @@ def _require_unseen(detector: Detector, column: Column) -> None:
 
 
 def _about(column: Column | None, name: str) -> object:
-    return [column.fingerprint, column.rules.name, column.data.benchmark] if column else name
+    return (
+        [column.fingerprint, column.rules.name, column.data.benchmark, column.data.boxes]
+        if column
+        else name
+    )
 
 
 def _plain(name: str) -> str:

@@ -24,7 +24,8 @@ def dots(name: str, columns: Mapping[str, Sequence[Point]], caveat: str) -> Figu
     canvas, axes = new_plot("MR (%)", "", 0.85 + max(0.36, 0.1 * len(columns)) * len(rows))
     entries = []
     for at, (heading, own) in enumerate(columns.items()):
-        style = line_style(at, markers=True) | dict(linestyle="none", markersize=4.5)
+        style = line_style(at, markers=True)
+        style.update(linestyle="none", markersize=4.5)
         for point in own:
             beside = [each for each in points if each.row == point.row]
             place = rows.index(point.row) + 0.8 * ((beside.index(point) + 0.5) / len(beside) - 0.5)

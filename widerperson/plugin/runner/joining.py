@@ -29,7 +29,7 @@ def listed_roots(data_root: object) -> list[Settings]:
     >>> listed_roots(["a", dict(data_root="b", weight=0.5)])
     [{'data_root': 'a', 'weight': 2.0}, {'data_root': 'b'}]
     """
-    given = data_root if isinstance(data_root, list | tuple) else [data_root]
+    given: Any = data_root if isinstance(data_root, list | tuple) else [data_root]
     roots = [dict(each) if isinstance(each, Mapping) else dict(data_root=each) for each in given]
     weights = [root.pop("weight", 1) for root in roots]
     if not all(isinstance(each, int | float) and each > 0 for each in weights):
