@@ -144,6 +144,11 @@ def test_all_rows_are_scored_on_what_was_held_out_of_an_undivided_export(trained
         ("  off:", "  off: {options: {randomness.seed: 4}}", "line 9: The options cannot give"),
         ("ScaledLoss", "L1Loss", "line 10: 'off' and 'on' are the same run"),
         ("type: ScaledLoss", "los_weight: 2", "line 10: .* cannot be built .*los_weight"),
+        (
+            "model.roi_head.bbox_head.loss_bbox.type: ScaledLoss",
+            "test_dataloader.dataset.pipeline.1.type: Resizee",
+            "line 10: .*Resizee",
+        ),
         ("loss_bbox.type: ScaledLoss", "in_channels: 9", "line 10: Its first step fails"),
     ],
 )
@@ -152,6 +157,57 @@ def test_a_bad_plan_is_refused_by_its_line_before_anything_trains(folder, old, n
     with pytest.raises(InputError, match=rf"bad\.yaml, {message.replace('?', '.')}"):
         benchmark(write(folder / "bad.yaml", text), work_dir=folder / "work")
     assert not (folder / "work").exists()
+
+
+def jobs_of(folder, rows, settings="", **more):
+    text = f"config: {TINY}\ntrain: first\ntest: first\n{settings}\nrows: {rows}"
+    return Experiments([write(folder / "p.yaml", text)], **more).jobs
+
+
+def test_a_rows_options_add_to_the_plans_however_they_are_spelled(folder):
+    shared = "options: {train_cfg: {max_iters: 30}, optim_wrapper.optimizer.lr: 0.05}"
+    own = "{train_cfg: {images_per_pass: 1}, optim_wrapper: {optimizer: {weight_decay: 0.2}}}"
+    config = jobs_of(folder, f"{{a: {{options: {own}}}}}", shared)[0].config
+    optimiser = config.optim_wrapper.optimizer
+    assert (config.train_cfg.max_iters, optimiser.lr, optimiser.weight_decay) == (30, 0.05, 0.2)
+
+
+def test_rows_that_differ_only_in_testing_share_a_training(folder):
+    jobs = jobs_of(folder, "{a: , b: {options: {model.test_cfg.rcnn.score_thr: 0.2}}}")
+    assert [job.needs for job in jobs] == [None, jobs[0], jobs[0]]
+
+
+def test_a_module_that_a_loss_imports_only_when_it_runs_counts_too(folder):
+    write(
+        folder / "scaled_loss.py",
+        LOSS.replace("        return 2", "        import factor\n        return 2"),
+    )
+    rows = "{a: {options: {model.roi_head.bbox_head.loss_bbox.type: ScaledLoss}}}"
+    folders = set()
+    for text in ("K = 1", "K = 2"):
+        write(folder / "factor.py", text)
+        folders.add(jobs_of(folder, rows, "imports: scaled_loss")[0].folder)
+    assert len(folders) == 2
+
+
+def test_one_rows_module_changes_no_other_row(folder):
+    config = f'_base_ = "widerperson::{TINY}"\ncustom_imports = dict(imports=["scaled_loss"])'
+    write(folder / "mine.py", config)
+    other = "{options: {model.roi_head.bbox_head.loss_bbox.type: ScaledLoss}}"
+    with pytest.raises(InputError, match="ScaledLoss from scaled_loss, which only another row"):
+        jobs_of(folder, f"{{a: {other}, b: mine.py}}")
+    write(folder / "copy" / "scaled_loss.py", LOSS.replace("2 *", "30 *"))
+    write(folder / "copy" / "mine.py", config)
+    with pytest.raises(InputError, match=r"copy/scaled_loss\.py: cannot be imported beside"):
+        jobs_of(folder, "{a: mine.py, b: copy/mine.py}")
+
+
+def test_what_would_be_passed_over_in_silence_is_refused(folder):
+    with pytest.raises(InputError, match=r"No dataset is named Caltech\. There are first"):
+        jobs_of(folder, "{a: }", data_roots=dict(Caltech=folder))
+    text = "train: {data_root: second, person_category: rider}\ntest: second"
+    with pytest.raises(InputError, match="learns 'rider', and in second another category"):
+        Experiments([write(folder / "p.yaml", f"{text}\nrows: {{a: {TINY}}}")])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

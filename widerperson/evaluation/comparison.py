@@ -98,16 +98,12 @@ class Comparison:
                     p = p_value(points, gaps, units)
                     better = second if interval[1] < 0 else first if interval[0] > 0 else None
                 differences.append(Difference(first, second, subset, points, interval, p, better))
-        parts = [in_groups(result, by) if by else {} for result in results.values()]
-        groups = {
-            value: cls.of(
-                {n: p[value] for n, p in zip(results, parts, strict=True)}, resamples, seed
-            )
-            for value in parts[0]
-        }
-        return cls(
-            results, intervals, differences, resamples, seed, units, (), no_interval, by, groups
-        )
+        groups: dict[str, dict[str, Result]] = defaultdict(dict)
+        for name, result in results.items():
+            for value, part in in_groups(result, by).items() if by else ():
+                groups[value][name] = part
+        whole = cls(results, intervals, differences, resamples, seed, units, (), no_interval, by)
+        return replace(whole, groups={v: cls.of(own, resamples, seed) for v, own in groups.items()})
 
     @property
     def any_result(self) -> Result:

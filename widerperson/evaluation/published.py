@@ -78,16 +78,12 @@ class _Benchmark:
         plan = yaml.safe_load(plan_path(self.plan).read_bytes())
         source, rows = f"{plan['title'].partition(':')[0]} of {_PAPER}", []
         for label, row in plan["rows"].items():
+            if "test" in row:  # of a table on training with other data
+                data = f"WiderPerson, then {row['test']}" if "starts_from" in row else label
+                label = f"Faster R-CNN, VGG-16, trained on {data.partition(', on ')[0]}"
             if self.subset in row["paper"]:
-                data = (
-                    f"WiderPerson, then {row['test']}"
-                    if "starts_from" in row
-                    else label.split(",")[0]
-                )
-                name = f"Faster R-CNN, VGG-16, trained on {data}" if "test" in row else label
-                rows.append(
-                    Published(name, {k: v for k, v in row["paper"].items() if k != "FPS"}, source)
-                )
+                row["paper"].pop("FPS", None)
+                rows.append(Published(label, row["paper"], source))
         cited = self.cited.items()
         return rows + [Published(n, {self.subset: mr}, f"cited in {source}") for n, mr in cited]
 

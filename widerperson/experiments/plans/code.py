@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import mmdet.registry
@@ -23,7 +22,7 @@ _OURS = (
     *("widerperson.data.raw", "rawlight"),
 )
 _FRAMEWORK = ("mmdet", "mmcv", "mmengine")
-_KERNELS = "widerperson.plugin.upstream.kernels"  # which stand in for mmcv's, under its names
+_UNDER_ALL = ("widerperson.plugin.upstream", "widerperson.plugin.runner.runner")
 
 
 def of_parts(settings: Any, imported: Iterable[str] = ()) -> str:
@@ -31,22 +30,26 @@ def of_parts(settings: Any, imported: Iterable[str] = ()) -> str:
 
     That is each one's module, with whatever it imports or names in turn, and mmdet as a whole.
     """
-    types = (part["type"] for part in nested_dicts(settings) if "type" in part)
-    classes = [each for kind in types for each in _classes_named(kind)]
-    waiting = [_KERNELS, *imported, *(each.__module__ for each in classes)]
-    packages = {name.partition(".")[0] for name in waiting} - {"torch", "torchvision", *_FRAMEWORK}
+    classes = classes_in(settings)
+    waiting = [*_UNDER_ALL, *imported, *(each.__module__ for each in classes)]
+    packages = {name.partition(".")[0] for name in waiting} - {"torch", "torchvision"}
     sources: dict[str, str] = {}
     while waiting:
-        module = sys.modules.get(name := waiting.pop())
-        if name not in sources and module and (file := _source_file(module, packages)):
-            sources[name], nodes = _essence(file.read_bytes())
-            waiting += _modules_used(nodes, module)
+        if (name := waiting.pop()) not in sources:
+            file = _source_file(name, packages)
+            sources[name], nodes = _essence(file.read_bytes() if file else b"")
+            waiting += _modules_used(nodes, name, file) if file else ()
     for each in classes:
-        if each.__module__ == "__main__" and "__main__" not in sources:  # as in a notebook
+        if each.__module__ == "__main__" and not sources["__main__"]:  # as in a notebook
             for name, function in inspect.getmembers(each, inspect.isfunction):
                 with suppress(OSError):
                     sources[f"{each.__name__}.{name}"] = inspect.getsource(function)
-    return _digest([*sorted(sources.values()), of_packages(_FRAMEWORK)])
+    return _digest([*sorted(filter(None, sources.values())), of_packages(_FRAMEWORK)])
+
+
+def classes_in(settings: Any) -> list[type]:
+    types = (part["type"] for part in nested_dicts(settings) if "type" in part)
+    return [each for kind in types for each in _classes_named(kind)]
 
 
 def of_packages(names: Iterable[str]) -> str:
@@ -65,15 +68,25 @@ def _of_package(name: str) -> str:
     return _digest(_essence(file.read_bytes())[0] for file in files)
 
 
-def _source_file(module: ModuleType, packages: set[str]) -> Path | None:
-    """None for a library's module, unless the config builds from that package."""
-    file, top = Path(getattr(module, "__file__", None) or ""), module.__name__.partition(".")[0]
-    if file.suffix != ".py" or not file.is_file() or top in (*sys.stdlib_module_names, *_FRAMEWORK):
+def _source_file(module: str, packages: set[str]) -> Path | None:
+    """None for a library's module, unless the config builds from that package.
+
+    Nothing is imported: a function may import a module that has not run yet.
+    """
+    top, *inner = module.split(".")
+    is_ours = top in ("widerperson", "rawlight")
+    if top in (*sys.stdlib_module_names, *_FRAMEWORK) or (is_ours and not module.startswith(_OURS)):
         return None
-    if top in ("widerperson", "rawlight"):
-        return file if module.__name__.startswith(_OURS) else None
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-    return file if top in packages or not is_installed else None
+    places = [getattr(sys.modules.get(module), "__file__", None)]
+    with suppress(ValueError):  # for a module that was not imported from a file
+        spec = None if places[0] else find_spec(top)
+        places += [spec.origin] if spec and not inner else []
+        for folder in (spec and spec.submodule_search_locations) or ():
+            path = Path(folder, *inner)
+            places += [f"{path}.py", path / "__init__.py"]
+    file = next((Path(p) for p in places if str(p).endswith(".py") and Path(p).is_file()), None)
+    is_installed = file and not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    return None if is_installed and not (is_ours or top in packages) else file
 
 
 def _classes_named(kind: object) -> Iterator[type]:
@@ -89,10 +102,11 @@ def _registries() -> list[Registry]:
     return [*own, *filter(None, (each.parent for each in own))]
 
 
-def _modules_used(nodes: list[ast.AST], module: ModuleType) -> Iterator[str]:
-    """Those that define what it imports, and the registered parts that it names."""
-    if module.__name__ == "widerperson.plugin":  # which imports all its parts, used or not
+def _modules_used(nodes: list[ast.AST], module: str, file: Path) -> Iterator[str]:
+    """Those that it imports from, and those of the registered parts that it names."""
+    if module == "widerperson.plugin":  # which imports all its parts, used or not
         return
+    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
     for node in nodes:
         if isinstance(node, ast.Constant) and str(node.value).isidentifier():
             yield from (each.__module__ for each in _classes_named(node.value))
@@ -100,12 +114,20 @@ def _modules_used(nodes: list[ast.AST], module: ModuleType) -> Iterator[str]:
             yield from (each.name for each in node.names)
         elif isinstance(node, ast.ImportFrom):
             with suppress(ImportError):  # a relative import outside a package, which never ran
-                base = resolve_name("." * node.level + (node.module or ""), module.__package__)
+                base = resolve_name("." * node.level + (node.module or ""), package)
                 for each in node.names:
-                    found = getattr(sys.modules.get(base), "__dict__", {}).get(each.name)
-                    yield getattr(inspect.getmodule(found), "__name__", base)
-                    if not (base.startswith("widerperson.") and inspect.ismodule(found)):
-                        yield base
+                    yield from _modules_of(base, each.name)
+
+
+def _modules_of(base: str, name: str) -> list[str]:
+    """For `from base import name`. In our own code, only the module that defines it counts."""
+    if not base.startswith("widerperson."):
+        return [base, f"{base}.{name}"]
+    found = getattr(sys.modules.get(base), name, None)
+    is_defined = inspect.isclass(found) or inspect.isfunction(found)
+    if inspect.ismodule(found):
+        return [found.__name__]
+    return [found.__module__] if is_defined else [base, f"{base}.{name}"]
 
 
 class _WithoutWords(ast.NodeTransformer):

@@ -36,6 +36,21 @@ class Column:
     def truth(self) -> Annotations:
         return self.split.truth
 
+    def is_val_of(self, root: str) -> bool:
+        return (
+            self.data.split in (None, "val") and Path(self.root).resolve() == Path(root).resolve()
+        )
+
+    def require_people(self, learnt: str | None) -> None:
+        """Refuse to score one category where the data also has another, which a model learnt."""
+        names = {name.lower(): number for number, name in self.truth.class_names.items()}
+        number = names.get((learnt or "").lower(), self.truth.person_class)
+        if number != self.truth.person_class and not self.data.person_category:
+            raise InputError(
+                f"This model learns {learnt!r}, and in {self.title} another category is taken for "
+                "people. Say which to score, with --person-category or a dataset's person_category."
+            )
+
 
 class Datasets:
     """`roots` gives a folder for any of the names that plans use."""

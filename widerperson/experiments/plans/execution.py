@@ -53,6 +53,7 @@ class Experiments:
     """
 
     COMMAND = "benchmark"
+    KNOWN_DATASETS: Sequence[str] = ()  # which can be given a folder though no plan uses them
     studies: Sequence[str] = ()  # of light, which are no jobs
 
     def __init__(
@@ -134,7 +135,9 @@ class Experiments:
                     f"{plan.name} is about its own configs. --base is for a plan with a `config`."
                 )
         known = {data.data_root.lower() for plan in plans for data in plan.datasets}
-        if unknown := {name for name in roots if name.lower() not in {*known, *BENCHMARKS}}:
+        if unknown := {
+            name for name in roots if name.lower() not in {*known, *self.KNOWN_DATASETS}
+        }:
             raise InputError(
                 f"No dataset is named {some_of(unknown)}. There are {some_of(sorted(known), 9)}."
             )
@@ -175,6 +178,8 @@ class Experiments:
         caveats += [f"The detector is {plan.base}."] if plan.base else []
         if changed := [f"{k}={v}" for k, v in self._options.items() if fingerprints.has_effect(k)]:
             caveats.append(f"Changed: {', '.join(changed)}.")
+        for title in (title for title, data in plan.test.items() if data.split == "train"):
+            caveats.append(f"{title} is a training split, which models may have seen.")
         used = [each for row in planned.trained_on.values() for each in row]
         used += [(column.data, column.truth) for column in planned.columns.values() if column]
         for data, truth in used if plan.is_a_papers else ():

@@ -1,7 +1,7 @@
 """A finished plan's figures: for each row, dataset and subset, over the seeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean, stdev
 from typing import Any
 
@@ -17,11 +17,13 @@ from widerperson.evaluation.intervals import (
 )
 from widerperson.evaluation.result import VERSIONS
 from widerperson.evaluation.units import Units
-from widerperson.experiments.plans.plan import FPS, Plan
+from widerperson.experiments.plans.plan import FPS, Plan, Row
 from widerperson.experiments.plans.planning import Planned
 
 MEAN = "mean"  # the measure of a row's mean over the datasets
 Results = Mapping[str, Mapping[str, Sequence[Result]]]  # by row, dataset and seed
+Key = tuple[str, str]  # of a column: its dataset's title, and its measure
+Resampled = dict[Key, Seeded]
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Figures:
     plan: Plan
     caveats: Sequence[str]
     results: Results
-    columns: Sequence[tuple[str, str]]  # the datasets and measures of the main table
+    columns: Sequence[Key]  # of the main table
     points: Sequence[Point]
     means: Sequence[Point]  # of each dataset's first column, if there are several datasets
     models: Sequence[Model]
@@ -92,45 +94,38 @@ def figures_of(planned: Planned, caveats: Sequence[str]) -> Figures:
     }
     units = {title: Units.of(column.truth) for title, column in planned.columns.items() if column}
     seeded = _resampled(results, units)
-    first, points = plan.rows[0].label, []
-    for row in plan.rows:
-        for title, runs in results[row.label].items():
-            for measure in row.paper or runs[0].subsets:
-                own = [run.subsets[measure] for run in runs if measure != FPS]
-                rates = [each.mr_percent for each in own if each.mr_percent is not None]
-                if measure == FPS:
-                    rates = [
-                        t.record()["frames_per_second"] for t in planned.tests[row.label][title]
-                    ]
-                ap = fmean(each.ap_percent or 0 for each in own) if own and rates else None
-                gap = _from_first(seeded, first, row.label, [(title, measure)])
-                points.append(
-                    Point(row.label, title, measure, rates, row.paper.get(measure), ap, *gap)
-                )
-    columns = _columns(plan, points)
-    main = list({title: (title, measure) for title, measure in reversed(columns)}.values())
-    means = [
-        Point(
-            label,
-            None,
-            MEAN,
-            _mean(seeded, label, main),
-            None,
-            None,
-            *_from_first(seeded, first, label, main),
+    first = seeded[plan.rows[0].label]
+    points = [
+        _against(
+            _point(planned, row, title, measure, runs), seeded[row.label], first, [(title, measure)]
         )
-        for label in results
-        if len(main) > 1 and not plan.is_a_papers and all((label, *each) in seeded for each in main)
+        for row in plan.rows
+        for title, runs in results[row.label].items()
+        for measure in row.paper or runs[0].subsets
     ]
+    columns, means = _columns(plan, points), []
+    leading = list(dict(reversed(columns)).items())  # each dataset's first
+    for label, own in seeded.items() if len(leading) > 1 and not plan.is_a_papers else ():
+        if own.keys() >= set(leading):
+            by_seed = np.mean([own[column].by_seed for column in leading], axis=0).tolist()
+            means.append(_against(Point(label, None, MEAN, by_seed), own, first, leading))
     models = [_model(planned, label) for label in results]
     return Figures(plan, caveats, results, columns, points, means, models, units)
 
 
-Resampled = Mapping[tuple[str, str, str], Seeded]  # by row, dataset and subset
+def _point(planned: Planned, row: Row, title: str, measure: str, runs: Sequence[Result]) -> Point:
+    if measure == FPS:
+        speeds = [test.record()["frames_per_second"] for test in planned.tests[row.label][title]]
+        return Point(row.label, title, measure, speeds, row.paper[FPS])
+    scored = [run.subsets[measure] for run in runs if run.subsets[measure].targets]
+    rates = [each.mr_percent or 0.0 for each in scored]
+    ap_percent = fmean(each.ap_percent or 0 for each in scored) if scored else None
+    return Point(row.label, title, measure, rates, row.paper.get(measure), ap_percent)
 
 
-def _resampled(results: Results, units: Mapping[str, Units]) -> Resampled:
-    seeded = {}
+def _resampled(results: Results, units: Mapping[str, Units]) -> dict[str, Resampled]:
+    """For each row. On one dataset, all rows and seeds get the same resamples."""
+    seeded: dict[str, Resampled] = {label: {} for label in results}
     for title in units:
         rows = {label: own[title] for label, own in results.items() if title in own}
         matched = [run.matches for runs in rows.values() for run in runs]
@@ -138,35 +133,29 @@ def _resampled(results: Results, units: Mapping[str, Units]) -> Resampled:
         for subset, table in resampled_percent(matched, units[title]).items() if rows else ():
             for (label, runs), own in zip(rows.items(), np.split(table, ends), strict=True):
                 by_seed = np.array([run.subsets[subset].mr_percent for run in runs])
-                seeded[label, title, subset] = Seeded(by_seed, own, units[title])
+                seeded[label][title, subset] = Seeded(by_seed, own, units[title])
     return seeded
 
 
-def _mean(seeded: Resampled, label: str, columns: Sequence[tuple[str, str]]) -> list[float]:
-    return np.mean(
-        [seeded[label, title, subset].by_seed for title, subset in columns], axis=0
-    ).tolist()
+def _against(point: Point, own: Resampled, first: Resampled, columns: Sequence[Key]) -> Point:
+    """With its difference from the first row, averaged over these columns.
 
-
-def _from_first(
-    seeded: Resampled, first: str, label: str, columns: Sequence[tuple[str, str]]
-) -> tuple[float | None, Interval | None]:
-    """There is no interval for few images or one short video, or where an MR of 0 hides misses."""
-    if label == first or any((row, *c) not in seeded for row in (first, label) for c in columns):
-        return None, None
-    pairs = [
-        (seeded[first, title, subset], seeded[label, title, subset]) for title, subset in columns
-    ]
+    There is no interval for few images or one short video, or where an MR of 0 hides misses.
+    """
+    if own is first or not own.keys() & first.keys() >= set(columns):
+        return point
+    pairs = [(first[column], own[column]) for column in columns]
     says_nothing = any(
         each.units.is_one_video or len(each.units.index) < MIN_IMAGES or not each.by_seed.all()
         for pair in pairs
         for each in pair
     )
-    gap = fmean(_mean(seeded, label, columns)) - fmean(_mean(seeded, first, columns))
-    return gap, None if says_nothing else difference_interval(pairs)
+    gap = fmean(second.by_seed.mean() - before.by_seed.mean() for before, second in pairs)
+    interval = None if says_nothing else difference_interval(pairs)
+    return replace(point, from_first=gap, from_first_interval=interval)
 
 
-def _columns(plan: Plan, points: Sequence[Point]) -> list[tuple[str, str]]:
+def _columns(plan: Plan, points: Sequence[Point]) -> list[Key]:
     """Those that the plan names. By default all of one dataset's, or the usual one of each."""
     columns = []
     for title, data in plan.test.items():

@@ -3,9 +3,9 @@
 import copy
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +47,11 @@ def of_training(config: Config, data: object, starts_from: str | None) -> str:
     settings = config.to_dict()
     hooks = settings.pop("default_hooks", {})
     settings["hooks"] = {name: hook for name, hook in hooks.items() if name not in _IDLE_HOOKS}
-    imported = (settings.pop("custom_imports", None) or {}).get("imports") or []
-    settings = _essence(settings, (*_NO_EFFECT, *_FOR_TESTING))
-    sources = code.of_parts(settings, [imported] if isinstance(imported, str) else imported)
+    settings.pop("custom_imports", None)
+    for key in ("model", "train_cfg", "train_dataloader"):
+        settings[key] = _without(settings.get(key), ("test_cfg",) if key == "model" else _NO_EFFECT)
+    settings = _essence(_without(settings, (*_NO_EFFECT, *_FOR_TESTING)))
+    sources = code.of_parts(settings, imports_of(config))
     return digest([settings, data, starts_from, sources])
 
 
@@ -57,8 +59,16 @@ def of_testing(config: Config) -> str:
     """Of what decides the boxes that some weights give."""
     fit_pipelines(config := copy.deepcopy(config))
     described = describe(config)
-    settings = _essence([described[key] for key in ("model", "test_pipeline", "precision")], ())
+    settings = _essence([described[key] for key in ("model", "test_pipeline", "precision")])
     return digest([settings, code.of_parts(settings)])
+
+
+def imports_of(config: Config) -> list[str]:
+    names = (config.get("custom_imports") or {}).get("imports") or []
+    return [
+        Path(n).stem if n.endswith(".py") else n
+        for n in ([names] if isinstance(names, str) else names)
+    ]
 
 
 def has_effect(option: str) -> bool:
@@ -86,14 +96,19 @@ def _other_columns(truth: Annotations) -> list[object]:
     return [truth.class_names, hashes, truth.box_kind]
 
 
-def _essence(value: Any, skipped: tuple[str, ...]) -> Any:
+def _without(settings: Mapping[str, Any] | None, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in (settings or {}).items() if key not in keys}
+
+
+def _essence(value: Any) -> Any:
     """A file that a setting names, such as weights or a sensor's, counts by its content."""
     if isinstance(value, Mapping):
-        return {str(k): _essence(v, skipped) for k, v in value.items() if k not in skipped}
+        return {str(key): _essence(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_essence(item, skipped) for item in value]
-    is_file = isinstance(value, str) and os.path.isfile(value)  # noqa: PTH113  Path's can raise
-    return checksum(Path(value)) if is_file else value
+        return list(map(_essence, value))
+    with suppress(OSError, RuntimeError, TypeError, ValueError):  # for whatever is no file's path
+        return checksum(Path(value).expanduser())
+    return value
 
 
 def digest(value: Any) -> str:

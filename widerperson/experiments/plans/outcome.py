@@ -1,12 +1,11 @@
 """A finished plan, as the tables and the page that people read."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from widerperson.experiments.plans import plots
-from widerperson.experiments.plans.figures import MEAN, Figures, Point
+from widerperson.experiments.plans.figures import MEAN, Figures, Model, Point
 from widerperson.experiments.plans.plan import FPS
 from widerperson.outputs import Outputs
 from widerperson.report import INTERVAL, Cell, Mean, Page, Section, Table
@@ -134,18 +133,14 @@ class Outcome:
         columns = ["model", "dataset", "subset", "MR %", "AP %", "MR - paper's"]
         end = None if self.figures.plan.is_a_papers else -1
         runs: list[list[Cell]] = [
-            [
-                m.row,
-                ", ".join(m.trained_on) or None,
-                _sizes(m.input_sizes.values()),
-                *m.checkpoints[:1],
-            ]
+            [m.row, ", ".join(m.trained_on) or None, _sizes(m), next(iter(m.checkpoints), None)]
             for m in self.figures.models
         ]
-        headings = ["model", "trained on", "input size", "checkpoint of seed 0"]
         return [
             Table("all_subsets", "All subsets", columns[:end], [row[:end] for row in scores]),
-            Table("models", "Models", headings, [[*row, None][:4] for row in runs]),
+            Table(
+                "models", "Models", ["model", "trained on", "input size", "first checkpoint"], runs
+            ),
         ]
 
     def _warnings(self) -> list[str]:
@@ -177,5 +172,6 @@ def _verdict(point: Point) -> str:
     return "better" if interval[1] < 0 else "worse" if interval[0] > 0 else "unclear"
 
 
-def _sizes(sizes: Sequence[Any] | Any) -> str | None:
-    return ", ".join(dict.fromkeys("x".join(map(str, size)) for size in sizes if size)) or None
+def _sizes(model: Model) -> str | None:
+    sizes = ("x".join(map(str, size)) for size in model.input_sizes.values() if size)
+    return ", ".join(dict.fromkeys(sizes)) or None

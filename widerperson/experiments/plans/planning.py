@@ -2,30 +2,35 @@
 
 import copy
 import re
+import sys
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mmengine.config import Config
+from mmengine.dataset import Compose
+from mmengine.registry import DefaultScope
 
 from widerperson.data import Annotations
 from widerperson.errors import InputError
-from widerperson.experiments.benchmarks import BENCHMARKS, switch_benchmark
+from widerperson.experiments.benchmarks import BENCHMARKS, benchmark_in, switch_benchmark
 from widerperson.experiments.configs import load_config
 from widerperson.experiments.detector import Detector
-from widerperson.experiments.models import short_name
+from widerperson.experiments.models import is_checkpoint, short_name
 from widerperson.experiments.plans import code, fingerprints, variants
 from widerperson.experiments.plans.datasets import Column, Datasets, beside, require_subsets
 from widerperson.experiments.plans.jobs import Job, Test, Training
 from widerperson.experiments.plans.plan import FPS, Data, Plan, Row, blamed_on_line
-from widerperson.plugin.runner.config import pedestrian_datasets
+from widerperson.plugin.runner.checkpoints import Checkpoint, describe, trained_on
+from widerperson.plugin.runner.config import SHARED_WITH_DATASETS, blamed_on, pedestrian_datasets
 from widerperson.plugin.runner.joining import complete_datasets
 from widerperson.plugin.upstream.registries import nested_dicts
 
 J = TypeVar("J", bound=Job)
 
-_SET_FOR_EACH_RUN = ("data_root", "hold_out", "work_dir", "resume", "randomness.seed")
+_SET_FOR_EACH_RUN = (*SHARED_WITH_DATASETS, "work_dir", "resume", "randomness.seed")
 _NO_VALIDATION = dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator"))  # tests do that
 _FOR_MODELS_TOO = (
     "input_size",
@@ -58,12 +63,20 @@ class Planner:
     def add(self, plan: Plan) -> Planned:
         protocol = {**plan.options, **self.options}.get(_PROTOCOL)
         columns = {title: self.datasets.column(plan, title, protocol) for title in plan.test}
-        planned = Planned(plan, columns)
+        planned, loaded, configs = Planned(plan, columns), set(sys.modules), {}
+        for row in (row for row in plan.rows if not row.model):
+            with blamed_on_line(row.place):
+                configs[row.label] = self._config(plan, row)
+        imported = {m for c, *_ in configs.values() for m in fingerprints.imports_of(c)} - loaded
         for row in plan.rows:
             with blamed_on_line(row.place):
                 for column in filter(None, map(columns.get, row.test or columns)):
                     require_subsets([s for s in row.paper if s != FPS], column.rules, column.title)
-                tests = (self._model_row if row.model else self._config_row)(planned, row)
+                if row.model:
+                    tests = self._model_row(planned, row)
+                else:
+                    _require_own_parts(configs[row.label][0], imported)
+                    tests = self._config_row(planned, row, *configs[row.label])
                 if twin := next((k for k, other in planned.tests.items() if other == tests), None):
                     raise InputError(
                         f"{twin!r} and {row.label!r} are the same run. Does --base or "
@@ -72,47 +85,74 @@ class Planner:
                 planned.tests[row.label] = tests
         return planned
 
-    def _options(self, plan: Plan, row: Row) -> dict[str, Any]:
-        options = {**plan.options, **row.options, **self.options}
-        if key := min(options.keys() & _SET_FOR_EACH_RUN, default=None):
-            raise InputError(f"The options cannot give {key}, which each run has its own of.")
+    def _options(self, plan: Plan, row: Row) -> list[dict[str, Any]]:
+        """The plan's, the row's and the command's, to be applied in turn."""
         if _PROTOCOL in row.options:
             raise InputError("All rows are scored alike, so `protocol` goes with the dataset.")
-        if row.model and not all(each.model for each in plan.rows):
-            options = {k: v for k, v in options.items() if k in (*_FOR_MODELS_TOO, *row.options)}
-        if row.starts_from:  # it has no use for a file of ImageNet weights
-            options = {k: v for k, v in options.items() if not k.startswith("model.init_cfg")}
-        return {key: value for key, value in options.items() if key != _PROTOCOL}
+        is_among_configs = row.model and not all(each.model for each in plan.rows)
+        layers = []
+        for given in (plan.options, row.options, self.options):
+            if key := min(given.keys() & _SET_FOR_EACH_RUN, default=None):
+                raise InputError(f"The options cannot give {key}, which each run has its own of.")
+            keys = [key for key in given if key != _PROTOCOL]
+            if is_among_configs and given is not row.options:
+                keys = [key for key in keys if key in _FOR_MODELS_TOO]
+            if row.starts_from:  # it has no use for a file of ImageNet weights
+                keys = [key for key in keys if not key.startswith("model.init_cfg")]
+            layers.append({key: copy.deepcopy(given[key]) for key in keys})
+        return layers
 
     def _model_row(self, planned: Planned, row: Row) -> dict[str, list[Test]]:
-        plan, options = planned.plan, self._options(planned.plan, row)
+        plan, options = planned.plan, dict(ChainMap(*self._options(planned.plan, row)[::-1]))
         model, config = beside(plan, str(row.model)), row.config and beside(plan, row.config)
         own = {key: value for key, value in options.items() if key not in ("levels", "launcher")}
-        detector = Detector(model, config=config, options=own)
-        parts, tests = code.of_parts(getattr(detector.model, "model_config", None)), {}
+        opened = Checkpoint(model) if is_checkpoint(model) else model
+        detector = Detector(opened, config=config, options=own)
+        learnt = trained_on(opened.content["meta"]) if isinstance(opened, Checkpoint) else {}
+        parts = code.of_parts([getattr(detector.model, k, None) for k in ("model_config", "steps")])
+        tests = {}
         for title in row.test or plan.test:
             column, data = planned.columns[title], plan.test[title]
             if column:
                 _require_unseen(detector, column)
-            sized = ({"input_size": data.input_size} if data.input_size else {}) | options
-            settings = [detector.identity, parts, sized.get("input_size"), sized.get("levels")]
+                column.require_people(learnt.get("person_category"))
+            usual = BENCHMARKS[data.benchmark].input_size if data.benchmark else None
+            size = data.input_size or options.get("input_size") or usual
+            settings = [detector.identity, parts, size, options.get("levels")]
             key = fingerprints.digest([settings, _about(column, title)])
             folder = self.work_dir / "runs" / _plain(short_name(model)) / f"on_{key}"
             name, place = f"test {row.model} on {data.data_root}", folder if column else None
+            sized = options | ({"input_size": size} if size else {})
             test = Test(name, row.place, place, None, column, config, model, sized)
             tests[title] = [self._shared(key, test)]
         return tests
 
-    def _config_row(self, planned: Planned, row: Row) -> dict[str, list[Test]]:
-        plan, options = planned.plan, self._options(planned.plan, row)
+    def _config(self, plan: Plan, row: Row) -> tuple[Config, str, str]:
+        """The config that a row trains, but for its seed; its name; and that of its folders."""
         config, name, stem = _base_config(plan, row)
-        config = load_config(config, options | _NO_VALIDATION, data_root=self._roots(plan, row))
+        config = load_config(config, data_root=self._roots(plan, row))
+        for options in (*self._options(plan, row), _NO_VALIDATION):
+            config = load_config(config, options)
         complete_datasets(config)
+        with blamed_on(config.filename), DefaultScope.overwrite_default_scope("mmdet"):
+            Compose(describe(config)["test_pipeline"])  # which no step of training tries
+        if found := benchmark_in(config, "train_dataloader"):
+            config.benchmark = found.name  # so that it is tested there at its own size
         if self.shorten < 1:
             variants.shorten(config, self.shorten)
         if row.starts_from:
             config.load_from = None  # the job sets it; the fingerprint has the parent's instead
-        name += f" for {row.label!r}" if row.options or len(row.train) > 1 else ""
+        return (
+            config,
+            f"{name} for {row.label!r}" if row.options or len(row.train) > 1 else name,
+            stem,
+        )
+
+    def _config_row(
+        self, planned: Planned, row: Row, config: Config, name: str, stem: str
+    ) -> dict[str, list[Test]]:
+        plan = planned.plan
+        size = ChainMap(*self._options(plan, row)[::-1]).get("input_size")
         data, is_there = self._training_data(planned, row, config)
         tests: dict[str, list[Test]] = {title: [] for title in row.test or plan.test}
         for seed in range(plan.seeds):
@@ -125,7 +165,7 @@ class Planner:
             job = Training(f"train {name}, seed {seed}", row.place, place, parent, seeded)
             planned.trainings.setdefault(row.label, []).append(job := self._shared(key, job))
             for title in tests:
-                tests[title].append(self._test(planned, title, job, key, seeded, options))
+                tests[title].append(self._test(planned, title, job, key, seeded, size))
         return tests
 
     def _roots(self, plan: Plan, row: Row) -> list[dict[str, Any]] | None:
@@ -164,21 +204,23 @@ class Planner:
         training: Training,
         trained_key: str,
         config: Config,
-        options: Mapping[str, Any],
+        size: object,
     ) -> Test:
         column, data = planned.columns[title], planned.plan.test[title]
-        size, config = options.get("input_size") or data.input_size, copy.deepcopy(config)
+        size, config = data.input_size or size, copy.deepcopy(config)
         if data.benchmark:
             switch_benchmark(config, BENCHMARKS[data.benchmark], size)
         settings = [fingerprints.of_testing(config), size, _about(column, data.data_root)]
-        key = fingerprints.digest([trained_key, settings])
+        key = fingerprints.digest(settings)
         folder = training.folder / f"on_{key}" if training.folder and column else None
         name = f"test{training.name.removeprefix('train')}, on {data.data_root}"
-        first = pedestrian_datasets(config, "train_dataloader")[0]["data_root"]
-        is_own = bool(column and Path(column.root).resolve() == Path(first).resolve())
+        first = pedestrian_datasets(config, "train_dataloader")[0]
+        is_own = column is not None and column.is_val_of(first["data_root"])
+        if column:
+            column.require_people(first.get("person_category"))
         sized = {"input_size": size} if size else {}
         job = Test(name, training.place, folder, training, column, config, None, sized, is_own)
-        return self._shared(key, job)
+        return self._shared(trained_key + key, job)
 
     def _shared(self, key: str, job: J) -> J:
         known = self.jobs.setdefault(key, job)
@@ -198,6 +240,17 @@ def _base_config(plan: Plan, row: Row) -> tuple[Config, str, str]:
     if not switches:
         return config, plan.base, stem
     return config, f"{plan.base} with the switches of {name}", f"{stem}+{_plain(short_name(name))}"
+
+
+def _require_own_parts(config: Config, imported: set[str]) -> None:
+    """All rows run in one process, where one's module can replace a part that another names."""
+    others = imported - set(fingerprints.imports_of(config))
+    for part in code.classes_in(config.to_dict()):
+        if module := next((m for m in others if f"{part.__module__}.".startswith(f"{m}.")), None):
+            raise InputError(
+                f"This row would build {part.__name__} from {module}, which only another row "
+                "imports. Register your part under a name of its own, or import it in this row too."
+            )
 
 
 def _require_unseen(detector: Detector, column: Column) -> None:

@@ -44,6 +44,9 @@ def switched(base: Config, switches: Mapping[str, Any]) -> Config:
 def shorten(config: Config, fraction: float) -> None:
     """Scale every number of iterations, so that the schedule keeps its shape."""
 
+    if "max_iters" not in config.train_cfg:
+        raise InputError(f"{config.filename}: counts in epochs, and --shorten cuts iterations.")
+
     def scaled(steps: int) -> int:
         return steps and max(1, round(steps * fraction))
 

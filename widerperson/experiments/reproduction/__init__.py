@@ -7,6 +7,7 @@ from typing import Any
 from mmengine.dist import is_distributed
 
 from widerperson.errors import InputError
+from widerperson.experiments.benchmarks import BENCHMARKS
 from widerperson.experiments.plans import Experiments
 from widerperson.experiments.reproduction.light import LIGHT_PLANS, LightReproduction
 from widerperson.files import StrPath
@@ -20,7 +21,7 @@ class Reproduction(Experiments):
         checkpoint, sensor, iso_table: what the low-light paper's tables study, and with what.
     """
 
-    COMMAND = "reproduce"
+    COMMAND, KNOWN_DATASETS = "reproduce", tuple(BENCHMARKS)
 
     def __init__(
         self,
