@@ -58,7 +58,7 @@ def test_it_computes_what_the_classifier_does_with_its_own_normalisation(name, s
     ("name", "stride", "message"),
     [
         ("densenet121", 8, "cannot be dilated to stride 8 .* Set model.backbone.stride=16"),
-        ("vit_tiny_patch16_224", 16, "images of any size"),
+        ("beit_base_patch16_224", 16, "images of any size"),
         ("convnxt_tiny", 8, "Is it convnext_tiny"),
         ("hf-hub:timm/resnet18.tv_in1k", 8, "no model named"),
     ],

@@ -20,7 +20,7 @@ _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar", ".safetensors")
 
 
 class ImageNetPart(nn.Module):
-    """A piece of a classification network, whose weights keep the names that they have there."""
+    """A pretrained network or a piece of one, whose weights keep the names that they have there."""
 
     _has_frozen_norms = False
 
@@ -56,7 +56,7 @@ class ImageNetInit:
     where mmengine's `Pretrained` only logs it.
     """
 
-    report = "Loaded ImageNet weights from %s."
+    report = "Loaded pretrained weights from %s."
 
     def __init__(self, weights: str | None = None) -> None:
         self.weights = weights
