@@ -4,54 +4,19 @@ import json
 
 import numpy as np
 import pytest
-import torch
 import transformers
 
 from tests.builders import figures, write
+from tests.experiments.random_detectors import FITTED, PADDED, random_model
 from widerperson import InputError, evaluate
 from widerperson.experiments import Detector, light
 
 DETR = "hf:facebook/detr-resnet-50"
-SQUARE = dict(size=dict(height=96, width=96))
-FITTED = dict(size=dict(shortest_edge=128, longest_edge=256))
-PADDED = dict(size=dict(max_height=96, max_width=96), pad_size=SQUARE["size"], do_pad=True)
 
 
 @pytest.fixture
 def file(scenes):
     return scenes / "Images" / "val_0000.jpg"
-
-
-def architecture(kind):
-    stages = dict(out_indices=[2, 3, 4], depths=[1] * 4, hidden_sizes=[8] * 4, embedding_size=8)
-    vit = dict(hidden_size=24, num_hidden_layers=2, num_attention_heads=2, out_indices=[1, 2])
-    if kind == "LwDetr":
-        backbone = transformers.LwDetrViTConfig(**vit, window_block_indices=[0])
-        return dict(backbone_config=backbone, projector_scale_factors=[1.0], group_detr=1)
-    if kind == "RfDetr":
-        return dict(backbone_config=transformers.RfDetrDinov2Config(**vit), group_detr=1)
-    if kind == "Yolos":
-        return dict(hidden_size=24, num_hidden_layers=1, num_attention_heads=2)
-    if kind == "Detr":
-        return dict(backbone_config=transformers.ResNetConfig(**stages), encoder_layers=1)
-    return dict(
-        backbone_config=transformers.RTDetrResNetConfig(**stages), encoder_in_channels=[8] * 3
-    )
-
-
-def random_model(folder, kind="RTDetr", labels=("car", "Person"), processing=SQUARE, **changes):
-    settings = dict(decoder_layers=2, num_queries=30, id2label=dict(enumerate(labels))) | changes
-    settings = getattr(transformers, f"{kind}Config")(**architecture(kind), **settings)
-    torch.manual_seed(0)
-    model = transformers.AutoModelForObjectDetection.from_config(settings)
-    for name, bias in model.named_parameters():  # so that it finds its second class
-        if "class_embed" in name and name.endswith("bias"):
-            bias.data = torch.tensor([-5.0, 0])
-    model.save_pretrained(folder)
-    usual = "DeformableDetr" if kind == "LwDetr" else "RTDetr"
-    processor = f"{kind if kind in ('Detr', 'RfDetr', 'Yolos') else usual}ImageProcessor"
-    getattr(transformers, processor)(**processing).save_pretrained(folder)
-    return f"hf:{folder}"
 
 
 @pytest.mark.parametrize("input_size", [None, 160])

@@ -12,6 +12,8 @@ from mmengine.config import Config, DictAction
 
 from widerperson.errors import InputError, WiderPersonError
 from widerperson.files import StrPath
+from widerperson.plugin.models.hugging_face.config import fit_to_model
+from widerperson.plugin.models.hugging_face.loading import PREFIX
 from widerperson.plugin.runner.checkpoints import trained_on
 from widerperson.plugin.runner.config import (
     LOADERS,
@@ -126,8 +128,9 @@ def merged(options: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any
 
 
 def _read(name: StrPath) -> Config:
-    path = Path(name).expanduser()
-    path = path if path.is_file() else Path(config_path(name))
+    detector = str(name).removeprefix(PREFIX) if str(name).startswith(PREFIX) else None
+    path = Path("_base_/hugging_face" if detector else name).expanduser()
+    path = path if path.is_file() else Path(config_path(path))
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise InputError(f"{path}: expected a config, which is a .py file or a shipped name.")
     try:
@@ -139,6 +142,10 @@ def _read(name: StrPath) -> Config:
         for module in [modules] if isinstance(modules, str) else modules:
             with suppress(InputError) if own.get("allow_failed_imports") else nullcontext():
                 import_user_modules([module], path)
+        if detector:
+            loaded.model.init_cfg.weights = detector
+            loaded.work_dir = f"work_dirs/{Path(detector).absolute().name}_finetuned"
+        fit_to_model(loaded)
         return loaded
     except WiderPersonError:
         raise

@@ -8,11 +8,12 @@ from mmengine.config import Config
 
 from widerperson.errors import InputError
 from widerperson.experiments.models.base import Model
-from widerperson.experiments.models.hugging_face import PREFIX, HuggingFaceModel
+from widerperson.experiments.models.hugging_face import HuggingFaceModel
 from widerperson.experiments.models.mmdet_model import MmdetModel
 from widerperson.experiments.models.onnx_model import SUFFIX, OnnxModel
 from widerperson.files import StrPath
 from widerperson.plugin.datasets.input_size import size_pair
+from widerperson.plugin.models.hugging_face.loading import PREFIX
 from widerperson.plugin.runner.work_dir import FINAL
 
 __all__ = ["MmdetModel", "Model", "is_checkpoint", "load_model", "short_name", "with_input_size"]

@@ -2,9 +2,6 @@
 
 import inspect
 import logging
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,9 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from widerperson.data.classes import PERSON_NAMES
 from widerperson.data.images import Pixels
-from widerperson.errors import InputError, some_of
 from widerperson.experiments.models.base import (
     Found,
     Prepared,
@@ -22,13 +17,19 @@ from widerperson.experiments.models.base import (
     identity_of,
     parameters_of,
 )
-from widerperson.extras import import_extra
+from widerperson.plugin.models.hugging_face.loading import (
+    PREFIX,
+    nearest_taken,
+    person_labels,
+    queries_setting,
+    read_network,
+    read_processor,
+)
 from widerperson.plugin.runner.precision import accelerate
 from widerperson.plugin.runner.seen import SeenImages
 
 log = logging.getLogger(__name__)
 
-PREFIX = "hf:"
 _MIN_SCORE = 0.01  # far below where a miss rate is decided
 _MAX_ASPECT = 100  # past this an image is a strip, and stretching it shows nobody
 _LEAST_SIDE_PX = 16  # one patch; a strip that is resized to less has nobody either
@@ -45,7 +46,7 @@ class HuggingFaceModel:
         self, name: str, precision: str, device: object, input_size: tuple[int, int] | None
     ) -> None:
         self.device = chosen_device(device)
-        self._processor, self.network = _load(name)
+        self.network, self._processor = read_network(name), read_processor(name)
         settings, self.parameters = self.network.config, parameters_of(self.network)
         if input_size:
             self._resize_to(input_size)
@@ -53,10 +54,8 @@ class HuggingFaceModel:
         self.input_size = max(sides), min(sides)
         self.network.to(self.device).eval()
         self.dtype = accelerate(self.network, precision)
-        self._person_labels = _person_labels(settings.id2label, name)
-        self._cap = getattr(settings, "num_queries", None) or getattr(
-            settings, "num_detection_tokens", None
-        )
+        self._person_labels = person_labels(settings.id2label, PREFIX + name)
+        self._cap = getattr(settings, queries_setting(settings), None)
         if self._cap:
             log.warning(
                 f"{PREFIX}{name} has a cap of {self._cap:,} boxes in an image, for all its classes "
@@ -81,7 +80,7 @@ class HuggingFaceModel:
         )
         inputs = process()
         own_hw = tuple(inputs["pixel_values"].shape[2:])
-        if (taken_hw := _nearest_taken(self.network.config, own_hw)) != own_hw:
+        if (taken_hw := nearest_taken(self.network.config, own_hw)) != own_hw:
             size = dict(height=taken_hw[0], width=taken_hw[1])
             inputs = process(size=size, pad_size=size, do_resize=True)
         return Prepared(taken_hw, (inputs, image.shape[:2]))
@@ -104,7 +103,7 @@ class HuggingFaceModel:
         short, long = sorted(input_size)
         as_size, pads = type(processor.size), getattr(processor, "pad_size", None)
         is_stretched = processor.size.get("height")
-        height, width = _nearest_taken(settings, (short if is_stretched else long, long))
+        height, width = nearest_taken(settings, (short if is_stretched else long, long))
         if is_stretched:
             processor.size = as_size(height=height, width=width)
         elif pads or processor.size.get("max_height"):
@@ -123,89 +122,9 @@ class HuggingFaceModel:
         return Found(rows[np.argsort(-rows[:, 4], kind="stable")])
 
 
-def _load(name: str) -> tuple[Any, Any]:
-    os.environ["USE_HUB_KERNELS"] = "0"  # a config can name a kernel on the hub, which is code
-    transformers = import_extra("transformers", "hf")
-    source = str(folder) if (folder := Path(name).expanduser()).is_dir() else name
-    try:
-        with _quiet(transformers):
-            network, loading = transformers.AutoModelForObjectDetection.from_pretrained(
-                source,
-                trust_remote_code=False,
-                attn_implementation="eager",
-                dtype=torch.float32,
-                output_loading_info=True,
-            )
-            processor = transformers.AutoImageProcessor.from_pretrained(
-                source, trust_remote_code=False
-            )
-    except Exception as error:  # the hub, the disk and each architecture have errors of their own
-        cause = str(error).strip().splitlines()[0].split(". ")[0].rstrip(" .")
-        if "custom code" in str(error):
-            cause = "it comes with code of its own, which is never run"
-        raise InputError(
-            f"{PREFIX}{name}: cannot be loaded as one of transformers' object detectors ({cause})."
-        ) from error
-    if lacking := sorted(loading["missing_keys"]):
-        raise InputError(
-            f"{PREFIX}{name}: has no weights for {some_of(lacking)}, so it is no trained detector."
-        )
-    return processor, network
-
-
-@contextmanager
-def _quiet(transformers: Any) -> Iterator[None]:
-    """It would list the weights that it has no use for. Those that it lacks are an error here."""
-    level = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        transformers.logging.set_verbosity(level)
-
-
-def _nearest_taken(settings: Any, size_hw: Sequence[int]) -> tuple[int, int]:
-    """The nearest size that an architecture takes. DETR's takes any.
-
-    RT-DETR's family joins feature maps, and LW-DETR's cuts one into windows, so their sides must
-    divide. Both pick each query from a cell of those maps, so there must be enough cells.
-    """
-    backbone = getattr(settings, "backbone_config", None)
-    if windows := getattr(backbone, "num_windows_side", getattr(backbone, "num_windows", None)):
-        patch_px = settings.backbone_config.patch_size
-        step = patch_px * windows
-        strides = [patch_px / zoom for zoom in getattr(settings, "projector_scale_factors", [1])]
-    elif strides := getattr(settings, "feat_strides", []):
-        step = max(32, *strides)
-    else:
-        return size_hw[0], size_hw[1]
-    if settings.model_type == "rf_detr":  # its windows scramble the patches of any other shape
-        size_hw = [round(sum(size_hw) / 2)] * 2
-    zoom = 1.0
-    while True:
-        height, width = (step * max(1, round(zoom * side / step)) for side in size_hw)
-        if sum(height * width / stride**2 for stride in strides) >= settings.num_queries:
-            return height, width
-        zoom *= 1.01
-
-
 def _padded_hw(inputs: Any, size_hw: tuple[int, int]) -> tuple[float, float]:
     """An image with its padding, in its own pixels. A model learns boxes as fractions of that."""
     if "pixel_mask" not in inputs:
         return size_hw
     [mask] = inputs["pixel_mask"].double()
     return size_hw[0] / mask[:, 0].mean().item(), size_hw[1] / mask[0].mean().item()
-
-
-def _person_labels(names: dict[int, str], model: str) -> list[int]:
-    """Of `person`, `pedestrian` and their like, the first that the model has."""
-    for wanted in PERSON_NAMES:
-        if labels := [label for label, name in names.items() if name.strip().lower() == wanted]:
-            return labels
-    if len(names) > 1:
-        raise InputError(
-            f"{PREFIX}{model}: has no label named person or pedestrian, only "
-            f"{some_of(list(names.values()), shown=10)}. Rename it in its config.json's id2label."
-        )
-    log.warning("%s%s: its only label, %r, is taken to be people.", PREFIX, model, *names.values())
-    return list(names)

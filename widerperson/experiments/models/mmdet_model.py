@@ -32,7 +32,6 @@ from widerperson.experiments.models.base import (
 from widerperson.files import StrPath
 from widerperson.plugin.datasets.batches import padded
 from widerperson.plugin.datasets.classes import has_several_classes, person_label
-from widerperson.plugin.datasets.input_size import size_pair
 from widerperson.plugin.datasets.metric import detection_rows
 from widerperson.plugin.models.caps import CapWatch
 from widerperson.plugin.runner.checkpoints import (
@@ -42,7 +41,12 @@ from widerperson.plugin.runner.checkpoints import (
     require_same_model,
     sees_mosaics,
 )
-from widerperson.plugin.runner.config import blamed_on, fit_pipelines, pedestrian_datasets
+from widerperson.plugin.runner.config import (
+    blamed_on,
+    fit_pipelines,
+    input_size_of,
+    pedestrian_datasets,
+)
 from widerperson.plugin.runner.mmdet_configs import use_pedestrian_data
 from widerperson.plugin.runner.precision import accelerate
 from widerperson.plugin.runner.seen import SeenImages
@@ -84,8 +88,7 @@ class MmdetModel:
         is_colour = loader.get("color_type", "color") == "color"
         self.reads_files = not (is_colour and loader["type"].endswith(_PHOTO_LOADERS))
         self._has_classes, self.levels = has_several_classes(meta, cfg), loader.get("levels")
-        scales = (step.get("scale") for step in self.steps if step.get("keep_ratio"))
-        self.input_size = next(map(size_pair, filter(None, scales)), None)
+        self.input_size = input_size_of(self.steps)
         self.network = revert_sync_batchnorm(self.network).to(self.device).eval()
         self.dtype = accelerate(
             self.network, precision or described["precision"], self.sees_mosaics

@@ -10,6 +10,7 @@ from widerperson.plugin.models import (
     crowddet,
     detector,
     float32,
+    hugging_face,
     imagenet,
     roi,
     roi_heads,

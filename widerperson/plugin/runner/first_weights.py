@@ -39,8 +39,9 @@ def unfreeze(model: nn.Module, parts: list[str]) -> None:
     """Let all of these parts learn. Freezing is for pretrained layers."""
     if frozen := [name for name in parts if _is_frozen(model.get_submodule(name))]:
         log.warning(
-            f"The config gives no weights for {some_of(frozen)}, so training starts from random "
-            "ones, and none of those layers is frozen. For pretrained weights, set its init_cfg."
+            f"The config gives no weights for {some_of(frozen) or 'the model'}, so training "
+            "starts from random ones, and none of those layers is frozen. For pretrained weights, "
+            "set its init_cfg."
         )
     for part in map(model.get_submodule, frozen):
         for module in part.modules():

@@ -8,6 +8,8 @@ rule added, and `check` refuses any other model whose loss does not respond.
 | `assigners` | Faster and Cascade R-CNN, RetinaNet, SSD and their like, and RTMDet |
 | `dense`     | ATSS, FCOS, GFL and YOLOX                                           |
 | `queries`   | DETR, Deformable DETR, DINO, DDQ and their like                     |
+
+`criteria` has the rule for the detectors of transformers, and `HuggingFaceDetector` always uses it.
 """
 
 from functools import cache
