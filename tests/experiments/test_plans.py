@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,6 +138,8 @@ def test_all_rows_are_scored_on_what_was_held_out_of_an_undivided_export(trained
             "line 4: Second is scored",
         ),
         ("  off:", "  off: custom/crowd_smal", "line 9: custom/crowd_smal: no such config"),
+        ("seeds: 2", "by: weather", "line 4: .* no image has a 'weather'"),
+        ("train_cfg.max_iters", "max_iters", "line 9: .* Is it train_cfg.max_iters"),
         ("  off:", "  off: gone.pth", "line 9: gone.pth: "),
         ("  off:", "  off: {model: a.pth, train: first}", "line 9: a model is only tested"),
         ("  off:", "  off: {test: Third}", "line 9: the plan's `test` has no Third"),
@@ -175,6 +178,23 @@ def test_a_rows_options_add_to_the_plans_however_they_are_spelled(folder):
 def test_rows_that_differ_only_in_testing_share_a_training(folder):
     jobs = jobs_of(folder, "{a: , b: {options: {model.test_cfg.rcnn.score_thr: 0.2}}}")
     assert [job.needs for job in jobs] == [None, jobs[0], jobs[0]]
+
+
+@pytest.mark.slow
+def test_a_row_with_other_test_settings_is_repeated_by_its_config_and_scored_by_group(cli, folder):
+    rows = "{a: {options: {model.test_cfg.rcnn.score_thr: 0.99}, test: first}, b: }"
+    text = f"config: {TINY}\ntrain: second\ntest: [second, first]\nby: folder\nrows: {rows}"
+    settings = dict(work_dir=folder / "work", options={"train_cfg.max_iters": 1})
+    figures = benchmark(write(folder / "p.yaml", text), **settings).figures
+    [checkpoint], [result] = figures.models[1].checkpoints, figures.results["b"]["second"]
+    assert (result.detections > 0, Detector(checkpoint).threshold) == (True, None)  # it is a's
+    [config] = Path(checkpoint).parent.glob("on_second_*/config.py")
+    places = ("--data-root", folder / "second", "--work-dir", folder)
+    printed = json.loads(cli("test", config, checkpoint, *places, "--json").out)
+    assert printed["subsets"] == result.to_dict()["subsets"]
+    whole = {(p.row, p.dataset, p.measure): p.by_seed for p in figures.points}
+    assert [p.group for p in figures.groups] == ["Images"] * 3
+    assert all(p.by_seed == whole[p.row, p.dataset, p.measure] for p in figures.groups)
 
 
 def test_a_module_that_a_loss_imports_only_when_it_runs_counts_too(folder):

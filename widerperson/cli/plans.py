@@ -12,7 +12,7 @@ from rawlight.options import SensorFile
 from rawlight.terminal import print_json
 from widerperson.cli.detectors import CfgOptions, InputSize, PrecisionOption, as_options
 from widerperson.cli.light import IsoTable
-from widerperson.cli.options import AsJson, Imports, Names, PersonCategory, ProtocolName, Split
+from widerperson.cli.options import AsJson, By, Imports, Names, PersonCategory, ProtocolName, Split
 from widerperson.cli.output import print_tables
 from widerperson.data.names import numbered
 from widerperson.data.splits import dataset_name
@@ -64,6 +64,7 @@ def benchmark(
     seeds: Seeds = None,
     split: Split = None,
     protocol: ProtocolName = None,
+    by: By = None,
     hold_out: Annotated[
         float | None,
         Option(metavar="SHARE", help="Of a dataset with no val split, test on this share."),
@@ -103,6 +104,7 @@ def benchmark(
             shorten=shorten,
             base=base,
             hold_out=hold_out,
+            by=by,
             options=as_options(cfg_options, precision, input_size=input_size),
         )
         if dry_run:

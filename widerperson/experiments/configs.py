@@ -2,7 +2,7 @@
 
 import argparse
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -49,7 +49,9 @@ def load_config(
     known = [*loaded, *READ_SETTINGS]
     for key in changes:
         if (top := key.split(".")[0]) not in known:
-            guess = "".join(f" Is it {word}?" for word in get_close_matches(top, known, 1))
+            deeper = [name for name in _dotted(loaded.to_dict()) if name.endswith(f".{key}")]
+            words = deeper[:1] or get_close_matches(top, known, 1)
+            guess = "".join(f" Is it {word}?" for word in words)
             raise InputError(f"{loaded.filename}: has no setting {top!r}.{guess}")
     report_unread(loaded, (key.split(".")[0] for key in changes))
     if "model" not in loaded:
@@ -125,6 +127,12 @@ def merged(options: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any
         if str(given[key]) != str(options[key]):
             raise InputError(f"{key} is given twice, as {options[key]} and as {given[key]}.")
     return {**options, **given}
+
+
+def _dotted(settings: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in settings.items():
+        yield key
+        yield from (f"{key}.{name}" for name in (_dotted(value) if isinstance(value, dict) else ()))
 
 
 def _read(name: StrPath) -> Config:

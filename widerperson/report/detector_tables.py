@@ -58,7 +58,7 @@ def group_table(result: Result) -> Table:
         [value, group.images, name, own.targets, own.mr_percent, own.mr_interval_percent]
         for value, group in (result.groups or {}).items()
         for name, own in group.subsets.items()
-        if own.targets
+        if own.targets or name == group.widest_subset
     ]
     return Table(
         "groups",
@@ -76,6 +76,7 @@ def group_tables(comparison: Comparison) -> list[Table]:
     def joined(table_of: Callable[[Comparison], Table], title: str, note: str) -> Table:
         whole, tables = table_of(comparison), map(table_of, comparison.groups.values())
         rows = [[v, *row] for v, t in zip(comparison.groups, tables, strict=True) for row in t.rows]
+        rows = [row for row in rows if row[4] is not None]  # which is so with no targets
         columns = [str(comparison.by), *whole.columns]
         return Table(f"{whole.name}_by_group", title, columns, rows, note, decimals=whole.decimals)
 

@@ -147,7 +147,7 @@ class Table:
         if self.rule_above is not None:
             body.insert(self.rule_above, r"\midrule")
         lines = [
-            f"% {printable(self.title)}",
+            *(f"% {printable(text)}" for text in (self.title, self.note) if text),
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
             line(self.headings()),

@@ -10,6 +10,7 @@ from widerperson.data import Annotations
 from widerperson.data.searching import is_one_split
 from widerperson.errors import InputError
 from widerperson.evaluation import Protocol
+from widerperson.evaluation.groups import image_groups
 from widerperson.evaluation.protocols import choose_protocol
 from widerperson.experiments.benchmarks import BENCHMARKS
 from widerperson.experiments.plans import fingerprints
@@ -100,6 +101,8 @@ class Datasets:
         with blamed_on_line(data.place):
             rules = choose_protocol(data.protocol or protocol, found[0].truth)
             require_subsets(data.subsets, rules, title)
+            if data.by:
+                image_groups(found[0].truth, data.by)
         return Column(title, data, dataset["data_root"], found[0], rules, found[1])
 
     def copies(self, training: Split, columns: Sequence[Column]) -> list[str]:

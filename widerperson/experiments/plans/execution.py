@@ -49,6 +49,7 @@ class Experiments:
         seeds: how many times to train each config, with the seeds 0, 1, ...
         shorten: the fraction of each schedule to run.
         base: a config to stand in for the plan's `config`, with each row's switches applied to it.
+        hold_out, by: in place of the plan's.
         options: changes to every config.
     """
 
@@ -66,6 +67,7 @@ class Experiments:
         shorten: float = 1,
         base: StrPath | None = None,
         hold_out: float | None = None,
+        by: str | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.work_dir = Path(work_dir or Path("work_dirs", self.COMMAND)).expanduser()
@@ -78,6 +80,8 @@ class Experiments:
         given = dict(seeds=seeds, base=base and str(base), hold_out=hold_out)
         read = (plan if isinstance(plan, Plan) else read_plan(plan) for plan in plans)
         own = [replace(plan, **{k: v for k, v in given.items() if v is not None}) for plan in read]
+        for at, plan in enumerate(own if by else ()):
+            own[at] = replace(plan, test={k: replace(d, by=by) for k, d in plan.test.items()})
         self._check(own, data_roots or {})
         join(launch := Config(dict(launcher=launcher)))
         self.is_main: bool = is_main_process()
@@ -95,6 +99,8 @@ class Experiments:
         """
         self.check_can_run()
         self.try_trainings()
+        if done := sum(job.state == "done" for job in self.jobs):
+            log.info("%d of the %d jobs were done earlier, and are reused.", done, len(self.jobs))
         outcomes: dict[str, Outcome] = {}
         waiting = False
         while True:

@@ -1,7 +1,8 @@
 """A finished plan's figures: for each row, dataset and subset, over the seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from statistics import fmean, stdev
 from typing import Any
 
@@ -15,10 +16,15 @@ from widerperson.evaluation.intervals import (
     difference_interval,
     resampled_percent,
 )
+from widerperson.evaluation.operating_points import BEST_F1
 from widerperson.evaluation.result import VERSIONS
+from widerperson.evaluation.scoring import in_groups
 from widerperson.evaluation.units import Units
+from widerperson.experiments.plans.fingerprints import has_effect
+from widerperson.experiments.plans.jobs import Training
 from widerperson.experiments.plans.plan import FPS, Plan, Row
 from widerperson.experiments.plans.planning import Planned
+from widerperson.plugin.upstream.registries import nested_dicts
 
 MEAN = "mean"  # the measure of a row's mean over the datasets
 Results = Mapping[str, Mapping[str, Sequence[Result]]]  # by row, dataset and seed
@@ -34,6 +40,8 @@ class Point:
     by_seed: Sequence[float]
     paper: float | None = None
     ap_percent: float | None = None
+    thresholds: Sequence[float | None] = ()  # by seed: the score with the best F1
+    group: str | None = None  # of the dataset's images, with `by`
     from_first: float | None = None  # its mean minus that of the first row
     from_first_interval: Interval | None = None
 
@@ -57,6 +65,8 @@ class Model:
 
     row: str
     trained_on: Sequence[str]
+    first_weights: str | None
+    options: Mapping[str, Any]
     parameters: int | None
     ms_per_image: float | None  # the mean over the datasets and seeds
     devices: Sequence[str]
@@ -73,6 +83,7 @@ class Figures:
     columns: Sequence[Key]  # of the main table
     points: Sequence[Point]
     means: Sequence[Point]  # of each dataset's first column, if there are several datasets
+    groups: Sequence[Point]
     models: Sequence[Model]
     units: Mapping[str, Units]  # by dataset
 
@@ -82,6 +93,7 @@ class Figures:
             "caveats": list(self.caveats),
             "figures": [each.to_dict() for each in self.points],
             "means": [each.to_dict() for each in self.means],
+            "groups": [each.to_dict() for each in self.groups],
             "models": list(map(asdict, self.models)),
         }
 
@@ -110,7 +122,26 @@ def figures_of(planned: Planned, caveats: Sequence[str]) -> Figures:
             by_seed = np.mean([own[column].by_seed for column in leading], axis=0).tolist()
             means.append(_against(Point(label, None, MEAN, by_seed), own, first, leading))
     models = [_model(planned, label) for label in results]
-    return Figures(plan, caveats, results, columns, points, means, models, units)
+    groups = [each for title in units for each in _groups(planned, results, title, columns)]
+    return Figures(plan, caveats, results, columns, points, means, groups, models, units)
+
+
+def _groups(
+    planned: Planned, results: Results, title: str, columns: Sequence[Key]
+) -> Iterator[Point]:
+    """A dataset's columns again, for each group of its images that has targets."""
+    if not (by := planned.plan.test[title].by):
+        return
+    rows = [row for row in planned.plan.rows if title in results[row.label]]
+    parts = {row.label: [in_groups(run, by) for run in results[row.label][title]] for row in rows}
+    for value, example in parts[rows[0].label][0].items() if rows else ():
+        own = {label: {title: [seed[value] for seed in seeds]} for label, seeds in parts.items()}
+        seeded = _resampled(own, {title: Units.of(example.matches.truth)})
+        first = seeded.get(planned.plan.rows[0].label, {})
+        for row, column in product(rows, columns):
+            if column in seeded[row.label]:
+                point = _point(planned, row, *column, own[row.label][title])
+                yield _against(replace(point, group=value), seeded[row.label], first, [column])
 
 
 def _point(planned: Planned, row: Row, title: str, measure: str, runs: Sequence[Result]) -> Point:
@@ -119,8 +150,9 @@ def _point(planned: Planned, row: Row, title: str, measure: str, runs: Sequence[
         return Point(row.label, title, measure, speeds, row.paper[FPS])
     scored = [run.subsets[measure] for run in runs if run.subsets[measure].targets]
     rates = [each.mr_percent or 0.0 for each in scored]
+    best = [each.operating_points[BEST_F1].score for each in scored if each.operating_points]
     ap_percent = fmean(each.ap_percent or 0 for each in scored) if scored else None
-    return Point(row.label, title, measure, rates, row.paper.get(measure), ap_percent)
+    return Point(row.label, title, measure, rates, row.paper.get(measure), ap_percent, best)
 
 
 def _resampled(results: Results, units: Mapping[str, Units]) -> dict[str, Resampled]:
@@ -151,7 +183,8 @@ def _against(point: Point, own: Resampled, first: Resampled, columns: Sequence[K
         for each in pair
     )
     gap = fmean(second.by_seed.mean() - before.by_seed.mean() for before, second in pairs)
-    interval = None if says_nothing else difference_interval(pairs)
+    low, high = difference_interval(pairs)
+    interval = None if says_nothing or low == high else (low, high)
     return replace(point, from_first=gap, from_first_interval=interval)
 
 
@@ -168,17 +201,30 @@ def _columns(plan: Plan, points: Sequence[Point]) -> list[Key]:
 
 
 def _model(planned: Planned, label: str) -> Model:
-    tests = planned.tests[label]
+    tests, trainings = planned.tests[label], planned.trainings.get(label, [])
     records = {title: [test.record() for test in seeds] for title, seeds in tests.items()}
     listed = [record for own in records.values() for record in own]
     times_ms = [1000 / each["frames_per_second"] for each in listed if each["frames_per_second"]]
     return Model(
         label,
         [truth.name for _, truth in planned.trained_on.get(label, ())],
+        _first_weights(trainings[0]) if trainings else None,
+        {key: str(value) for key, value in planned.options[label].items() if has_effect(key)},
         listed[0]["parameters"],
         fmean(times_ms) if times_ms else None,
         sorted({each["device"] for each in listed}),
         {title: own[0]["input_size"] for title, own in records.items()},
-        [str(training.output) for training in planned.trainings.get(label, ())],
+        [str(training.output) for training in trainings],
         {title: [str(test.detections_file) for test in seeds] for title, seeds in tests.items()},
     )
+
+
+def _first_weights(training: Training) -> str | None:
+    """Such as `facebook/detr-resnet-50 (COCO)`."""
+    if source := training.needs.output if training.needs else training.config.get("load_from"):
+        return str(source)
+    for part in nested_dicts(training.config.model):
+        if part.get("type") in ("ImageNet", "COCO", "Pretrained"):
+            name = part.get("weights") or part.get("checkpoint") or "the backbone's own"
+            return f"{name} ({part['type']})"
+    return None

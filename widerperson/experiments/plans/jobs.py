@@ -15,15 +15,17 @@ from widerperson.data import read_detections
 from widerperson.errors import InputError
 from widerperson.evaluation.result import VERSIONS, Result
 from widerperson.evaluation.scoring import score
+from widerperson.experiments.configs import load_config
 from widerperson.experiments.plans.datasets import Column
 from widerperson.experiments.runs import train
 from widerperson.experiments.testing import test
-from widerperson.files import write_json
-from widerperson.plugin.runner.checkpoints import read_checkpoint
+from widerperson.files import write_json, write_text
+from widerperson.plugin.runner.checkpoints import plain, read_checkpoint
+from widerperson.plugin.runner.config import input_size_of
 from widerperson.plugin.runner.processes import from_main
 from widerperson.plugin.runner.work_dir import FINAL, WorkDir, periodic_checkpoints
 
-SCORE = "score.json"
+SCORE, CONFIG = "score.json", "config.py"
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +74,13 @@ class Training(Job):
         train(self.config, work_dir=folder, resume=resume, options=options)
         from_main(lambda: WorkDir(folder).remove(periodic_checkpoints(folder)))  # a gigabyte each
 
-    def remember(self, threshold: float | None) -> None:
-        """Give the checkpoint the score threshold that validation would have given it."""
+    def remember(self, result: Result, config: Config) -> None:
+        """Give the checkpoint this test's score threshold, if the test had its own settings."""
         checkpoint = read_checkpoint(self.output)
-        if checkpoint["meta"].get("threshold") is None:
-            checkpoint["meta"]["threshold"] = threshold
+        meta = checkpoint["meta"]
+        own = meta["model"], input_size_of(meta["test_pipeline"]), meta.get("threshold")
+        if own == (plain(config.model), result.input_size, None):
+            meta["threshold"] = result.best_f1.score
             WorkDir(self.output.parent).save(checkpoint, self.output)
 
 
@@ -104,8 +108,11 @@ class Test(Job):
             options={**self.options, "test_dataloader.batch_size": 1},  # as papers time models
         )
         if run.result and run.detections_file:  # in the main process
-            if self.needs and self.is_validation:
-                self.needs.remember(run.result.best_f1.score)
+            if self.needs and isinstance(self.config, Config):
+                tested = load_config(self.config, self.options)
+                write_text(self.output.with_name(CONFIG), tested.pretty_text)
+                if self.is_validation:
+                    self.needs.remember(run.result, self.config)
             more = dict(
                 frames_per_second=run.frames_per_second,
                 device=_device_name(),

@@ -12,6 +12,10 @@ from widerperson.report import INTERVAL, Cell, Mean, Page, Section, Table
 
 NOT_THE_PAPERS = "Not comparable with the paper."
 _PARAMETERS, _TIME = "parameters (M)", "ms per image"
+_ON_RUNS = (
+    "Each has final.pth, batch.jpg and training.png. Its on_* folders have the detections, and the "
+    "config.py with which `test` and `detect` repeat them."
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,9 @@ class Outcome:
             own = {point.row: point for point in points if point.ours is not None}
             cells[heading] = [_cell(own.get(model.row)) for model in models]
             if len(own) > 1 and points[0].measure != FPS:
-                best = min(own, key=lambda row: own[row].ours or 0)
-                bold.add(([model.row for model in models].index(best), column))
+                least = min(point.ours or 0 for point in own.values())
+                best = {row for row, point in own.items() if point.ours == least}
+                bold |= {(at, column) for at, model in enumerate(models) if model.row in best}
         for heading, points in shown.items() if plan.is_a_papers else ():
             published = {point.row: point.paper for point in points}
             cells[f"paper: {heading}"] = [published.get(model.row) for model in models]
@@ -68,15 +73,24 @@ class Outcome:
         else:
             note = "The interval allows for other images. One seed says nothing of other seeds."
         if any(row[3] is None for row in rows):
-            note += " Under 20 images, one short video or an MR of 0 gives none."
+            note += " Under 20 images, one short video or an MR of 0 or 100 gives none."
         title = f"Differences in MR from {self.figures.models[0].row}, in points"
         columns = ["on", "model", "difference", INTERVAL, "verdict"]
         return (
             Table("differences", title, columns, rows, note, caveat=self.caveat) if rows else None
         )
 
+    def groups(self) -> Table | None:
+        rows: list[list[Cell]] = [
+            [p.dataset, p.group, p.measure, p.row, _cell(p), p.from_first, p.from_first_interval]
+            for p in self.figures.groups
+        ]
+        columns = ["on", "group", "subset", "model", "MR %", "difference", INTERVAL]
+        note = "Each group is scored alone. Differences are from the first row."
+        return Table("groups", "MR by group", columns, rows, note) if rows else None
+
     def tables(self) -> list[Table]:
-        return list(filter(None, [self.table(), self.differences()]))
+        return list(filter(None, [self.table(), self.differences(), self.groups()]))
 
     def save(self, folder: Path, command: str) -> None:
         figures, caveat = self.figures, self.caveat
@@ -119,28 +133,36 @@ class Outcome:
             )
         if figures.means and len(figures.columns) > len(plan.test):
             notes.append("The mean is of each dataset's first column.")
+        if coco := [m.row for m in figures.models if (m.first_weights or "").endswith("(COCO)")]:
+            notes.append(f"COCO is extra training data for {', '.join(coco)}.")
         if FPS in measures or not plan.is_a_papers:
             devices = sorted({device for model in figures.models for device in model.devices})
             notes.append(f"Speed is the model's alone, on {' and '.join(devices)}.")
         return " ".join([*notes, plan.note]).strip()
 
     def _details(self) -> list[Table]:
+        points = [p for p in self.figures.points if p.by_seed and p.measure != FPS]
         scores: list[list[Cell]] = [
-            [p.row, p.dataset, p.measure, _cell(p), p.ap_percent, p.to_dict()["difference"]]
-            for p in self.figures.points
-            if p.by_seed and p.measure != FPS
+            [p.row, p.dataset, p.measure, _cell(p), p.ap_percent, _thresholds(p)] for p in points
         ]
-        columns = ["model", "dataset", "subset", "MR %", "AP %", "MR - paper's"]
-        end = None if self.figures.plan.is_a_papers else -1
-        runs: list[list[Cell]] = [
-            [m.row, ", ".join(m.trained_on) or None, _sizes(m), next(iter(m.checkpoints), None)]
+        columns = ["model", "dataset", "subset", "MR %", "AP %", "threshold of best F1, by seed"]
+        if self.figures.plan.is_a_papers:
+            columns.append("MR - paper's")
+            scores = [[*r, p.to_dict()["difference"]] for r, p in zip(scores, points, strict=True)]
+        models: list[list[Cell]] = [
+            [m.row, ", ".join(m.trained_on) or None, m.first_weights, _sizes(m), _options(m)]
             for m in self.figures.models
         ]
+        runs: list[list[Cell]] = [
+            [model.row, seed, str(Path(file).parent)]
+            for model in self.figures.models
+            for seed, file in enumerate(model.checkpoints)
+        ]
+        settings = ["model", "trained on", "first weights", "input size", "options"]
         return [
-            Table("all_subsets", "All subsets", columns[:end], [row[:end] for row in scores]),
-            Table(
-                "models", "Models", ["model", "trained on", "input size", "first checkpoint"], runs
-            ),
+            Table("all_subsets", "All subsets", columns, scores),
+            Table("models", "Models", settings, models),
+            *([Table("runs", "Runs", ["model", "seed", "folder"], runs, _ON_RUNS)] if runs else []),
         ]
 
     def _warnings(self) -> list[str]:
@@ -175,3 +197,11 @@ def _verdict(point: Point) -> str:
 def _sizes(model: Model) -> str | None:
     sizes = ("x".join(map(str, size)) for size in model.input_sizes.values() if size)
     return ", ".join(dict.fromkeys(sizes)) or None
+
+
+def _options(model: Model) -> str | None:
+    return " ".join(f"{key}={value}" for key, value in model.options.items()) or None
+
+
+def _thresholds(point: Point) -> str:
+    return ", ".join("-" if each is None else f"{each:.3g}" for each in point.thresholds)

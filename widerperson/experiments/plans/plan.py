@@ -29,6 +29,7 @@ class Data(Struct, frozen=True):
     boxes: Literal["whole", "visible"] | None = None
     protocol: str | None = None
     subsets: tuple[str, ...] = ()
+    by: str | None = None
     input_size: int | tuple[int, int] | None = None
     benchmark: str | None = None  # whose split and input size to use, whatever the format
     place: str = ""  # the file and the line, for messages

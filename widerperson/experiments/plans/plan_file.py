@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import yaml
+from msgspec.structs import replace
 
 from widerperson.errors import InputError, some_of
 from widerperson.experiments.configs import parse_options
@@ -23,7 +24,7 @@ from widerperson.shipped import plan_path
 from widerperson.user_modules import import_user_modules
 
 _NOT_IN_A_FILE = ("name", "label", "place", "file")
-_ONLY_FOR_TESTING = ("protocol", "subsets", "input_size", "benchmark")
+_ONLY_FOR_TESTING = ("protocol", "subsets", "by", "input_size", "benchmark")
 
 
 class _Block(dict[str, Any]):
@@ -61,7 +62,7 @@ def read_plan(name: StrPath) -> Plan:
         raise InputError(f"{file}: is not text in UTF-8. Save it as that.") from None
     if not isinstance(top, _Block):
         raise InputError(f"{file}, line 1: a plan has settings such as `test:` and `rows:`.")
-    settings = _settings(top, Plan, ("rows", "test", "train", "subsets", "imports"))
+    settings = _settings(top, Plan, ("rows", "test", "train", "subsets", "by", "imports"))
     for key in ("test", "rows"):
         if not top.get(key):
             raise InputError(f"{top.places.get(key, f'{file}, line 1')}: the plan needs `{key}`.")
@@ -109,7 +110,8 @@ def _test(top: _Block) -> dict[str, Data]:
         test = {title: _data(given[title], given.places[title], ["weight"]) for title in given}
     else:
         test = titled([_data(each, top.places["test"], ["weight"]) for each in _listed(given)])
-    return {k: msgspec.structs.replace(d, subsets=d.subsets or subsets) for k, d in test.items()}
+    by = top.get("by") and str(top["by"])
+    return {k: replace(d, subsets=d.subsets or subsets, by=d.by or by) for k, d in test.items()}
 
 
 def _train(block: _Block) -> tuple[Data, ...]:

@@ -49,6 +49,7 @@ class Planned:
     columns: dict[str, Column | None]  # by title; None where the data is missing
     tests: dict[str, dict[str, list[Test]]] = field(default_factory=dict)  # by row, title and seed
     trainings: dict[str, list[Training]] = field(default_factory=dict)  # by row and seed
+    options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by row
     trained_on: dict[str, list[tuple[Data, Annotations]]] = field(default_factory=dict)  # by row
 
 
@@ -72,6 +73,7 @@ class Planner:
             with blamed_on_line(row.place):
                 for column in filter(None, map(columns.get, row.test or columns)):
                     require_subsets([s for s in row.paper if s != FPS], column.rules, column.title)
+                planned.options[row.label] = dict(ChainMap(*self._options(plan, row)[::-1]))
                 if row.model:
                     tests = self._model_row(planned, row)
                 else:
@@ -103,7 +105,7 @@ class Planner:
         return layers
 
     def _model_row(self, planned: Planned, row: Row) -> dict[str, list[Test]]:
-        plan, options = planned.plan, dict(ChainMap(*self._options(planned.plan, row)[::-1]))
+        plan, options = planned.plan, planned.options[row.label]
         model, config = beside(plan, str(row.model)), row.config and beside(plan, row.config)
         own = {key: value for key, value in options.items() if key not in ("levels", "launcher")}
         opened = Checkpoint(model) if is_checkpoint(model) else model
@@ -120,7 +122,8 @@ class Planner:
             size = data.input_size or options.get("input_size") or usual
             settings = [detector.identity, parts, size, options.get("levels")]
             key = fingerprints.digest([settings, _about(column, title)])
-            folder = self.work_dir / "runs" / _plain(short_name(model)) / f"on_{key}"
+            above = self.work_dir / "runs" / _plain(short_name(model))
+            folder = _folder(above, f"on_{title}", key)
             name, place = f"test {row.model} on {data.data_root}", folder if column else None
             sized = options | ({"input_size": size} if size else {})
             test = Test(name, row.place, place, None, column, config, model, sized)
@@ -142,17 +145,14 @@ class Planner:
             variants.shorten(config, self.shorten)
         if row.starts_from:
             config.load_from = None  # the job sets it; the fingerprint has the parent's instead
-        return (
-            config,
-            f"{name} for {row.label!r}" if row.options or len(row.train) > 1 else name,
-            stem,
-        )
+        if row.options or len(row.train) > 1:
+            name, stem = f"{name} for {row.label!r}", f"{stem}+{_plain(row.label).strip('+_')}"
+        return config, name, stem
 
     def _config_row(
         self, planned: Planned, row: Row, config: Config, name: str, stem: str
     ) -> dict[str, list[Test]]:
-        plan = planned.plan
-        size = ChainMap(*self._options(plan, row)[::-1]).get("input_size")
+        plan, size = planned.plan, planned.options[row.label].get("input_size")
         data, is_there = self._training_data(planned, row, config)
         tests: dict[str, list[Test]] = {title: [] for title in row.test or plan.test}
         for seed in range(plan.seeds):
@@ -160,7 +160,7 @@ class Planner:
             seeded = load_config(config, {"randomness.seed": seed})
             start = (parent.folder.name if parent.folder else parent.name) if parent else None
             key = fingerprints.of_training(seeded, data, start)
-            folder = self.work_dir / "runs" / f"{stem}_seed{seed}_{key}"
+            folder = _folder(self.work_dir / "runs", stem, f"seed{seed}_{key}")
             place = folder if is_there and (not parent or parent.folder) else None
             job = Training(f"train {name}, seed {seed}", row.place, place, parent, seeded)
             planned.trainings.setdefault(row.label, []).append(job := self._shared(key, job))
@@ -212,7 +212,8 @@ class Planner:
             switch_benchmark(config, BENCHMARKS[data.benchmark], size)
         settings = [fingerprints.of_testing(config), size, _about(column, data.data_root)]
         key = fingerprints.digest(settings)
-        folder = training.folder / f"on_{key}" if training.folder and column else None
+        above = training.folder if column else None
+        folder = _folder(above, f"on_{data.benchmark or title}", key) if above else None
         name = f"test{training.name.removeprefix('train')}, on {data.data_root}"
         first = pedestrian_datasets(config, "train_dataloader")[0]
         is_own = column is not None and column.is_val_of(first["data_root"])
@@ -270,5 +271,10 @@ def _about(column: Column | None, name: str) -> object:
     )
 
 
+def _folder(above: Path, name: str, key: str) -> Path:
+    """The name is only for people to read, so a folder with this key under another is the same."""
+    return next(above.glob(f"*_{key}"), above / f"{_plain(name)}_{key}")
+
+
 def _plain(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name)[:60]
+    return re.sub(r"[^\w.+-]+", "_", name).strip("_")[:60]

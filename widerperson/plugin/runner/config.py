@@ -17,7 +17,7 @@ from widerperson.shipped import CONFIG_DIR
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 _HINTS = {
-    "registry": " If it is your own, list its module in custom_imports.",
+    "registry": " If it is your own, list its module in custom_imports, or give --import.",
     "unexpected keyword": " A part that replaces one of another type needs _delete_=True.",
 }
 SHARED_WITH_DATASETS = ("data_root", "images", "person_category", "hold_out")
