@@ -1,4 +1,4 @@
-# The small detector on any convolutional network of timm: set `name`.
+# The small detector on a network of timm: set `name`.
 _base_ = "frcnn_r18_small.py"
 
 model = dict(

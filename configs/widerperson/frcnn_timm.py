@@ -1,4 +1,4 @@
-# The improved Faster R-CNN on any convolutional network of timm: set `name`. Not in the paper.
+# The improved Faster R-CNN on a network of timm: set `name`. Not in the paper.
 _base_ = "frcnn_vgg16.py"
 
 model = dict(

@@ -34,7 +34,10 @@ Precision = Enum("Precision", {"auto": "auto", "mixed": "mixed", "full": "full"}
 Format = Enum("Format", {"coco": "coco", "crowdhuman": "crowdhuman"})
 Launcher = Enum("Launcher", {"none": "none", "pytorch": "pytorch", "slurm": "slurm", "mpi": "mpi"})
 
-Config = Annotated[str, Argument(help="A file, or a shipped name such as widerperson/frcnn_vgg16.")]
+Config = Annotated[
+    str,
+    Argument(help="A file, a shipped name such as custom/crowd_small, or hf:NAME to fine-tune."),
+]
 Checkpoint = Annotated[str, Argument(help="A checkpoint, such as final.pth.")]
 _MODEL = "A checkpoint, an exported .onnx, or hf:NAME for a detector on Hugging Face."
 Model = Annotated[str, Argument(help=_MODEL)]

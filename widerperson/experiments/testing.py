@@ -31,7 +31,7 @@ from widerperson.experiments.benchmarks import (
 )
 from widerperson.experiments.configs import config_of_checkpoint, load_config, merged
 from widerperson.experiments.detector import Detector, Loaded
-from widerperson.experiments.models import is_checkpoint, short_name
+from widerperson.experiments.models import MmdetModel, is_checkpoint, short_name
 from widerperson.experiments.models.base import Found
 from widerperson.experiments.runs import Run, work_dir_of
 from widerperson.files import StrPath, new_folder, write_json
@@ -39,7 +39,6 @@ from widerperson.plugin.datasets.classes import has_several_classes, labels_of
 from widerperson.plugin.datasets.dataset import report_shrunk_people
 from widerperson.plugin.datasets.metric import ap_by_label
 from widerperson.plugin.models.caps import warn_of_caps
-from widerperson.plugin.models.visible_head import VisibleCrowdHead
 from widerperson.plugin.runner.checkpoints import Checkpoint, trained_on
 from widerperson.plugin.runner.config import SHARED_WITH_DATASETS, pedestrian_datasets
 from widerperson.plugin.runner.joining import complete_datasets
@@ -94,9 +93,8 @@ def test(
     rules = choose_protocol(protocol or _protocol(cfg), truth) if truth.labelled else None
     if by:
         image_groups(truth, by)  # a wrong key is refused before the work
-    head = getattr(getattr(detector.model, "network", None), "bbox_head", None)
-    if isinstance(head, VisibleCrowdHead) and not head.test_cfg.get("boxes"):
-        head.test_cfg.boxes = _dataset(cfg).get("boxes") or truth.box_kind
+    if isinstance(detector.model, MmdetModel):
+        detector.model.prefer_boxes(_dataset(cfg).get("boxes") or truth.box_kind)
     found = _detect(detector, truth)
     above = work_dir_of(cfg) if given or "work_dir" in cfg else Path("work_dirs", short_name(model))
     folder = from_main(lambda: new_folder(above / f"test_{truth.split}"))

@@ -4,11 +4,15 @@ import shutil
 import pytest
 import timm
 import torch
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.registry import DefaultScope
+from mmengine.structures import InstanceData
 from safetensors.torch import save_file
 
 from tests.builders import ROOT, as_options, write
 from widerperson import InputError, convert
-from widerperson.experiments import Detector
+from widerperson.experiments import Detector, load_config
 from widerperson.plugin.models.imagenet import ImageNetInit
 from widerperson.plugin.models.timm_backbones import TimmBackbone, TimmPyramid
 
@@ -96,3 +100,16 @@ def test_the_tutorial(cli, scenes, tmp_path, monkeypatch):
     assert (tmp_path / "report.html").is_file()
     assert (tmp_path / "found" / "detections.json").is_file()
     assert isinstance(Detector("work_dirs/mobilenet/final.pth").model.network.backbone, TimmPyramid)
+
+
+def test_every_weight_of_a_crowd_detector_on_timm_gets_a_gradient_as_ddp_needs():
+    backbone = dict(_delete_=True, type="TimmPyramid", name="resnet10t")
+    config = load_config("custom/crowd_small", {"model.backbone": backbone})
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        model = MODELS.build(config.model)
+    sample = DetDataSample(metainfo=dict(img_shape=(64, 64)))
+    sample.gt_instances = InstanceData(bboxes=torch.tensor([[9.0, 9, 29, 59]]))
+    sum(model.loss(torch.rand(1, 3, 64, 64), [sample]).values()).backward()
+    assert [
+        name for name, w in model.named_parameters() if w.requires_grad and w.grad is None
+    ] == []

@@ -34,6 +34,7 @@ from widerperson.plugin.datasets.batches import padded
 from widerperson.plugin.datasets.classes import has_several_classes, person_label
 from widerperson.plugin.datasets.metric import detection_rows
 from widerperson.plugin.models.caps import CapWatch
+from widerperson.plugin.models.visible_head import VisibleCrowdHead
 from widerperson.plugin.runner.checkpoints import (
     Checkpoint,
     describe,
@@ -72,7 +73,7 @@ class MmdetModel:
         if "model" in meta and not pedestrian_datasets(cfg):  # `train` fitted it to our data
             use_pedestrian_data(cfg)
         fit_pipelines(cfg)
-        described, source = describe(cfg), config or checkpoint
+        described, source = describe(cfg), cfg.filename or checkpoint
         if not described["test_pipeline"]:
             raise InputError(f"{source}: has no test_dataloader with a pipeline.")
         self.model_config = copy.deepcopy(cfg.model)  # some of mmdet's models add to theirs
@@ -104,6 +105,12 @@ class MmdetModel:
     @cached_property
     def seen(self) -> SeenImages:
         return SeenImages.of(self._meta)
+
+    def prefer_boxes(self, kind: str) -> None:
+        """Give the `whole` or the `visible` box, if it has both and its config does not choose."""
+        head = getattr(self.network, "bbox_head", None)
+        if isinstance(head, VisibleCrowdHead):
+            head.test_cfg.boxes = head.test_cfg.get("boxes") or kind
 
     def prepare(self, image: Pixels | Path) -> Prepared | None:
         if isinstance(image, Path):

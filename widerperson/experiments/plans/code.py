@@ -84,7 +84,8 @@ def _source_file(module: str, packages: set[str]) -> Path | None:
         for folder in (spec and spec.submodule_search_locations) or ():
             path = Path(folder, *inner)
             places += [f"{path}.py", path / "__init__.py"]
-    file = next((Path(p) for p in places if str(p).endswith(".py") and Path(p).is_file()), None)
+    files = (Path(place) for place in places if place)
+    file = next((each for each in files if each.suffix == ".py" and each.is_file()), None)
     is_installed = file and not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
     return None if is_installed and not (is_ours or top in packages) else file
 

@@ -100,14 +100,16 @@ def _without(settings: Mapping[str, Any] | None, keys: tuple[str, ...]) -> dict[
     return {key: value for key, value in (settings or {}).items() if key not in keys}
 
 
-def _essence(value: Any) -> Any:
+def _essence(value: Any, key: object = "") -> Any:
     """A file that a setting names, such as weights or a sensor's, counts by its content."""
     if isinstance(value, Mapping):
-        return {str(key): _essence(item) for key, item in value.items()}
+        return {str(name): _essence(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_essence, value))
     with suppress(OSError, RuntimeError, TypeError, ValueError):  # for whatever is no file's path
-        return checksum(Path(value).expanduser())
+        if (path := Path(value).expanduser()).is_dir() and key == "weights":  # Hugging Face's
+            return [checksum(file) for file in sorted(path.iterdir()) if file.is_file()]
+        return checksum(path)
     return value
 
 

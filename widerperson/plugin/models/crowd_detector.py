@@ -10,6 +10,7 @@ from mmdet.structures import SampleList
 from torch import Tensor, nn
 
 from widerperson.errors import InputError
+from widerperson.plugin.models.timm_backbones import TimmPyramid
 from widerperson.plugin.models.visible_head import VisibleCrowdHead
 
 _FINEST_STRIDE = 8
@@ -50,6 +51,15 @@ class CrowdDetector(SingleStageDetector):
         is_augmented = getattr(self.data_preprocessor, "batch_augments", None)
         if is_augmented and isinstance(self.bbox_head, VisibleCrowdHead):
             raise InputError("mmdet's batch_augments do not move visible boxes. Use a transform.")
+
+    def loss(self, images: Tensor, samples: SampleList) -> dict[str, Tensor]:
+        """The norm of a skipped map gets a gradient of 0, as DDP refuses weights that get none."""
+        losses = super().loss(images, samples)
+        if isinstance(self.backbone, TimmPyramid):
+            idle = self.backbone.norms[0]  # of stride 4
+            first = next(name for name in losses if "loss" in name)
+            losses[first] = losses[first] + 0 * sum(each.sum() for each in idle.parameters())
+        return losses
 
     def predict(self, images: Tensor, samples: SampleList, rescale: bool = True) -> SampleList:
         found = self.bbox_head.predict(
