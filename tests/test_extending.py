@@ -126,7 +126,8 @@ def test_an_augmentation(run, folder, monkeypatch):
 
 def test_a_format_and_a_protocol(run, cli, folder, scenes):
     _, trained, tested, scored = run("A format and a protocol")
-    assert trained.out == tested.out == scored.out
+    assert trained.out == tested.out
+    assert tested.out.partition(" on ")[2] == scored.out.partition(" on ")[2]  # but for the model
     truth, own = read_annotations(scenes), ("--import", "my_benchmark", "--json")
     people = truth.of_rows(truth.roles == 0)
     assert json.loads(cli("stats", "my_csv", *own).out)["persons"] == len(people.roles)

@@ -56,7 +56,10 @@ def test_it_gives_the_numbers_of_eval(cli, reference, database, tmp_path):
     wanted = json.loads(cli("eval", root, root / "pred_synthetic", "--json").out)
     for subset in scored["subsets"].values():
         assert len(subset.pop("curve")) == len(judging.CURVE_FPPI)
-    assert scored == wanted | dict(entry=1, warnings=[])
+    for subset in wanted["subsets"].values():
+        del subset["operating_points"]  # whose scores would tell how single boxes fared
+    del wanted["dataset"]
+    assert scored == wanted | dict(entry=1, warnings=[], model="submission")
 
 
 def test_entries_are_ranked_and_an_anonymous_one_shows_no_name(cli, app, database, tmp_path):

@@ -176,6 +176,6 @@ def test_a_checkpoint_cannot_name_a_function_to_call(cli, final, tmp_path):
 
 def test_only_confident_boxes_are_drawn(tmp_path):
     rows = np.array([[10, 20, 40, 90, 0.9], [60, 20, 90, 90, 0.4]])
-    save_picture(tmp_path / "out.jpg", np.zeros((100, 100, 3), np.uint8), rows)
+    save_picture(tmp_path / "out.jpg", np.zeros((100, 100, 3), np.uint8), rows, 0.5)
     green = read_rgb(tmp_path / "out.jpg")[50, :, 1] > 128
     assert np.flatnonzero(green).tolist() == [10, 11, 39, 40]

@@ -53,21 +53,22 @@ def test_a_plan_trains_each_run_once_and_again_after_the_loss_has_changed(cli, f
     assert (done.code, done.err.count(": train "), done.err.count(": test ")) == (0, 4, 8)
     printed = json.loads(done.out)["plans"]["mine"]
     assert printed == json.loads((work / "mine.json").read_text())
-    hard = {(f["row"], f["dataset"]): f for f in printed["figures"] if f["measure"] == "hard"}
-    assert list(hard) == [("off", "First"), ("off", "Second"), ("on", "First"), ("on", "Second")]
-    both = [hard["on", title]["by_seed"] for title in ("First", "Second")]
+    usual = [f for f in printed["figures"] if f["measure"] in ("hard", "reasonable")]
+    rates = {(f["row"], f["dataset"]): f for f in usual}
+    assert list(rates) == [("off", "First"), ("off", "Second"), ("on", "First"), ("on", "Second")]
+    both = [rates["on", title]["by_seed"] for title in ("First", "Second")]
     assert printed["means"][1]["by_seed"] == pytest.approx(np.mean(both, axis=0))
     model = printed["models"][1]
     assert (model["parameters"], model["input_sizes"]["First"]) == (2_513_157, [256, 192])
     scored = cli("eval", folder / "second", model["detections"]["Second"][1], "--json")
-    assert json.loads(scored.out)["subsets"]["hard"]["mr_percent"] == both[1][1]
+    assert json.loads(scored.out)["subsets"]["reasonable"]["mr_percent"] == both[1][1]
     scored = cli("eval", folder / "first", model["detections"]["First"][0], "--json")
     best = json.loads(scored.out)["subsets"]["hard"]["operating_points"]["best_f1"]
     assert Detector(model["checkpoints"][0]).threshold == best["score"]
     assert r"$\pm$" in (work / "mine_files" / "mine.tex").read_text()
     heading = (work / "mine_files" / "mine.csv").read_text("utf-8-sig").splitlines()[0]
-    assert heading.startswith('model,First,"First, SD",Second,"Second, SD",mean,"mean, SD",param')
-    assert (work / "mine_files" / "miss_rate_second_hard.pdf").is_file()
+    assert heading.startswith('model,First hard,"First hard, SD",Second reasonable,"Second reas')
+    assert (work / "mine_files" / "miss_rate_second_reasonable.pdf").is_file()
 
     again = cli(*command)
     assert ("Job " in again.err, "Differences in MR from off" in again.out) == (False, True)

@@ -27,9 +27,9 @@ def test_a_run_leaves_its_model_config_log_and_result(trained, scenes):
     assert json.loads((trained.folder / "result.json").read_text()) == trained.result.to_dict()
 
 
-def test_the_console_gets_a_few_lines_and_a_table(train):
+def test_the_console_gets_a_few_lines_and_a_table(train, scenes):
     done = train()
-    assert done.out.startswith("widerperson protocol, 3 images")
+    assert done.out.startswith(f"run at 256x192 on {scenes.name} val: widerperson protocol, 3 im")
     assert "rider: ignored" in done.err
     assert len(done.err.splitlines()) < 20
     assert [line for line in done.err.splitlines() if "Warning" in line and "cap" not in line] == []

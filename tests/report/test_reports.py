@@ -206,7 +206,7 @@ def test_long_names_push_no_score_out_of_view(files):
         hidden = tab.locator("html, .scroll").evaluate_all(
             "parts => parts.map(part => part.scrollWidth - part.clientWidth)"
         )
-    assert hidden == [0] * 7
+    assert hidden == [0] * 8
 
 
 def test_the_note_on_the_papers_table_is_for_widerpersons_training_set_alone(scenes):

@@ -24,8 +24,9 @@ def test_latex_escapes_every_special_character():
         r"{[}a]\_\$\textbackslash{}input\{x\}\&\textless{}\%\textgreater{} "
         r"\textasciitilde{}\textasciicircum{}\#"
     )
-    assert lines[1:4] == [r"\begin{tabular}{lr}", r"\toprule", rf"{escaped} & MR \% \\"]
-    assert lines[6:8] == [r"b & - \\", r"c & 1,234 \\"]
+    assert [line[:2] for line in lines[:2]] == ["% ", "% "]  # the title and the note
+    assert lines[2:5] == [r"\begin{tabular}{lr}", r"\toprule", rf"{escaped} & MR \% \\"]
+    assert lines[7:9] == [r"b & - \\", r"c & 1,234 \\"]
 
 
 def test_markdown_escapes_what_would_end_a_cell_or_make_a_tag():

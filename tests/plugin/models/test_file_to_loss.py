@@ -55,10 +55,12 @@ def build_model(name):
 def first_sample(name, root, **changes):
     """The config's own training pipeline, at the file's own scale and with no flip."""
     settings = load_config(name).train_dataloader.dataset
+    unzoomed = dict(type="Resize", scale=SIZE, keep_ratio=True)
+    settings.pipeline = [unzoomed if s.type == "RandomCollage" else s for s in settings.pipeline]
     for step in settings.pipeline:
         step.update({"scale": SIZE} if "scale" in step else {})
         step.update({"ratio_range": (1, 1)} if "ratio_range" in step else {})
-        step.update({"prob": 0.0} if "prob" in step else {})
+        step.update({"prob": 0.0} if "prob" in step or step.type == "PasteCrowds" else {})
     init_default_scope("mmdet")
     return DATASETS.build(settings | dict(data_root=root, **changes))[0]
 
