@@ -17,6 +17,7 @@ from tests.builders import as_options, box, coco, photo, write
 from tests.experiments.random_detectors import FITTED, PADDED, SQUARE, random_model
 from widerperson.errors import InputError, TrainingError
 from widerperson.experiments import Detector, load_config, train
+from widerperson.experiments.benchmarks import BENCHMARKS, switch_benchmark
 from widerperson.plugin.models.ignoring.check import unresponsive_terms
 from widerperson.plugin.runner.checkpoints import describe, read_checkpoint, write_checkpoint
 from widerperson.plugin.runner.first_weights import random_parts, unfreeze
@@ -189,10 +190,10 @@ def test_scores_and_boxes_stay_in_float32_under_mixed_precision(kind, tmp_path):
     assert outputs.logits.dtype == outputs.pred_boxes.dtype == torch.float32
 
 
-def test_with_no_region_the_loss_is_transformers_own(tmp_path):
-    model, _ = untrained(tiny(tmp_path, "DFine"))
+def test_with_no_region_and_no_other_label_the_loss_is_transformers_own(tmp_path):
+    model, _ = untrained(tiny(tmp_path, "DFine", labels=["person"]))
     images, people = torch.rand(1, 3, 96, 96), [(0, 24, 48, 72)]
-    own = dict(boxes=torch.tensor([[0.25, 0.5, 0.5, 0.5]]), class_labels=torch.tensor([1]))
+    own = dict(boxes=torch.tensor([[0.25, 0.5, 0.5, 0.5]]), class_labels=torch.tensor([0]))
     torch.manual_seed(0)
     wanted = model.train().network(images, labels=[own]).loss
     torch.manual_seed(0)
@@ -276,3 +277,19 @@ def test_a_label_stays_text_in_a_saved_config(tmp_path):
     load_config(tiny(tmp_path, "Detr", labels=labels)).dump(tmp_path / "saved.py")
     described = json.loads(load_config(tmp_path / "saved.py").model.architecture)
     assert tuple(described["id2label"].values()) == labels
+
+
+@pytest.mark.parametrize("kind", ["Detr", "ConditionalDetr", "RTDetr"])
+def test_the_backbone_learns_and_a_sigmoids_other_labels_do_not(kind, tmp_path):
+    model, _ = untrained(tiny(tmp_path, kind))
+    model.loss(torch.randn(1, 3, 96, 96), [sample([(9, 9, 40, 80)])])["loss_total"].backward()
+    gradients = {name: w.grad for name, w in model.named_parameters() if w.grad is not None}
+    assert any("backbone" in name and each.any() for name, each in gradients.items())
+    if kind != "Detr":
+        biases = [g for name, g in gradients.items() if "class" in name and name.endswith("bias")]
+        assert {tuple(each.nonzero().flatten().tolist()) for each in biases} == {(model._label,)}
+
+
+def test_it_keeps_its_own_size_on_a_benchmark(tmp_path):
+    switch_benchmark(config := load_config(tiny(tmp_path, "RTDetr")), BENCHMARKS["citypersons"])
+    assert (config.benchmark, config.input_size) == ("citypersons", None)

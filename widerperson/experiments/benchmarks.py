@@ -21,6 +21,10 @@ class Benchmark:
     scored_split: str
     images: Mapping[str, int]  # by split
 
+    def size_for(self, model: Mapping[str, Any]) -> tuple[int, int] | None:
+        """None for a fine-tuned Hugging Face model, which keeps its own as `hf:NAME` does."""
+        return None if model.get("type") == "HuggingFaceDetector" else self.input_size
+
 
 BENCHMARKS = {
     each.name: each
@@ -56,7 +60,9 @@ def switch_benchmark(config: Config, benchmark: Benchmark, input_size: object = 
     """Test on this benchmark's split, by default at its size."""
     if (own := own_benchmark(config)) == benchmark.name:
         return
-    config.benchmark, config.input_size = benchmark.name, input_size or benchmark.input_size
+    config.benchmark = benchmark.name
+    if size := input_size or benchmark.size_for(config.model):
+        config.input_size = size
     for dataset in pedestrian_datasets(config, "test_dataloader"):
         if own in BENCHMARKS and dataset["split"] == BENCHMARKS[own].scored_split:  # not the user's
             dataset["split"] = benchmark.scored_split

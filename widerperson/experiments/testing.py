@@ -94,7 +94,7 @@ def test(
     if by:
         image_groups(truth, by)  # a wrong key is refused before the work
     if isinstance(detector.model, MmdetModel):
-        detector.model.prefer_boxes(_dataset(cfg).get("boxes") or truth.box_kind)
+        detector.model.prefer_boxes(_dataset(cfg).get("boxes"), truth)
     found = _detect(detector, truth)
     above = work_dir_of(cfg) if given or "work_dir" in cfg else Path("work_dirs", short_name(model))
     folder = from_main(lambda: new_folder(above / f"test_{truth.split}"))

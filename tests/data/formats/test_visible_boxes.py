@@ -69,3 +69,9 @@ def test_a_coco_file_can_say_that_its_boxes_are_the_visible_ones(tmp_path):
     write(file, json.loads(file.read_text()) | dict(info=dict(boxes="visible")))
     convert(file, tmp_path / "converted.json", "coco")
     assert read_annotations(tmp_path / "converted.json").box_kind == "visible"
+
+
+@pytest.mark.parametrize("placeholder", [[], [-1, -1, -1, -1]])
+def test_a_placeholder_is_an_unknown_one(placeholder, tmp_path):
+    boxes = [box(0, 0, 20, 50, vis_ratio=1, vis_bbox=placeholder)]
+    assert read_annotations(coco(tmp_path / "val.json", boxes)).visible_xyxy is None

@@ -14,6 +14,7 @@ from mmengine.registry import init_default_scope
 from tests.builders import box, coco, write
 from widerperson import InputError
 from widerperson.experiments import load_config
+from widerperson.plugin.datasets.augmentation.collage import resized_window
 from widerperson.plugin.datasets.augmentation.cutouts import Cutout
 from widerperson.plugin.datasets.augmentation.pasting import pasted
 from widerperson.plugin.datasets.augmentation.photo import TrainingImage
@@ -145,6 +146,24 @@ def test_pasting_gives_the_pixels_that_show():
         pasted(photo, placed, 0).visible_xyxy,
         [[2, 0, 20, 30], *visible[1:], [0, 30, 30, 90], [30, 35, 50, 85], [70, 60, 80, 80]],
     )
+
+
+def test_whoever_has_nothing_left_in_view_is_ignored():
+    """Only the head shows, above a car."""
+    whole, head = np.array([[[50.0, 50, 90, 150]], [[70, 50, 90, 70]]])
+    pixels = np.zeros((200, 200, 3), np.uint8)
+    photo = TrainingImage(pixels, whole, np.zeros(1, int), np.zeros(1, bool), head)
+    window = np.array([200, 110])
+    assert resized_window(photo, np.array([0, 90]), window, window, True).is_ignored.all()
+    assert not resized_window(photo, np.array([0, 55]), window, window, True).is_ignored.any()
+    block = Cutout(np.ones((10, 10, 3), np.uint8), np.ones((10, 10), np.float32))
+    assert pasted(photo, [(block, np.array([70.0, 40, 110, 75]))], 0).is_ignored[0]
+
+
+def test_a_visible_box_with_no_area_gains_none_by_turning():
+    boxes = PersonBoxes(torch.tensor([[0.0, 0, 40, 90]])).set_visible([[0, 9, 40, 9]])
+    boxes.rotate_((20, 20), 10)
+    assert HorizontalBoxes(visible_of(boxes)).areas == 0
 
 
 class TestUnknown:

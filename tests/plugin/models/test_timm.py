@@ -113,3 +113,10 @@ def test_every_weight_of_a_crowd_detector_on_timm_gets_a_gradient_as_ddp_needs()
     assert [
         name for name, w in model.named_parameters() if w.requires_grad and w.grad is None
     ] == []
+
+
+def test_weights_of_another_recipe_bring_their_normalisation():
+    backbone = TimmBackbone("test_vit.r160_in1k", stride=16)  # which has a mean and a std of 0.5
+    assert backbone.mean.any()
+    backbone.expect("timm/deit_tiny_patch16_224.fb_in1k")
+    assert (backbone.mean.any(), backbone.std.flatten().tolist()) == (False, [1, 1, 1])

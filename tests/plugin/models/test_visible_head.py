@@ -43,6 +43,12 @@ def test_an_unknown_visible_box_teaches_nothing_and_an_untaught_output_is_not_us
     assert found.round().tolist() == [2 * BEHIND[:4]]
 
 
+def test_a_head_that_saw_only_visible_boxes_gives_them_for_both(head):
+    head.loss(maps(), [example("visible", True)])
+    found, _ = selected(head, [BEHIND], [0.9])
+    assert found.round().tolist() == [2 * BEHIND[4:]]
+
+
 def test_a_loss_reads_no_value_from_the_device(head):
     outputs = [each.to("meta") for each in head(maps(2))]
     head.to("meta").forward = lambda _: outputs
@@ -75,7 +81,7 @@ def paint(root, split, count, kind, rng):
         people.append(dict(whole=[x, y, 18, 50], visible=[x, y, 18, 20]))
     images = [dict(id=number, file_name=f"{split}{number}.png") for number in range(count)]
     boxes = [box(*each[kind], image_id=number) for number, each in enumerate(people)]
-    write(root / f"{split}.json", dict(info=dict(boxes=kind), images=images, annotations=boxes))
+    write(root / f"{split}.json", dict(images=images, annotations=boxes))
     return people
 
 
@@ -87,13 +93,13 @@ def test_datasets_of_both_kinds_train_one_model_which_exports(tmp_path):
     unseen = paint(tmp_path / "visible", "val", 4, "visible", rng)
     steps = [dict(type=step) for step in ("LoadUprightImage", "LoadAnnotations", "PackDetInputs")]
     parts = [
-        dict(type="PedestrianDataset", data_root=str(tmp_path / kind), pipeline=steps)
+        dict(type="PedestrianDataset", data_root=str(tmp_path / kind), boxes=kind, pipeline=steps)
         for kind in kinds
     ]
     config = load_config("custom/crowd_small", {"input_size": 64, "train_cfg.max_iters": 150})
     config.train_dataloader.update(batch_size=4)
     config.train_dataloader.dataset = dict(type="ConcatDataset", datasets=parts)
-    config.val_dataloader.dataset.data_root = str(tmp_path / "visible")
+    config.val_dataloader.dataset.update(data_root=str(tmp_path / "visible"), boxes="visible")
     config.model.backbone = dict(type="ResNet", depth=18, base_channels=8, norm_eval=False)
     config.model.update(init_cfg=None, neck=dict(out_channels=24, num_outs=3))
     config.model.bbox_head.type = "VisibleCrowdHead"

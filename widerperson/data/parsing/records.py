@@ -132,8 +132,9 @@ class Records:
         return np.fromiter(chain.from_iterable(boxes), np.float64, 4 * len(self)).reshape(-1, 4)
 
     def optional_boxes_xyxy(self, key: str) -> Floats | None:
-        """A row is NaN where the key is absent. None if it is absent from all."""
-        if not (given := [at for at, value in enumerate(self.values(key)) if value is not None]):
+        """A row is NaN where the key is absent or a placeholder. None if that is so for all."""
+        unknown: list[object] = [None, [], [-1] * 4]
+        if not (given := [at for at, value in enumerate(self.values(key)) if value not in unknown]):
             return None
         own = Records([self.rows[at] for at in given], lambda at: self.place_of(given[at]))
         boxes_xyxy = np.full((len(self), 4), np.nan)

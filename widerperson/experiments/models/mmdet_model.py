@@ -19,6 +19,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 
 from rawlight import Frame
+from widerperson.data import Annotations
 from widerperson.data.images import Pixels
 from widerperson.errors import InputError
 from widerperson.experiments.configs import config_of_checkpoint, load_config
@@ -106,8 +107,14 @@ class MmdetModel:
     def seen(self) -> SeenImages:
         return SeenImages.of(self._meta)
 
-    def prefer_boxes(self, kind: str) -> None:
-        """Give the `whole` or the `visible` box, if it has both and its config does not choose."""
+    def prefer_boxes(self, kind: str | None, truth: Annotations) -> None:
+        """Give the `whole` or the `visible` box, if it has both and its config does not choose.
+
+        By default that is the kind that the dataset was said to have in training, or its file says.
+        """
+        if not kind:
+            is_visible = truth.name in self._meta.get("datasets_of_visible_boxes", ())
+            kind = "visible" if is_visible else truth.box_kind
         head = getattr(self.network, "bbox_head", None)
         if isinstance(head, VisibleCrowdHead):
             head.test_cfg.boxes = head.test_cfg.get("boxes") or kind

@@ -110,15 +110,16 @@ class Planner:
         own = {key: value for key, value in options.items() if key not in ("levels", "launcher")}
         opened = Checkpoint(model) if is_checkpoint(model) else model
         detector = Detector(opened, config=config, options=own)
-        learnt = trained_on(opened.content["meta"]) if isinstance(opened, Checkpoint) else {}
+        meta = opened.content["meta"] if isinstance(opened, Checkpoint) else {}
         parts = code.of_parts([getattr(detector.model, k, None) for k in ("model_config", "steps")])
         tests = {}
         for title in row.test or plan.test:
             column, data = planned.columns[title], plan.test[title]
             if column:
                 _require_unseen(detector, column)
-                column.require_people(learnt.get("person_category"))
-            usual = BENCHMARKS[data.benchmark].input_size if data.benchmark else None
+                column.require_people(trained_on(meta).get("person_category"))
+            is_ours = data.benchmark and "model" in meta  # any other keeps its size, as in `test`
+            usual = BENCHMARKS[str(data.benchmark)].size_for(meta["model"]) if is_ours else None
             size = data.input_size or options.get("input_size") or usual
             settings = [detector.identity, parts, size, options.get("levels")]
             key = fingerprints.digest([settings, _about(column, title)])

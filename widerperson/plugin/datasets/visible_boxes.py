@@ -15,8 +15,10 @@ from torch import Tensor
 def _on_both_boxes(move: Callable[..., None]) -> Callable[..., None]:
     def move_both(self: "PersonBoxes", *args: Any, **settings: Any) -> None:
         visible = HorizontalBoxes(visible_of(self))
+        is_empty = visible.areas <= 0
         move(self, *args, **settings)
         move(visible, *args, **settings)
+        visible.tensor[is_empty, 2:] = visible.tensor[is_empty, :2]  # a turned line spans a box
         self.set_visible(visible.tensor)
 
     return move_both

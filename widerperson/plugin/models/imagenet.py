@@ -29,6 +29,9 @@ class ImageNetPart(nn.Module):
         """The Hugging Face name to use where the config gives none."""
         return None
 
+    def expect(self, name: str) -> None:
+        """Called with the name of the weights before they are loaded."""
+
     def freeze_norms(self) -> None:
         """Fix every batch norm's statistics, scale and shift."""
         self._has_frozen_norms = True
@@ -75,6 +78,7 @@ class ImageNetInit:
             )
         weights = self.read(str(name))
         for part in parts:
+            part.expect(str(name))
             load_weights(part, part.select(weights), name)
         log.info(self.report, name)
 

@@ -73,21 +73,27 @@ class _TimmPart(ImageNetPart):
             raise InputError((_NOT_DILATED if dilates else _UNFIT).format(name, cause)) from error
         self.norms = nn.ModuleList()
 
-        # Configs normalise as ImageNet does, and some networks were trained otherwise.
-        own = self.network.pretrained_cfg
-        imagenet_mean, imagenet_std = map(
-            _per_channel,
-            (load_timm().data.IMAGENET_DEFAULT_MEAN, load_timm().data.IMAGENET_DEFAULT_STD),
-        )
-        mean, std = _per_channel(own["mean"]), _per_channel(own["std"])
-        self.register_buffer("mean", (mean - imagenet_mean) / imagenet_std)
-        self.register_buffer("std", std / imagenet_std)
+        self._normalise_as(self.network.pretrained_cfg)
         if frozen_norm:
             self.freeze_norms()
 
     @property
     def default_weights(self) -> str | None:
         return self.network.pretrained_cfg.get("hf_hub_id")
+
+    def expect(self, name: str) -> None:
+        """Weights of another recipe can fit the network, and want their own normalisation."""
+        if (recipe := name.removeprefix("timm/")) in load_timm().list_pretrained():
+            self._normalise_as(vars(load_timm().get_pretrained_cfg(recipe)))
+
+    def _normalise_as(self, recipe: Mapping[str, Any]) -> None:
+        """Configs normalise as ImageNet does, and some networks were trained otherwise."""
+        imagenet_mean = _per_channel(load_timm().data.IMAGENET_DEFAULT_MEAN)
+        imagenet_std = _per_channel(load_timm().data.IMAGENET_DEFAULT_STD)
+        mean, std = _per_channel(recipe["mean"]), _per_channel(recipe["std"])
+        device = next(self.network.parameters()).device
+        self.register_buffer("mean", ((mean - imagenet_mean) / imagenet_std).to(device))
+        self.register_buffer("std", (std / imagenet_std).to(device))
 
     def select(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """timm renames a classifier's weights as it cuts the network, so it does the loading."""

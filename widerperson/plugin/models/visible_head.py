@@ -21,19 +21,21 @@ class VisibleCrowdHead(CrowdHead):
 
     NMS compares the visible parts, as in R2NMS (Huang et al., 2020). A dataset whose boxes hold
     only those teaches the second box, and of the first only that it contains the second. If
-    training shows no visible box at all, the whole box stands for both.
+    training shows only one kind of box, that one stands for both.
 
     `test_cfg.boxes` says which box is given, `whole` or `visible`. By default it is the kind that
     the image's dataset has, and else `whole`. `test_cfg.suppress_by` chooses the same for NMS.
     """
 
     knows_visible: Tensor
+    knows_whole: Tensor
 
     def __init__(self, in_channels: int, loss_visible: Any = None, **settings: Any) -> None:
         super().__init__(in_channels, **settings)
         self.crowd_visible = predictor(in_channels, [0.0] * 4)
         self.loss_visible = MODELS.build(loss_visible or dict(type="CrowdGIoULoss"))
         self.register_buffer("knows_visible", torch.tensor(False))
+        self.register_buffer("knows_whole", torch.tensor(False))
         for key in ("boxes", "suppress_by"):
             checked_box_kind(self.test_cfg.get(key), f"model.test_cfg.{key}")
 
@@ -52,6 +54,7 @@ class VisibleCrowdHead(CrowdHead):
         kinds = [[[sample.get("box_kind") == "visible"]] for sample in samples]
         lacks_whole, (whole, visible) = overlaps.uploaded(kinds, boxes.device), boxes.split(4, 2)
         matches = super().match(logits, visible.where(lacks_whole, whole), cells, samples)
+        self.knows_whole |= (matches.quality * ~lacks_whole[..., 0]).any()
         own, wanted = whole.detach(), matches.targets("bboxes")
         hull = torch.cat([own.minimum(wanted)[..., :2], own.maximum(wanted)[..., 2:]], dim=2)
         return replace(matches, boxes=boxes, wanted=hull.where(lacks_whole, wanted))
@@ -75,6 +78,7 @@ class VisibleCrowdHead(CrowdHead):
     def select(self, logits: Tensor, boxes: Tensor, size_wh: Tensor) -> tuple[Tensor, Tensor]:
         whole, visible = boxes[:, :4], boxes[:, 4:]
         visible = selection.clipped(torch.where(self.knows_visible, visible, whole), size_wh)
+        whole = torch.where(self.knows_whole | ~self.knows_visible, whole, visible)
         return super().select(logits, torch.cat([whole, visible], dim=1), size_wh)
 
     def compared_in_nms(self, boxes: Tensor) -> Tensor:

@@ -98,6 +98,9 @@ class ProvenanceHook(Hook):
         hashes = sorted({*short_hashes(samples), *self._seen.hashes})
         self._seen = replace(self._seen, hashes=hashes)
         self._data = dict(data_fingerprint=_fingerprint(runner), training_images=hashes)
+        own = datasets_in(runner.train_dataloader.dataset)
+        if visible := [each.split.truth.name for each in own if each.box_kind == "visible"]:
+            self._data["datasets_of_visible_boxes"] = visible
 
     def _require_unseen(self, loop: BaseLoop) -> None:
         seen = replace(self._seen, hold_out=None)  # a loop scores all of its dataset

@@ -9,8 +9,13 @@ import cv2
 import numpy as np
 from mmdet.registry import TRANSFORMS
 
-from widerperson.data import Ints, areas_px2
-from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
+from widerperson.data import Annotations, Ints, areas_px2
+from widerperson.plugin.datasets.augmentation.photo import (
+    TrainingImage,
+    clipped,
+    is_out_of_view,
+    random_generator,
+)
 from widerperson.plugin.datasets.transforms import PedestrianTransform
 
 _EARLIER_PHOTOS, _EARLIER_BYTES = 40, 2**28  # the most that are kept to fill gaps with
@@ -36,6 +41,7 @@ class RandomCollage(PedestrianTransform):
     """
 
     adds_ignore_regions = keeps_whole_boxes = True
+    _has_visible = False  # the dataset gives visible boxes
 
     def __init__(
         self,
@@ -45,6 +51,9 @@ class RandomCollage(PedestrianTransform):
     ) -> None:
         self.size_wh, self.person_px, self.stretch = np.array(size), person_px, stretch
         self._earlier: deque[TrainingImage] = deque(maxlen=_EARLIER_PHOTOS)
+
+    def fit(self, truth: Annotations, are_photos: bool) -> None:
+        self._has_visible = truth.visible_xyxy is not None
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         photo, whole_boxes = TrainingImage.of(results, self), results.get("whole_boxes", False)
@@ -101,13 +110,16 @@ class RandomCollage(PedestrianTransform):
             0, photo.size_wh - window_wh
         )
         size_wh = (window_wh * zoom_xy).round().clip(1, gap_wh).astype(int)
-        return resized_window(photo, corner.astype(int), window_wh, size_wh)
+        return resized_window(photo, corner.astype(int), window_wh, size_wh, self._has_visible)
 
 
 def resized_window(
-    photo: TrainingImage, corner: Ints, window_wh: Ints, size_wh: Ints
+    photo: TrainingImage, corner: Ints, window_wh: Ints, size_wh: Ints, by_visible: bool = False
 ) -> TrainingImage:
-    """A part of the photo at a new size. Of its boxes, only people's whole ones may leave it."""
+    """A part of the photo at a new size. Of its boxes, only people's whole ones may leave it.
+
+    With `by_visible`, whoever has their visible part cut away is ignored.
+    """
     (x, y), (width, height) = corner, window_wh
     smoothing = cv2.INTER_AREA if size_wh[1] < 0.6 * height else cv2.INTER_LINEAR
     window = photo.pixels[y : y + height, x : x + width]
@@ -117,5 +129,6 @@ def resized_window(
     inside = clipped(boxes, size_wh)
     is_cut = areas_px2(inside) < _MIN_SHARE_IN_CROP * areas_px2(boxes)
     boxes, kept = np.where(photo.is_ignored[:, None], inside, boxes), areas_px2(inside) > 0
+    is_cut |= by_visible & is_out_of_view(visible, clipped(visible, size_wh))
     is_ignored, visible = photo.is_ignored | is_cut, clipped(visible, size_wh)
     return TrainingImage(pixels, boxes[kept], photo.labels[kept], is_ignored[kept], visible[kept])

@@ -12,7 +12,12 @@ from mmdet.registry import TRANSFORMS
 from widerperson.data import Bools, Floats
 from widerperson.evaluation.overlap import covered_fraction, iou
 from widerperson.plugin.datasets.augmentation.cutouts import Cutout, Mask, cut_out, usual_silhouette
-from widerperson.plugin.datasets.augmentation.photo import TrainingImage, clipped, random_generator
+from widerperson.plugin.datasets.augmentation.photo import (
+    TrainingImage,
+    clipped,
+    is_out_of_view,
+    random_generator,
+)
 from widerperson.plugin.datasets.transforms import PedestrianTransform
 
 Range = tuple[int, int]
@@ -142,14 +147,16 @@ def pasted(
         own = _around(shown > 0.5, np.tile(size, 2) * cutout.visible)
         visible.append(own + np.tile(box[:2], 2))
         is_hidden.append(shown.sum() < _MIN_VISIBLE * mask.sum())
-    was_hidden = [_visible_share(box, covered) < _MIN_VISIBLE for box in photo.boxes_xyxy]
+    shares = np.array([_visible_share(box, covered) for box in photo.boxes_xyxy])
     is_bare = covered < 0.5
+    still = np.reshape([_around(is_bare, box) for box in photo.visible_xyxy], (-1, 4))
+    was_hidden = (shares < _MIN_VISIBLE) | is_out_of_view(photo.visible_xyxy, still)
     return TrainingImage(
         pixels,
         np.vstack([photo.boxes_xyxy, *boxes]),
         np.concatenate([photo.labels, np.full(len(boxes), label)]),
-        np.concatenate([photo.is_ignored | np.array(was_hidden, bool), np.array(is_hidden, bool)]),
-        np.reshape([*(_around(is_bare, box) for box in photo.visible_xyxy), *visible], (-1, 4)),
+        np.concatenate([photo.is_ignored | was_hidden, np.array(is_hidden, bool)]),
+        np.reshape([*still, *visible], (-1, 4)),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from mmdet.structures.bbox import BaseBoxes, get_box_tensor
 from numpy.typing import NDArray
 
-from widerperson.data import Bools, Floats, Ints
+from widerperson.data import Bools, Floats, Ints, areas_px2
 from widerperson.errors import InputError
 from widerperson.plugin.datasets.visible_boxes import PersonBoxes, visible_of
 
@@ -57,3 +57,8 @@ class TrainingImage:
 
 def clipped(boxes_xyxy: Floats, size_wh: Ints) -> Floats:
     return boxes_xyxy.clip(0, np.tile(size_wh, 2))
+
+
+def is_out_of_view(before_xyxy: Floats, after_xyxy: Floats) -> Bools:
+    """Which visible boxes have lost nearly all their area. An unknown one has not."""
+    return areas_px2(after_xyxy) < 0.1 * areas_px2(before_xyxy)

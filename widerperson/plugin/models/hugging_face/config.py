@@ -20,7 +20,10 @@ def fit_to_model(config: Config) -> None:
     if model.get("type") != "HuggingFaceDetector" or model.get("architecture"):
         return
     if not (name := (model.get("init_cfg") or {}).get("weights")):
-        raise InputError(f"{config.filename}: names no detector. Set model.init_cfg.weights.")
+        raise InputError(
+            f"{config.filename}: names no detector. Set model.init_cfg.weights in the config's "
+            "file, or train hf:NAME."
+        )
     model["architecture"], processor = read_architecture(name), read_processor(name)
     white = 1 / processor.rescale_factor if processor.do_rescale else 1
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)

@@ -1,6 +1,7 @@
 """Any detector of transformers as a model of mmdet's, to fine-tune on people."""
 
 import logging
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -61,6 +62,9 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
         settings.update({key: queries, "anchor_image_size": None})
         self._label = loading.person_labels(settings.id2label, "The model")[0]
         self.network = loading.new_network(settings)
+        for name, weights in self.network.named_parameters():
+            if re.search(r"backbone\..*stages\.[123]\.", name):
+                weights.requires_grad_(True)  # transformers means to, and misspells their names
         self.network.is_init = True  # or mmengine would initialise it again, after the loading
         self.register_buffer("whole_boxes", torch.tensor(False))
         if frozen_norm:

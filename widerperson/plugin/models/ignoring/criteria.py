@@ -17,7 +17,7 @@ _NEVER = -30.0  # a logit with no loss as a negative. LW-DETR takes the log of i
 
 
 def only_people_learnt(label: int, labels: int, regions: Tensor, frame: Tensor) -> RemovableHandle:
-    """A context in which a criterion leaves out the negatives that lie in an ignore region.
+    """A context in which a criterion leaves out other labels, and negatives in an ignore region.
 
     Every criterion takes each term, of each layer and of the denoising queries, from `get_loss`,
     which is given the matches. So the rule changes no match, and no positive.
@@ -39,13 +39,14 @@ def only_people_learnt(label: int, labels: int, regions: Tensor, frame: Tensor) 
         is_left_out = in_ignore_region(bbox_cxcywh_to_xyxy(outputs["pred_boxes"]) * frame, regions)
         for own, (positives, _) in zip(is_left_out, matches, strict=True):
             own[positives] = False
-        is_label = torch.arange(outputs["logits"].shape[-1], device=frame.device) < labels
-        outputs = dict(outputs)
+        columns = torch.arange(outputs["logits"].shape[-1], device=frame.device)
+        is_label, outputs = columns < labels, dict(outputs)
         if not is_label.all():
             outputs["logits"] = _person_or_background(outputs["logits"], label)
         for key in ("logits", "teacher_logits"):  # by which D-FINE weighs what it distils
             if outputs.get(key) is not None:
-                outputs[key] = outputs[key].masked_fill(is_left_out[..., None] & is_label, _NEVER)
+                is_spared = (is_left_out[..., None] | (columns != label)) & is_label
+                outputs[key] = outputs[key].masked_fill(is_spared, _NEVER)
         return stock(term, outputs, targets, matches, count)
 
     def give_rule(module: nn.Module, inputs: tuple[Any, ...]) -> None:
