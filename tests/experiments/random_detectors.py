@@ -33,7 +33,7 @@ def random_model(folder, kind="RTDetr", labels=("car", "Person"), processing=SQU
     model = transformers.AutoModelForObjectDetection.from_config(settings)
     for name, bias in model.named_parameters():  # so that it finds its second class
         if "class_embed" in name and name.endswith("bias"):
-            bias.data = torch.tensor([-5.0, 0][-len(labels) :])
+            bias.data = torch.tensor([-5.0, 0.0][-len(labels) :])
     for layer in model.modules():  # some start at a hundredth, which hides the image
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.reset_parameters()
