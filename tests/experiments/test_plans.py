@@ -9,7 +9,10 @@ import pytest
 from tests.builders import QUICK, TINY, as_options, write
 from widerperson import InputError, convert
 from widerperson.data.scenes.street import write_scenes
+from widerperson.evaluation.intervals import Seeded
+from widerperson.evaluation.units import Units
 from widerperson.experiments import Detector, Experiments, benchmark
+from widerperson.experiments.plans.figures import Point, _against
 from widerperson.experiments.plans.plan_file import read_plan
 from widerperson.shipped import plan_names
 
@@ -247,3 +250,15 @@ def test_a_shipped_plan_lists_its_jobs_with_no_data(name, tmp_path, monkeypatch)
     assert {job.state for job in experiments.jobs} == {"lacks data"}
     with pytest.raises(InputError, match=r"data/\w+: .* --data-root \w+=DIR"):
         experiments.run()
+
+
+@pytest.mark.parametrize(("seeds", "interval"), [([0.0], None), ([-1.0, 0, 1], (2.733, 7.267))])
+def test_one_short_video_has_an_interval_only_from_its_seeds(seeds, interval):
+    video = Units("blocks", np.zeros(30, int), np.ones(30))
+    first, own = (
+        {("Hall", "all"): Seeded(rates, np.tile(rates[:, None], 9), video)}
+        for rates in (10 + np.array(seeds), 15 + np.array(seeds))
+    )
+    point = _against(Point("b", "Hall", "all", []), own, first, [("Hall", "all")])
+    assert point.from_first == 5
+    assert point.from_first_interval == pytest.approx(interval, abs=0.001)

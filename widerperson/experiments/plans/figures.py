@@ -172,13 +172,17 @@ def _resampled(results: Results, units: Mapping[str, Units]) -> dict[str, Resamp
 def _against(point: Point, own: Resampled, first: Resampled, columns: Sequence[Key]) -> Point:
     """With its difference from the first row, averaged over these columns.
 
-    There is no interval for few images or one short video, or where an MR of 0 hides misses.
+    There is no interval for few images, or where an MR of 0 hides misses. One short video has one
+    only from its seeds.
     """
     if own is first or not own.keys() & first.keys() >= set(columns):
         return point
     pairs = [(first[column], own[column]) for column in columns]
+    has_seeds = any(len(each.by_seed) > 1 for each in pairs[0])
     says_nothing = any(
-        each.units.is_one_video or len(each.units.index) < MIN_IMAGES or not each.by_seed.all()
+        (each.units.is_one_video and not has_seeds)
+        or len(each.units.index) < MIN_IMAGES
+        or not each.by_seed.all()
         for pair in pairs
         for each in pair
     )

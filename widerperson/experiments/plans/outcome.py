@@ -70,10 +70,12 @@ class Outcome:
         ]
         if self.figures.plan.seeds > 1:
             note = "The interval allows for other images and for other seeds."
+            if videos := [title for title, own in self.figures.units.items() if own.is_one_video]:
+                note += f" On one short video ({', '.join(videos)}) it allows only for seeds."
         else:
             note = "The interval allows for other images. One seed says nothing of other seeds."
         if any(row[3] is None for row in rows):
-            note += " Under 20 images, one short video or an MR of 0 or 100 gives none."
+            note += " There is none for under 20 images, for an MR of 0, or where nothing varies."
         title = f"Differences in MR from {self.figures.models[0].row}, in points"
         columns = ["on", "model", "difference", INTERVAL, "verdict"]
         return (
@@ -168,7 +170,9 @@ class Outcome:
     def _warnings(self) -> list[str]:
         figures = self.figures
         notes = [self.caveat] if self.caveat else []
-        notes += [f"{t}: {text}" for t, units in figures.units.items() for text in units.warnings()]
+        for title, units in figures.units.items():
+            is_told = units.is_one_video and figures.plan.seeds > 1  # under the differences
+            notes += [] if is_told else [f"{title}: {text}" for text in units.warnings()]
         for row, own in figures.results.items():
             for title, runs in own.items():
                 notes += [f"{row} on {title}: {text}" for run in runs for text in run.doubts()]
