@@ -19,6 +19,17 @@ from widerperson.plugin.runner import processes
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}  # their number changes the last digits
 
 
+# The command, which names the threads that it still has when Python is about to exit.
+WATCHED = """
+import atexit, pathlib, sys
+from widerperson.cli import main
+
+threads = pathlib.Path("/proc/self/task")
+atexit.register(lambda: sys.stderr.writelines(t.read_text() for t in threads.glob("*/comm")))
+main()
+"""
+
+
 def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
@@ -27,10 +38,10 @@ def free_port():
 
 def torchrun(*arguments):
     launch = ("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
-    done = python(
-        "-m", "torch.distributed.run", *launch, "-m", "widerperson", *arguments, env=ONE_THREAD
-    )
+    command = ("--no-python", sys.executable, "-c", WATCHED, *arguments)
+    done = python("-m", "torch.distributed.run", *launch, *command, env=ONE_THREAD)
     assert done.returncode == 0, done.stderr
+    assert "gloo_runloop" not in done.stderr  # such a thread now and then aborts its process
     return done
 
 
@@ -51,18 +62,19 @@ def test_two_processes_share_the_batch_and_speak_once(together):
 
 def test_one_process_two_and_two_under_slurm_score_three_images_alike(together, scenes, tmp_path):
     folder, _ = together
-    command = [sys.executable, "-m", "widerperson", "test", TINY, folder / "final.pth", "--json"]
+    command = [sys.executable, "-c", WATCHED, "test", TINY, folder / "final.pth", "--json"]
     command += ["--data-root", scenes, "--work-dir", tmp_path]
     alone = subprocess.check_output(command, env=ONE_THREAD)
     job = dict(SLURM_STEP_NUM_TASKS="2", SLURM_JOB_ID="7", SLURM_STEP_NODELIST="127.0.0.[1-2]")
     job |= ONE_THREAD | dict(MASTER_PORT=str(free_port()))
+    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     tasks = [
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, env=job | dict(SLURM_PROCID=n, SLURM_LOCALID=n)
-        )
+        subprocess.Popen(command, env=job | dict(SLURM_PROCID=n, SLURM_LOCALID=n), **pipes)
         for n in "01"
     ]
-    assert [task.communicate(timeout=300)[0] for task in tasks] == [alone, b""]
+    outputs, errors = zip(*(task.communicate(timeout=300) for task in tasks), strict=True)
+    assert outputs == (alone, b"")
+    assert b"gloo_runloop" not in b"".join(errors)
     assert json.loads(alone) == json.loads((folder / "result.json").read_text())
     first, second = (read_detections(f).by_image() for f in tmp_path.glob("*/submission.zip"))
     assert len(first) == 3

@@ -1,6 +1,7 @@
 """Running as one of several processes, started by `torchrun` or Slurm."""
 
 import atexit
+import gc
 import logging
 import math
 import os
@@ -97,9 +98,19 @@ def _start(settings: dict[str, str]) -> None:
         os.environ.setdefault(name, "1")
     backend = settings.get("backend", "nccl") if on_gpu else "gloo"
     torch.distributed.init_process_group(backend, timeout=_PATIENCE)
-    atexit.register(torch.distributed.destroy_process_group)
+    atexit.register(_leave)
     if not is_main_process():
         logging.getLogger("widerperson").setLevel(logging.ERROR)
+
+
+def _leave() -> None:
+    """End the group's threads. One that still frees a tensor while Python exits aborts the process.
+
+    They end only when nothing holds the group any more, as a finished run's garbage does.
+    """
+    gc.collect()
+    if is_distributed():
+        torch.distributed.destroy_process_group()
 
 
 def _slurm_as_torchrun() -> dict[str, str]:
