@@ -275,6 +275,23 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path, monkeypatch):
     assert not any(tmp_path.iterdir())
 
 
+def test_options_can_say_which_people_and_images_every_dataset_has(tmp_path):
+    boxes = [box(0, 0, 20, 50), box(30, 0, 20, 50, category_id=2)]
+    for split, side in dict(train=64, val=96).items():
+        image = photo(tmp_path / "photos" / f"{split}.jpg", (side, side))
+        listed = [dict(id=1, file_name=image.name, width=side, height=side)]
+        named = [dict(id=1, name="dog"), dict(id=2, name="walker")]
+        content = dict(images=listed, annotations=boxes, categories=named)
+        write(tmp_path / "data" / f"{split}.json", content)
+    options = dict(person_category="walker", images=str(tmp_path / "photos"))
+    options["test_evaluator.protocol"] = "widerperson"
+    roots = dict(widerperson=tmp_path / "data")
+    plans = Reproduction(["table6"], data_roots=roots, work_dir=tmp_path, options=options)
+    training, test = plans.jobs[:2]
+    assert (plans.missing, test.column.truth.person_class) == ({}, 2)
+    assert training.config.train_dataloader.dataset.person_category == "walker"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

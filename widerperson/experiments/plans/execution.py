@@ -21,7 +21,7 @@ from widerperson.experiments.plans.jobs import Job, Training
 from widerperson.experiments.plans.outcome import Outcome
 from widerperson.experiments.plans.plan import MAX_SEEDS, Plan, blamed_on_line
 from widerperson.experiments.plans.plan_file import read_plan
-from widerperson.experiments.plans.planning import Planned, Planner
+from widerperson.experiments.plans.planning import OF_EVERY_DATASET, Planned, Planner
 from widerperson.experiments.runs import try_a_step
 from widerperson.files import StrPath
 from widerperson.outputs import BusyError, Outputs
@@ -80,8 +80,8 @@ class Experiments:
         given = dict(seeds=seeds, base=base and str(base), hold_out=hold_out)
         read = (plan if isinstance(plan, Plan) else read_plan(plan) for plan in plans)
         own = [replace(plan, **{k: v for k, v in given.items() if v is not None}) for plan in read]
-        for at, plan in enumerate(own if by else ()):
-            own[at] = replace(plan, test={k: replace(d, by=by) for k, d in plan.test.items()})
+        of_data = {key: self._options.get(key) for key in OF_EVERY_DATASET} | dict(by=by)
+        own = [plan.with_all_datasets(**{k: v for k, v in of_data.items() if v}) for plan in own]
         self._check(own, data_roots or {})
         join(launch := Config(dict(launcher=launcher)))
         self.is_main: bool = is_main_process()

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from widerperson.data.names import numbered
 from widerperson.data.searching import find_splits, is_one_split
@@ -69,6 +71,11 @@ class Plan(Struct, frozen=True):
     @property
     def datasets(self) -> list[Data]:
         return [*(data for row in self.rows for data in row.train), *self.test.values()]
+
+    def with_all_datasets(self, **settings: Any) -> "Plan":
+        change = partial(replace, **settings)
+        rows = tuple(replace(row, train=tuple(map(change, row.train))) for row in self.rows)
+        return replace(self, rows=rows, test={k: change(data) for k, data in self.test.items()})
 
 
 def config_or_model(name: str) -> dict[str, str]:

@@ -30,14 +30,10 @@ from widerperson.plugin.upstream.registries import nested_dicts
 
 J = TypeVar("J", bound=Job)
 
+OF_EVERY_DATASET = ("images", "person_category")  # if the command's options give them
 _SET_FOR_EACH_RUN = (*SHARED_WITH_DATASETS, "work_dir", "resume", "randomness.seed")
 _NO_VALIDATION = dict.fromkeys(("val_dataloader", "val_cfg", "val_evaluator"))  # tests do that
-_FOR_MODELS_TOO = (
-    "input_size",
-    "precision",
-    "levels",
-    "launcher",
-)  # of the options that all rows share
+_FOR_MODELS_TOO = ("input_size", "precision", "levels", "launcher")  # of the shared options
 _PROTOCOL = "test_evaluator.protocol"
 
 
@@ -94,7 +90,8 @@ class Planner:
         is_among_configs = row.model and not all(each.model for each in plan.rows)
         layers = []
         for given in (plan.options, row.options, self.options):
-            if key := min(given.keys() & _SET_FOR_EACH_RUN, default=None):
+            allowed = OF_EVERY_DATASET if given is self.options else ()
+            if key := min((given.keys() & _SET_FOR_EACH_RUN) - set(allowed), default=None):
                 raise InputError(f"The options cannot give {key}, which each run has its own of.")
             keys = [key for key in given if key != _PROTOCOL]
             if is_among_configs and given is not row.options:
@@ -107,7 +104,8 @@ class Planner:
     def _model_row(self, planned: Planned, row: Row) -> dict[str, list[Test]]:
         plan, options = planned.plan, planned.options[row.label]
         model, config = beside(plan, str(row.model)), row.config and beside(plan, row.config)
-        own = {key: value for key, value in options.items() if key not in ("levels", "launcher")}
+        of_test = ("levels", "launcher", *OF_EVERY_DATASET)
+        own = {key: value for key, value in options.items() if key not in of_test}
         opened = Checkpoint(model) if is_checkpoint(model) else model
         detector = Detector(opened, config=config, options=own)
         meta = opened.content["meta"] if isinstance(opened, Checkpoint) else {}
