@@ -180,12 +180,13 @@ def test_a_random_detector_learns_two_images(kind, tmp_path):
         assert box_iou(wanted, found[: len(own), :4]).amax(dim=1).min() > 0.5
 
 
-@pytest.mark.parametrize("kind", ["Detr", "RTDetr", "RfDetr"])
+@pytest.mark.parametrize("kind", TINY)
 def test_scores_and_boxes_stay_in_float32_under_mixed_precision(kind, tmp_path):
     model, _ = untrained(tiny(tmp_path, kind))
     assert accelerate(model, "mixed") == torch.bfloat16
     images, samples = torch.rand(1, 3, 96, 96), [sample([(0, 24, 48, 72)])]
-    assert model.train()(images, samples, "loss")["loss_total"].isfinite()
+    (loss := model.train()(images, samples, "loss")["loss_total"]).backward()
+    assert loss.isfinite()
     outputs = model.eval()(images)
     assert outputs.logits.dtype == outputs.pred_boxes.dtype == torch.float32
 

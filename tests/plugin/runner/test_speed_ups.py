@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 import torch
+from mmengine.optim import build_optim_wrapper
 
 from tests.builders import QUICK, TINY
 from widerperson import TrainingError
@@ -82,6 +83,18 @@ def test_under_float16_the_loss_is_scaled_and_the_step_is_not_autocast(monkeypat
     # Unscaled, a gradient of 2**-30 is 0 in float16.
     wrapper.update_params(output.half().float().sum() * 2**-30)
     assert (output.dtype, model.weight.item()) == (torch.float32, 1 - 2**-10)
+
+
+def test_weights_with_no_rate_get_no_gradient():
+    layers = OrderedDict(backbone=torch.nn.Linear(1, 1), head=torch.nn.Linear(1, 1))
+    settings = dict(
+        type=fusing.PedestrianOptimWrapper,
+        optimizer=dict(type="SGD", lr=1),
+        paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0))),
+    )
+    wrapper = build_optim_wrapper(model := torch.nn.Sequential(layers), settings)
+    wrapper.backward(model(torch.ones(1)).sum())
+    assert [each.grad is None for each in model.parameters()] == [True, True, False, False]
 
 
 def test_tf32_is_off_only_inside_the_layers_that_need_float32():

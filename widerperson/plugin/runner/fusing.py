@@ -14,7 +14,8 @@ _GradScaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)  # mov
 class PedestrianOptimWrapper(AmpOptimWrapper):
     """Scales the loss only once it is told to, and leaves autocast to the model.
 
-    mmengine's would put the whole step under autocast, scores and NMS included.
+    mmengine's would put the whole step under autocast, scores and NMS included. It would also
+    compute the gradients of weights with an `lr_mult` of 0, which are frozen here.
     """
 
     optim_context = OptimWrapper.optim_context
@@ -24,6 +25,9 @@ class PedestrianOptimWrapper(AmpOptimWrapper):
         OptimWrapper.__init__(self, **settings)
         self.loss_scaler, self._scale_update_param = _GradScaler(enabled=False), None
         self.gradient_norms: dict[str, torch.Tensor] = {}  # of the last step, by the log's name
+        for group in self.optimizer.param_groups:
+            for weights in group["params"] if group.get("lr_mult") == 0 else ():
+                weights.requires_grad_(False)
 
     def scale_the_loss(self) -> None:
         """For float16, in which small gradients are 0."""

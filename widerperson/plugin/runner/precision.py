@@ -86,7 +86,9 @@ def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> 
     convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
     # Some of mmdet's own heads need channels first, in which a CPU also trains faster in float32.
     has_our_head = any(isinstance(conv, Float32Conv2d) for conv in convolutions)
-    if has_our_head and (dtype or device.type != "cpu"):
+    if (has_our_head or any(map(_is_of_transformers, model.children()))) and (
+        dtype or device.type != "cpu"
+    ):
         for conv in convolutions:
             conv.weight.data = conv.weight.data.to(memory_format=torch.channels_last)
     if sees_mosaics:
@@ -109,12 +111,17 @@ def _hidden_blocks(module: nn.Module) -> Iterator[nn.Module]:
     """The parts of any detector that give features, and never a logit or a box."""
     for name, child in module.named_children():
         is_activated = isinstance(child, ConvModule) and child.with_activation
+        is_ffn = isinstance(child, FFN) or (name == "mlp" and _is_of_transformers(child))
         if name in ("shared_convs", "shared_fcs"):  # lists of layers
             yield from child.children()
-        elif name in _HIDDEN or is_activated or isinstance(child, FFN | SqueezeExcitation):
+        elif name in _HIDDEN or is_activated or is_ffn or isinstance(child, SqueezeExcitation):
             yield child
         else:
             yield from _hidden_blocks(child)
+
+
+def _is_of_transformers(module: nn.Module) -> bool:
+    return type(module).__module__.startswith("transformers.")
 
 
 def _rest_widens(model: nn.Module, blocks: list[nn.Module]) -> bool:

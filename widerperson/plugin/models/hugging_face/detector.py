@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping
+from types import MethodType
 from typing import Any
 
 import torch
@@ -65,6 +66,9 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
         for name, weights in self.network.named_parameters():
             if re.search(r"backbone\..*stages\.[123]\.", name):
                 weights.requires_grad_(True)  # transformers means to, and misspells their names
+        for layer in self.network.modules():
+            if type(layer).__name__.endswith("FrozenBatchNorm2d"):
+                layer.forward = MethodType(_normalised, layer)
         self.network.is_init = True  # or mmengine would initialise it again, after the loading
         self.register_buffer("whole_boxes", torch.tensor(False))
         if frozen_norm:
@@ -136,6 +140,11 @@ class HuggingFaceInit(ImageNetInit):
 
     def read(self, name: str) -> dict[str, Tensor]:
         return loading.read_network(name).state_dict()
+
+
+def _normalised(norm: Any, features: Tensor) -> Tensor:
+    """transformers' frozen batch norm, in one pass and without widening bfloat16."""
+    return F.batch_norm(features, norm.running_mean, norm.running_var, norm.weight, norm.bias)
 
 
 def _frame(images: Tensor) -> Tensor:
