@@ -24,11 +24,11 @@ val_dataloader = test_dataloader = dict(num_workers=0)
 _base_.val_dataloader.dataset.pipeline[1].update(scale=None, keep_ratio=None, backend="pillow")
 _base_.test_dataloader.dataset.pipeline[1].update(scale=None, keep_ratio=None, backend="pillow")
 
-# A third of DETR's rate, which was for a batch of 64, so that it keeps what it knows.
-train_cfg = dict(max_iters=700, val_interval=100_000)
+# A fifth of DETR's rate, which was for a batch of 64, so that it keeps what it knows.
+train_cfg = dict(max_iters=1800, val_interval=100_000)
 optim_wrapper = dict(
-    optimizer=dict(lr=0.00003, weight_decay=0.0001),
-    paramwise_cfg=dict(bypass_duplicate=True),
+    optimizer=dict(lr=0.00002, weight_decay=0.0001),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0)), bypass_duplicate=True),
     clip_grad=dict(max_norm=0.1),
 )
 param_scheduler = [
@@ -36,4 +36,4 @@ param_scheduler = [
     dict(type="CosineAnnealingLR", by_epoch=False, eta_min=0),
 ]
 auto_scale_lr = dict(base_batch_size=2)
-default_hooks = dict(checkpoint=dict(interval=250))
+default_hooks = dict(checkpoint=dict(interval=500))

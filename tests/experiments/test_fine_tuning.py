@@ -191,6 +191,17 @@ def test_scores_and_boxes_stay_in_float32_under_mixed_precision(kind, tmp_path):
     assert outputs.logits.dtype == outputs.pred_boxes.dtype == torch.float32
 
 
+def test_nms_removes_duplicates_only_if_the_config_asks(tmp_path):
+    """All queries of so small a random DETR give nearly the same box."""
+    start = saved(tmp_path / "start.pth", *untrained(tiny(tmp_path, "Detr")))
+    file, nms = photo(tmp_path / "1.png", (96, 96)), {"model.test_cfg.nms.iou_threshold": 0.7}
+    every, kept = Detector(start)(file), Detector(start, options=nms)(file)
+    overlaps = box_iou(*[torch.tensor(kept[:, :4])] * 2).triu(1)
+    assert (len(every), kept[0].tolist()) == (10, every[0].tolist())
+    assert len(kept) < 10
+    assert overlaps.max() <= 0.7
+
+
 def test_with_no_region_and_no_other_label_the_loss_is_transformers_own(tmp_path):
     model, _ = untrained(tiny(tmp_path, "DFine", labels=["person"]))
     images, people = torch.rand(1, 3, 96, 96), [(0, 24, 48, 72)]

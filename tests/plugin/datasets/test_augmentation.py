@@ -114,3 +114,9 @@ class TestCollage:
         photos = outputs(RandomCollage((200, 160)), people=people, whole_boxes=whole_boxes)
         assert {photo.pixels.shape for photo in photos} == {(160, 200, 3)}
         assert any((photo.boxes_xyxy < -1).any() for photo in photos) == whole_boxes
+
+
+def test_a_dataset_of_visible_boxes_gets_pasted_people_only_if_it_asks():
+    for step, gets_any in ((PasteCrowds(1), False), (PasteCrowds(1, on_visible=True), True)):
+        photos = outputs(step, 5, box_kind="visible")
+        assert any(len(photo.boxes_xyxy) > len(PEOPLE) for photo in photos) == gets_any

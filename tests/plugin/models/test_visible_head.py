@@ -49,6 +49,13 @@ def test_a_head_that_saw_only_visible_boxes_gives_them_for_both(head):
     assert found.round().tolist() == [2 * BEHIND[4:]]
 
 
+def test_a_dataset_of_visible_boxes_keeps_the_whole_box_from_growing(head):
+    """With nothing to pull it in, it becomes several times too large in photos of that kind."""
+    torch.nn.init.constant_(head.crowd_reg.bias, 5)
+    head.loss(maps(), [example("visible", True)])["loss_bbox"].backward()
+    assert (head.crowd_reg.bias.grad > 0).all()
+
+
 def test_a_loss_reads_no_value_from_the_device(head):
     outputs = [each.to("meta") for each in head(maps(2))]
     head.to("meta").forward = lambda _: outputs

@@ -132,6 +132,7 @@ class PedestrianDataset(BaseDataset):
                 height=height,
                 ignore_regions=self.ignore_regions,
                 whole_boxes=self.whole_boxes,
+                box_kind=self.box_kind,
                 person_label=person_label,
                 instances=[
                     dict(bbox=boxes[row], bbox_label=labels[row], ignore_flag=is_ignored[row])

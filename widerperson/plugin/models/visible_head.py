@@ -14,14 +14,17 @@ from widerperson.plugin.models import overlaps, selection
 from widerperson.plugin.models.crowd_head import FIRST_REACH, CrowdHead, predictor
 from widerperson.plugin.models.crowd_matching import Matches
 
+# On the whole box, where a dataset has none. With no pull it grows freely in photos of that kind.
+_PULL_OF_VISIBLE = 0.25
+
 
 @MODELS.register_module()
 class VisibleCrowdHead(CrowdHead):
     """Its boxes have eight columns: the whole person, and then the visible part.
 
     NMS compares the visible parts, as in R2NMS (Huang et al., 2020). A dataset whose boxes hold
-    only those teaches the second box, and of the first only that it contains the second. If
-    training shows only one kind of box, that one stands for both.
+    only those teaches the second box, and the first so weakly that whole boxes prevail wherever
+    there are any. If training shows only one kind of box, that one stands for both.
 
     `test_cfg.boxes` says which box is given, `whole` or `visible`. By default it is the kind that
     the image's dataset has, and else `whole`. `test_cfg.suppress_by` chooses the same for NMS.
@@ -55,9 +58,9 @@ class VisibleCrowdHead(CrowdHead):
         lacks_whole, (whole, visible) = overlaps.uploaded(kinds, boxes.device), boxes.split(4, 2)
         matches = super().match(logits, visible.where(lacks_whole, whole), cells, samples)
         self.knows_whole |= (matches.quality * ~lacks_whole[..., 0]).any()
-        own, wanted = whole.detach(), matches.targets("bboxes")
-        hull = torch.cat([own.minimum(wanted)[..., :2], own.maximum(wanted)[..., 2:]], dim=2)
-        return replace(matches, boxes=boxes, wanted=hull.where(lacks_whole, wanted))
+        whole = whole.detach().lerp(whole, _PULL_OF_VISIBLE).where(lacks_whole, whole)
+        boxes = torch.cat([whole, visible], dim=2)
+        return replace(matches, boxes=boxes, wanted=matches.targets("bboxes"))
 
     def people(self, sample: DetDataSample) -> Tensor:
         if "box_kind" not in sample:

@@ -40,15 +40,25 @@ class PasteCrowds(PedestrianTransform):
         prob: the share of photos that get any.
         groups: the least and the most groups in such a photo.
         people: the least and the most people in a group.
+        on_visible: whether a dataset of visible boxes gets any. What is cut from its photos may be
+            only a part of a person, and yet passes for a whole one.
     """
 
     adds_ignore_regions = True
 
-    def __init__(self, prob: float = 0.7, groups: Range = (1, 4), people: Range = (2, 7)) -> None:
-        self.prob, self.groups, self.people = prob, groups, people
+    def __init__(
+        self,
+        prob: float = 0.7,
+        groups: Range = (1, 4),
+        people: Range = (2, 7),
+        on_visible: bool = False,
+    ) -> None:
+        self.prob, self.groups, self.people, self.on_visible = prob, groups, people, on_visible
         self._cutouts: deque[Cutout] = deque(maxlen=_KEPT_CUTOUTS)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if results.get("box_kind") == "visible" and not self.on_visible:
+            return results
         photo, label = TrainingImage.of(results, self), results.get("person_label", 0)
         rng = random_generator()
         rows = np.flatnonzero(~photo.is_ignored & (photo.labels == label))

@@ -21,6 +21,7 @@ from widerperson.plugin.models.hugging_face import loading
 from widerperson.plugin.models.ignoring.criteria import only_people_learnt
 from widerperson.plugin.models.imagenet import ImageNetInit, ImageNetPart
 from widerperson.plugin.models.overlaps import stacked_regions, uploaded
+from widerperson.plugin.models.selection import suppressed
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
         architecture: from `read_architecture`. `load_config` fills it in.
         num_queries: the most people that it can find in an image. By default as it was trained.
         frozen_norm: fixes the batch norms, as a batch of 2 needs.
-        test_cfg: has `score_thr`.
+        test_cfg: has `score_thr`, and perhaps `nms.iou_threshold`.
     """
 
     whole_boxes: Tensor
@@ -108,6 +109,8 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
                 boxes = boxes / boxes.new_tensor(sample.scale_factor).repeat(2)
             order = scores.argsort(descending=True, stable=True)
             kept = order[scores[order] > self.test_cfg["score_thr"]]
+            if nms := self.test_cfg.get("nms"):
+                kept = kept[suppressed(boxes[kept], scores[kept], nms["iou_threshold"], None)]
             found = dict(bboxes=boxes[kept], scores=scores[kept], labels=torch.zeros_like(kept))
             sample.pred_instances = InstanceData(**found)
         return samples
