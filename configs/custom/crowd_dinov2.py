@@ -1,0 +1,8 @@
+# The small crowd detector on DINOv2-small, which is frozen and has seen no labels.
+_base_ = "crowd_small.py"
+
+model = dict(
+    init_cfg=dict(type="ImageNet", weights="facebook/dinov2-small"),
+    backbone=dict(_delete_=True, type="TimmPyramid", name="vit_small_patch14_dinov2"),
+)
+optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0))))
