@@ -86,9 +86,8 @@ def accelerate(model: nn.Module, precision: str, sees_mosaics: bool = False) -> 
     convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
     # Some of mmdet's own heads need channels first, in which a CPU also trains faster in float32.
     has_our_head = any(isinstance(conv, Float32Conv2d) for conv in convolutions)
-    if (has_our_head or any(map(_is_of_transformers, model.children()))) and (
-        dtype or device.type != "cpu"
-    ):
+    takes_channels_last = has_our_head or any(map(_is_of_transformers, model.children()))
+    if takes_channels_last and (dtype or device.type != "cpu"):
         for conv in convolutions:
             conv.weight.data = conv.weight.data.to(memory_format=torch.channels_last)
     if sees_mosaics:
