@@ -34,6 +34,8 @@ def test_from_random_weights_nothing_is_frozen_before_or_after_resuming(
 ):
     config = swapped() if whose == "mmdet's" else TINY
     options = {"model.backbone.frozen": True} if whose == "ours" else {}
+    options["optim_wrapper.paramwise_cfg._delete_"] = True
+    options["optim_wrapper.paramwise_cfg.custom_keys.backbone.lr_mult"] = 0
     done = train(config=config, options=options | {"train_cfg.max_iters": 2})
     assert "starts from random ones, and none of those layers is frozen" in done.err
     assert train("--resume", config=config, options=options).code == 0

@@ -49,6 +49,15 @@ def unfreeze(model: nn.Module, parts: list[str]) -> None:
         part.requires_grad_(True).train()
 
 
+def drop_zero_rates(model: nn.Module, parts: list[str], optim_wrapper: Any) -> None:
+    """An `lr_mult` of 0 would freeze these parts again."""
+    names = [name for part in parts for name, _ in model.get_submodule(part).named_parameters(part)]
+    for settings in nested_dicts(optim_wrapper):
+        for key, rule in (settings.get("custom_keys") or {}).items():
+            if rule.get("lr_mult") == 0 and any(key in name for name in names):
+                del rule["lr_mult"]
+
+
 @contextmanager
 def pretrained_required(model: nn.Module) -> Iterator[None]:
     """Round `init_weights`: refuse a `Pretrained` file that does not fit. mmengine only logs that.

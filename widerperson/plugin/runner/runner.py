@@ -193,6 +193,7 @@ class PedestrianRunner(Runner):
         else:
             self._unfrozen = first_weights.random_parts(self.model, self.cfg)
         first_weights.unfreeze(self.model, self._unfrozen)
+        first_weights.drop_zero_rates(self.model, self._unfrozen, self.optim_wrapper)
 
     def _init_model_weights(self) -> None:
         if self.distributed:
