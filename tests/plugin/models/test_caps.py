@@ -41,5 +41,5 @@ def test_candidates_that_nms_pre_cuts_are_counted_and_named(
     init_default_scope("mmdet")
     torch.save(MODELS.build(config.model).state_dict(), tmp_path / "random.pth")
     Detector(tmp_path / "random.pth", config=config)(np.zeros((64, 64, 3), np.uint8))
-    assert ("1 images reached the cap of 5 candidates (model.test" in caplog.text) == is_cut
+    assert ("1 image reached the cap of 5 candidates (model.test" in caplog.text) == is_cut
     assert ("candidates" in caplog.text) == is_cut

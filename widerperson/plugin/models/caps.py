@@ -87,4 +87,5 @@ class CapWatch:
 
 def warn_of_caps(reached_by_image: Iterable[Sequence[str]]) -> None:
     for cap, images in Counter(cap for own in reached_by_image for cap in own).items():
-        log.warning(f"{images:,} images reached the cap of {cap}. Raise it, or people are missed.")
+        count = f"{images:,} images" if images > 1 else "1 image"
+        log.warning(f"{count} reached the cap of {cap}. Raise it, or people are missed.")
