@@ -108,6 +108,13 @@ class TestCollage:
         assert crop.boxes_xyxy.tolist() == [[-5, 15, 15, 65], [85, 45, 103, 90], [0, 0, 90, 10]]
         assert crop.is_ignored.tolist() == [False, True, True]
 
+    def test_a_box_of_what_is_visible_ends_at_the_crop_and_is_a_target_down_to_a_quarter(self):
+        photo = TrainingImage.of(results(box_kind="visible"), None)
+        window = np.array([160, 200])
+        crop = resized_window(photo, np.array([46, 0]), window, window)
+        assert crop.boxes_xyxy.tolist() == [[0, 30, 14, 130], [154, 90, 160, 180]]
+        assert crop.is_ignored.tolist() == [False, True]
+
     @pytest.mark.parametrize("whole_boxes", [False, True])
     def test_boxes_leave_it_only_where_the_datasets_do(self, whole_boxes):
         people = [(-15, 30, 25, 130)]
@@ -116,7 +123,7 @@ class TestCollage:
         assert any((photo.boxes_xyxy < -1).any() for photo in photos) == whole_boxes
 
 
-def test_a_dataset_of_visible_boxes_gets_pasted_people_only_if_it_asks():
-    for step, gets_any in ((PasteCrowds(1), False), (PasteCrowds(1, on_visible=True), True)):
-        photos = outputs(step, 5, box_kind="visible")
+def test_a_dataset_of_visible_boxes_gets_no_pasted_people():
+    for kind, gets_any in (("visible", False), ("whole", True)):
+        photos = outputs(PasteCrowds(1), 5, box_kind=kind)
         assert any(len(photo.boxes_xyxy) > len(PEOPLE) for photo in photos) == gets_any

@@ -22,7 +22,7 @@ _EARLIER_PHOTOS, _EARLIER_BYTES = 40, 2**28  # the most that are kept to fill ga
 _NARROWEST_GAP_PX = 48
 _GREY = 114
 _MAX_ZOOM = 2  # past this a person is only a blur
-_MIN_SHARE_IN_CROP = 0.5  # whoever is cut to less is ignored
+_MIN_SHARE_IN_CROP = dict(whole=0.5, visible=0.25)  # by kind of box: who is cut to less is ignored
 
 
 @TRANSFORMS.register_module()
@@ -31,7 +31,8 @@ class RandomCollage(PedestrianTransform):
 
     It takes the place of resizing, so no time is spent on padding. A person who is cut by a
     neighbouring crop keeps their whole box, as behind a wall. Boxes are clipped to the collage,
-    unless the dataset has `whole_boxes`.
+    unless the dataset has `whole_boxes`. Where its boxes hold only what is visible, they are
+    clipped to their crop.
 
     Args:
         size: the width and height of the result.
@@ -127,8 +128,9 @@ def resized_window(
     both = np.stack([photo.boxes_xyxy, photo.visible_xyxy])
     boxes, visible = (both - np.tile(corner, 2)) * np.tile(size_wh / window_wh, 2)
     inside = clipped(boxes, size_wh)
-    is_cut = areas_px2(inside) < _MIN_SHARE_IN_CROP * areas_px2(boxes)
-    boxes, kept = np.where(photo.is_ignored[:, None], inside, boxes), areas_px2(inside) > 0
+    is_cut = areas_px2(inside) < _MIN_SHARE_IN_CROP[photo.box_kind] * areas_px2(boxes)
+    is_clipped = photo.is_ignored | (photo.box_kind == "visible")
+    boxes, kept = np.where(is_clipped[:, None], inside, boxes), areas_px2(inside) > 0
     is_cut |= by_visible & is_out_of_view(visible, clipped(visible, size_wh))
     is_ignored, visible = photo.is_ignored | is_cut, clipped(visible, size_wh)
     return TrainingImage(pixels, boxes[kept], photo.labels[kept], is_ignored[kept], visible[kept])

@@ -36,28 +36,22 @@ class PasteCrowds(PedestrianTransform):
     this photo's people. Each has a whole box, and a visible one round the pixels that show. Whoever
     ends up less than a quarter visible, pasted or not, becomes an ignore region.
 
+    A dataset of visible boxes gets none, as what is cut from it may be only a part of a person.
+
     Args:
         prob: the share of photos that get any.
         groups: the least and the most groups in such a photo.
         people: the least and the most people in a group.
-        on_visible: whether a dataset of visible boxes gets any. What is cut from its photos may be
-            only a part of a person, and yet passes for a whole one.
     """
 
     adds_ignore_regions = True
 
-    def __init__(
-        self,
-        prob: float = 0.7,
-        groups: Range = (1, 4),
-        people: Range = (2, 7),
-        on_visible: bool = False,
-    ) -> None:
-        self.prob, self.groups, self.people, self.on_visible = prob, groups, people, on_visible
+    def __init__(self, prob: float = 0.7, groups: Range = (1, 4), people: Range = (2, 7)) -> None:
+        self.prob, self.groups, self.people = prob, groups, people
         self._cutouts: deque[Cutout] = deque(maxlen=_KEPT_CUTOUTS)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        if results.get("box_kind") == "visible" and not self.on_visible:
+        if results.get("box_kind") == "visible":
             return results
         photo, label = TrainingImage.of(results, self), results.get("person_label", 0)
         rng = random_generator()

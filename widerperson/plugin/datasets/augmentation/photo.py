@@ -26,6 +26,7 @@ class TrainingImage:
     labels: Ints
     is_ignored: Bools
     visible_xyxy: Floats  # NaN where unknown
+    box_kind: str = "whole"  # or `visible`, as its dataset says of `boxes_xyxy`
 
     @classmethod
     def of(cls, results: dict[str, Any], step: object) -> "TrainingImage":
@@ -36,7 +37,8 @@ class TrainingImage:
         boxes = np.asarray(get_box_tensor(results["gt_bboxes"]), dtype=np.float64).reshape(-1, 4)
         visible = visible_of(results["gt_bboxes"]).double().numpy().reshape(-1, 4)
         labels, is_ignored = results["gt_bboxes_labels"], results["gt_ignore_flags"]
-        return cls(results["img"], boxes, labels, is_ignored, visible)
+        kind = results.get("box_kind", "whole")
+        return cls(results["img"], boxes, labels, is_ignored, visible, kind)
 
     @property
     def size_wh(self) -> Ints:
