@@ -56,6 +56,12 @@ def test_batch_norm_stays_frozen_in_training():
     assert not any(norm.training or norm.weight.requires_grad for norm in norms)
 
 
+@pytest.mark.parametrize(("last", "learning"), [(2, {"layer2", "layer3", "layer4"}), (5, set())])
+def test_a_resnet_is_frozen_up_to_the_stage_that_is_named(last, learning):
+    named = DilatedResNet(18, out_stages=(5,), frozen_to=last).named_parameters()
+    assert {name.split(".")[0] for name, each in named if each.requires_grad} == learning
+
+
 def test_se_scales_each_channel_of_each_roi():
     features, rois = (torch.rand(1, 32, 8, 8) + 1,), torch.tensor([[0.0, 0, 0, 31, 63]])
     enhanced, plain = (EnhancedRoIPool(32, 2, 8, reduction) for reduction in (16, None))

@@ -85,16 +85,22 @@ class DilatedResNet(_ResNetPart):
 
     At `stride=8`, conv4 does not down-sample, and each convolution that came after the
     down-sampling is dilated by 2. Every second cell of its output is then the stride-16 output.
-    `frozen` fixes conv1, conv2 and all batch norms, as fine-tuning at a batch of 2 needs.
+    `frozen` fixes all batch norms, as fine-tuning at a batch of 2 needs, and the stages from conv1
+    to `frozen_to`.
     """
 
     def __init__(
-        self, depth: int, stride: int = 16, out_stages: Sequence[int] = (4,), frozen: bool = True
+        self,
+        depth: int,
+        stride: int = 16,
+        out_stages: Sequence[int] = (4,),
+        frozen: bool = True,
+        frozen_to: int = 2,
     ) -> None:
         stages = [f"layer{stage - 1}" for stage in range(2, max(out_stages) + 1)]
         super().__init__(depth, ["conv1", "bn1", "relu", "maxpool", *stages], frozen_norm=frozen)
         self._outputs = [f"layer{stage - 1}" for stage in out_stages]
-        for name in ("conv1", "layer1"):
+        for name in ["conv1", *stages][:frozen_to]:
             self.get_submodule(name).requires_grad_(not frozen)
         if is_dilated(stride):
             self._dilate([self.get_submodule(name) for name in stages[2:]])
