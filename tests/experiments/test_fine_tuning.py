@@ -42,6 +42,7 @@ TINY = {
     "LwDetr": dict(WINDOWED, group_detr=2),
     "RfDetr": dict(WINDOWED, group_detr=2),
 }
+NO_NMS = {"model.test_cfg.nms": None}
 SMALL_COLLAGES = {"train_dataloader.dataset.pipeline.3.person_px": (32, 48, 64)}
 
 
@@ -95,7 +96,7 @@ def test_before_any_step_it_finds_what_the_detector_found(kind, processing, tmp_
     side = processing["size"].get("height")
     size_wh = (side, side) if side else (96, 64) if processing is PADDED else (192, 128)
     file = photo(tmp_path / "1.png", size_wh)
-    ours = Detector(saved(tmp_path / "start.pth", *untrained(name)))
+    ours = Detector(saved(tmp_path / "start.pth", *untrained(name, NO_NMS)))
     assert_among(Detector(name)(file), ours(file), px=0.02, score=1e-4)
 
 
@@ -106,7 +107,7 @@ def test_before_any_step_detr_finds_on_a_real_crowd_what_transformers_found(refe
     theirs = np.array([[*r["bbox"], r["score"]] for r in rows if r["image_id"] == image["id"]])
     theirs[:, 2:4] += theirs[:, :2]
     theirs[:, :4] = theirs[:, :4].clip(0, [image["width"], image["height"]] * 2)
-    start = saved(tmp_path / "start.pth", *untrained("hf:facebook/detr-resnet-50"))
+    start = saved(tmp_path / "start.pth", *untrained("hf:facebook/detr-resnet-50", NO_NMS))
     found = Detector(start, "full")(reference / "crowds" / image["file_name"])
     assert_among(theirs[theirs[:, 4] > 0.9], found, px=2, score=0.03)
 
@@ -171,7 +172,7 @@ def test_a_random_detector_learns_two_images(kind, tmp_path):
     config.train_dataloader.dataset.pipeline[2:7] = [config.test_dataloader.dataset.pipeline[1]]
     config.param_scheduler[0].end, config.optim_wrapper.paramwise_cfg = 5, None
     options = {"train_cfg.max_iters": steps, "optim_wrapper.optimizer.lr": 0.003}
-    options["model.frozen_norm"] = False
+    options |= {"model.frozen_norm": False, "train_dataloader.batch_size": 2}
     run = train(config, data_root=tmp_path / "data", work_dir=tmp_path / "run", options=options)
     detector = Detector(run.folder / "final.pth")
     for number, own in people.items():
@@ -191,15 +192,14 @@ def test_scores_and_boxes_stay_in_float32_under_mixed_precision(kind, tmp_path):
     assert outputs.logits.dtype == outputs.pred_boxes.dtype == torch.float32
 
 
-def test_nms_removes_duplicates_only_if_the_config_asks(tmp_path):
+def test_only_detr_merges_its_duplicates_unless_the_config_says_otherwise(tmp_path):
     """All queries of so small a random DETR give nearly the same box."""
     start = saved(tmp_path / "start.pth", *untrained(tiny(tmp_path, "Detr")))
-    file, nms = photo(tmp_path / "1.png", (96, 96)), {"model.test_cfg.nms.iou_threshold": 0.7}
-    every, kept = Detector(start)(file), Detector(start, options=nms)(file)
-    overlaps = box_iou(*[torch.tensor(kept[:, :4])] * 2).triu(1)
-    assert (len(every), kept[0].tolist()) == (10, every[0].tolist())
-    assert len(kept) < 10
-    assert overlaps.max() <= 0.7
+    file = photo(tmp_path / "1.png", (96, 96))
+    every, [kept] = Detector(start, options=NO_NMS)(file), Detector(start)(file)
+    assert (len(every), kept[4]) == (10, every[0, 4])
+    assert kept[:4] == pytest.approx(every[:, :4].mean(axis=0), abs=0.1)
+    assert "nms" not in load_config(tiny(tmp_path, "RTDetr")).model.test_cfg
 
 
 def test_with_no_region_and_no_other_label_the_loss_is_transformers_own(tmp_path):

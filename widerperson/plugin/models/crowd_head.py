@@ -20,7 +20,6 @@ from widerperson.plugin.models.float32 import Float32Conv2d
 
 _FIRST_SCORE = 0.01
 FIRST_REACH = (1.25, 3, 1.25, 3)  # in cells, to the left, top, right and bottom: a person's shape
-_VOTING_IOU = 0.5
 _SHARED_HEIGHTS = 1.25  # both sizes of an image find the people up to this many times the limit
 
 
@@ -165,7 +164,7 @@ class CrowdHead(nn.Module):
         boxes, scores, rivals = boxes[rows], scores[rows], self.compared_in_nms(boxes[rows])
         rule = (settings.nms.iou_threshold, settings.max_per_img)
         kept = selection.suppressed(rivals, scores, *rule)
-        return _voted(overlaps.ious(rivals[kept], rivals), boxes, scores), scores[kept]
+        return selection.voted(overlaps.ious(rivals[kept], rivals), boxes, scores), scores[kept]
 
     def compared_in_nms(self, boxes: Tensor) -> Tensor:
         """The four columns whose overlap decides both suppression and voting."""
@@ -175,14 +174,6 @@ class CrowdHead(nn.Module):
 def _among_heights(logits: Tensor, boxes: Tensor, low_px: float, high_px: float) -> Tensor:
     heights = boxes[..., 3] - boxes[..., 1]
     return logits.masked_fill((heights <= low_px) | (heights >= high_px), -math.inf)
-
-
-def _voted(iou: Tensor, boxes: Tensor, scores: Tensor) -> Tensor:
-    """Each kept box as the mean of those that agree with it (Gidaris and Komodakis, 2015)."""
-    votes = (iou > _VOTING_IOU) * iou * scores.square()
-    # Summed by hand, as autocast would round a matrix product to a few pixels.
-    sums = [(votes * side).sum(dim=1) for side in boxes.unbind(1)]
-    return torch.stack(sums, dim=1) / votes.sum(dim=1, keepdim=True)
 
 
 def _tower(channels: int, depth: int) -> nn.Sequential:

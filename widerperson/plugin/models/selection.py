@@ -11,6 +11,8 @@ from torchvision.ops import nms
 
 from widerperson.plugin.models import overlaps
 
+_VOTING_IOU = 0.5
+
 
 def is_exporting() -> bool:
     """If so, no choice may depend on a tensor's size, which the graph would take for fixed."""
@@ -49,6 +51,17 @@ def suppressed(boxes: Tensor, scores: Tensor, min_iou: float, count: int | None)
             return kept[:count]
         taken = int(1.5 * taken * count / len(kept))
     return nms(boxes, scores, min_iou)[:count]
+
+
+def voted(iou: Tensor, boxes: Tensor, scores: Tensor) -> Tensor:
+    """Each kept box as the mean of those that agree with it (Gidaris and Komodakis, 2015).
+
+    `iou` has a row for each kept box, and a column for each of `boxes`.
+    """
+    votes = (iou > _VOTING_IOU) * iou * scores.square()
+    # Summed by hand, as autocast would round a matrix product to a few pixels.
+    sums = [(votes * side).sum(dim=1) for side in boxes.unbind(1)]
+    return torch.stack(sums, dim=1) / votes.sum(dim=1, keepdim=True)
 
 
 def final(boxes: Tensor, scores: Tensor, settings: Any) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,7 @@
 """Completing a config with what a detector of transformers says of itself."""
 
+import json
+
 import numpy as np
 from mmengine.config import Config
 
@@ -14,7 +16,8 @@ _STRETCH = (0.55, 1.35)  # as a square does to photos from 16:9 to 3:4
 def fit_to_model(config: Config) -> None:
     """Give a `HuggingFaceDetector`'s config its architecture, normalisation and image size.
 
-    Of the last two, only what the config leaves at None. Any other config is left as it is.
+    Of the last two, only what the config leaves at None. The original DETR also gets NMS, unless
+    the config names `nms`. Any other config is left as it is.
     """
     model = config.get("model") or {}
     if model.get("type") != "HuggingFaceDetector" or model.get("architecture"):
@@ -25,6 +28,8 @@ def fit_to_model(config: Config) -> None:
             "file, or train hf:NAME."
         )
     model["architecture"], processor = read_architecture(name), read_processor(name)
+    if json.loads(model["architecture"])["model_type"] == "detr":  # in a crowd it gives duplicates
+        model["test_cfg"].setdefault("nms", dict(iou_threshold=0.5))
     white = 1 / processor.rescale_factor if processor.do_rescale else 1
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
     for key, value in dict(mean=mean, std=std).items():

@@ -20,8 +20,8 @@ from widerperson.errors import InputError
 from widerperson.plugin.models.hugging_face import loading
 from widerperson.plugin.models.ignoring.criteria import only_people_learnt
 from widerperson.plugin.models.imagenet import ImageNetInit, ImageNetPart
-from widerperson.plugin.models.overlaps import stacked_regions, uploaded
-from widerperson.plugin.models.selection import suppressed
+from widerperson.plugin.models.overlaps import areas, ious, stacked_regions, uploaded
+from widerperson.plugin.models.selection import suppressed, voted
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
         architecture: from `read_architecture`. `load_config` fills it in.
         num_queries: the most people that it can find in an image. By default as it was trained.
         frozen_norm: fixes the batch norms, as a batch of 2 needs.
-        test_cfg: has `score_thr`, and perhaps `nms.iou_threshold`.
+        test_cfg: has `score_thr`, and perhaps `nms.iou_threshold`, for NMS with box voting.
     """
 
     whole_boxes: Tensor
@@ -107,13 +107,19 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
             boxes = torch.where(self.whole_boxes, boxes, clipped)
             if rescale:
                 boxes = boxes / boxes.new_tensor(sample.scale_factor).repeat(2)
-            order = scores.argsort(descending=True, stable=True)
-            kept = order[scores[order] > self.test_cfg["score_thr"]]
-            if nms := self.test_cfg.get("nms"):
-                kept = kept[suppressed(boxes[kept], scores[kept], nms["iou_threshold"], None)]
-            found = dict(bboxes=boxes[kept], scores=scores[kept], labels=torch.zeros_like(kept))
-            sample.pred_instances = InstanceData(**found)
+            boxes, scores = self._selected(boxes, scores)
+            labels = torch.zeros_like(scores).long()
+            sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)
         return samples
+
+    def _selected(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+        order = scores.argsort(descending=True, stable=True)
+        rows = order[scores[order] > self.test_cfg["score_thr"]]
+        if not (nms := self.test_cfg.get("nms")):
+            return boxes[rows], scores[rows]
+        rows = rows[areas(boxes[rows]) > 0]  # any other would not get even its own vote
+        kept = rows[suppressed(boxes[rows], scores[rows], nms["iou_threshold"], None)]
+        return voted(ious(boxes[kept], boxes[rows]), boxes[rows], scores[rows]), scores[kept]
 
     def extract_feat(self, images: Tensor) -> Tensor:
         """What each query holds at the end: (images, queries, channels)."""
