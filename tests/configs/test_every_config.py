@@ -41,8 +41,6 @@ def test_a_training_step_reaches_every_weight(
         lambda *_: before.update({path: w.flatten()[:999].clone() for path, w in learnt.items()})
     )
     runner.train()
-    if name == "custom/crowd_dinov2":  # whose optimiser freezes them
-        learnt = {path: w for path, w in learnt.items() if not path.startswith("backbone.")}
     assert reached == set(learnt)  # or DDP would wait for the others for ever
     # YOLOX's score is its objectness: its classes learn only in the maps that have a positive.
     scoring = [path for path in learnt if re.search(r"(?<!level_conv)_cls\.|_obj\.|cls_bra", path)]
