@@ -121,7 +121,7 @@ def test_an_augmentation(run, folder, monkeypatch):
     add_fog = fog.__call__
     monkeypatch.setattr(fog, "__call__", lambda *a: means.append(a[1]["img"].mean()) or add_fog(*a))
     run("An augmentation")
-    assert len(means) == 2 * 2 + 1  # two batches, and the check of ignore regions
+    assert len(means) == 2 * 4 + 1  # two batches, and the check of ignore regions
 
 
 def test_a_format_and_a_protocol(run, cli, folder, scenes):
