@@ -24,6 +24,7 @@ from widerperson.plugin.runner.resolving import resolve
 FEW = {"model.test_cfg.rpn.max_per_img": 12}
 NETWORKS = {
     "custom/crowd_small": {"model.backbone.depth": 18, "model.test_cfg.large_person_px": 40},
+    "custom/crowd_dinov2": {"model.backbone.name": "swin_tiny_patch4_window7_224"},
     "widerperson/retinanet_r50": {
         "model.backbone.depth": 18,
         "model.neck.in_channels": [128, 256, 512],
@@ -64,6 +65,15 @@ def test_each_family_exports_for_images_of_any_size(name, tmp_path):
     assert not len(detector(np.zeros((1, 3000, 3), np.uint8)))
     for shape in [(3, 600, 3), (2000, 1500, 3), (9, 9, 3)]:
         assert detector(rng.integers(256, size=shape, dtype=np.uint8)).shape[1] == 5
+
+
+def test_a_layer_that_torch_cannot_export_is_named_and_nothing_else_is_printed(tmp_path, capfd):
+    vit = {"model.backbone.name": "test_vit"}
+    checkpoint = random_checkpoint("custom/crowd_dinov2", vit, tmp_path / "final.pth")
+    with pytest.raises(InputError, match="cannot export.*bicubic"):
+        export(checkpoint, tmp_path / "people.onnx")
+    assert capfd.readouterr().out == ""
+    assert not (tmp_path / "people.onnx").exists()
 
 
 @pytest.mark.parametrize("size_hw", [(384, 512), (333, 77), (100, 131)])

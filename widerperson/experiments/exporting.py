@@ -116,8 +116,10 @@ def _trace(graph: WholeGraph, file: Path) -> None:
     has_newer = "dynamo" in inspect.signature(torch.onnx.export).parameters
     example = torch.from_numpy(np.array(draw_scene(np.random.default_rng(1)).picture))
     sizes = {name: {0: "people"} for name in onnx_model.OUTPUTS}
+    # torch switches its log on as it starts, and on a failure would print the whole graph there.
+    silence = graph.register_forward_pre_hook(lambda *_: torch._C._jit_set_onnx_log_enabled(False))
     try:
-        with warnings.catch_warnings(), torch.no_grad():
+        with warnings.catch_warnings(), torch.no_grad(), silence:
             warnings.simplefilter("ignore")  # what it warns of, the comparison settles
             torch.onnx.export(
                 graph,
