@@ -38,6 +38,7 @@ def test_from_random_weights_nothing_is_frozen_before_or_after_resuming(
     options["optim_wrapper.paramwise_cfg.custom_keys.backbone.lr_mult"] = 0
     done = train(config=config, options=options | {"train_cfg.max_iters": 2})
     assert "starts from random ones, and none of those layers is frozen" in done.err
+    assert "The backbone is frozen" not in done.err
     assert train("--resume", config=config, options=options).code == 0
     early, late = learnt(tmp_path, "iter_2.pth"), learnt(tmp_path, "iter_4.pth")
     assert early[STATISTICS].any()
@@ -50,6 +51,13 @@ def test_pretrained_layers_stay_frozen_and_mmengines_warning_is_shown(train, swa
     assert done.err.count("unexpected key in source state_dict: fc.weight") == 1
     assert (tmp_path / "run" / "run.log").read_text().count("unexpected key") == 1
     assert torch.equal(learnt(tmp_path, "final.pth")[STEM], weights["conv1.weight"])
+
+
+def test_a_run_says_which_part_learns_nothing_whatever_its_rate(train, swapped):
+    options = {"model.backbone.frozen_stages": 4, "train_cfg.max_iters": 1}
+    done = train(config=swapped(torchvision.models.resnet18().state_dict()), options=options)
+    assert (done.code, done.err.count(" is frozen.")) == (0, 1)
+    assert "The backbone is frozen." in done.err
 
 
 @pytest.mark.parametrize("lacking", ["", "layer2"])

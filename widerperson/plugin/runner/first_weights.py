@@ -35,6 +35,12 @@ def random_parts(model: nn.Module, config: Config) -> list[str]:
     return parts
 
 
+def frozen_parts(model: nn.Module) -> list[str]:
+    """The names of its main parts that have weights and learn none of them."""
+    parts = model.named_children()
+    return [name for name, part in parts if {w.requires_grad for w in part.parameters()} == {False}]
+
+
 def unfreeze(model: nn.Module, parts: list[str]) -> None:
     """Let all of these parts learn. Freezing is for pretrained layers."""
     if frozen := [name for name in parts if _is_frozen(model.get_submodule(name))]:

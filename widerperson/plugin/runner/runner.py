@@ -115,9 +115,11 @@ class PedestrianRunner(Runner):
             start = f"Resuming at {self.iter:,} of" if self._resume else "Running"
             batch = self.cfg.train_dataloader.get("batch_size", 1)
             shared = f", with a batch of {batch} over {self.world_size} processes"
+            frozen = first_weights.frozen_parts(unwrapped(self))
             log.info(
                 f"{start} {self.max_iters:,} iterations on {get_device()} in {name_of(dtype)}"
                 f"{shared if self.distributed else ''}."
+                + "".join(f" The {name} is frozen." for name in frozen)
             )
 
     def register_hook(self, hook: Any, priority: Any = None) -> None:
