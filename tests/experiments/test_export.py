@@ -70,7 +70,7 @@ def test_each_family_exports_for_images_of_any_size(name, tmp_path):
 def test_a_layer_that_torch_cannot_export_is_named_and_nothing_else_is_printed(tmp_path, capfd):
     vit = {"model.backbone.name": "test_vit"}
     checkpoint = random_checkpoint("custom/crowd_dinov2", vit, tmp_path / "final.pth")
-    with pytest.raises(InputError, match="cannot export.*bicubic"):
+    with pytest.raises(InputError, match=r"cannot export.*bicubic"):
         export(checkpoint, tmp_path / "people.onnx")
     assert capfd.readouterr().out == ""
     assert not (tmp_path / "people.onnx").exists()
