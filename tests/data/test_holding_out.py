@@ -39,3 +39,11 @@ def test_one_video_or_a_share_in_percent_is_refused():
         held_out(video, 0.2)
     with pytest.raises(InputError, match="expected a share"):
         held_out(video, 20.0)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_the_slices_of_a_frame_stay_together_even_if_its_id_is_0(share):
+    truth, origins = named([f"slice_{at}.npy" for at in range(20)]), np.repeat([0, 1], 10)
+    slices = (replace(image, origin=int(origins[at])) for at, image in enumerate(truth.images))
+    is_held = held_out(replace(truth, images=tuple(slices)), share)
+    assert not {*origins[is_held]} & {*origins[~is_held]}

@@ -34,7 +34,8 @@ def held_out(truth: Annotations, share: float) -> Bools:
 
 def _groups(truth: Annotations) -> list[list[int]]:
     """The images that belong together, in an order that looks random."""
-    names = [str(image.origin or image.file_name).partition(".rf.")[0] for image in truth.images]
+    photos = (image.file_name if image.origin is None else image.origin for image in truth.images)
+    names = [str(photo).partition(".rf.")[0] for photo in photos]
     for frames in find_sequences(truth):
         first = str(truth.images[frames[0]].path)
         for at in frames:
