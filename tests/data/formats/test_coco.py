@@ -104,6 +104,15 @@ def test_a_release_written_as_coco_keeps_classes_and_roles(tmp_path, file):
     assert COCO(file).getAnnIds(imgIds=41, iscrowd=False) == [1]
 
 
+def test_a_crowd_of_other_objects_is_still_one_when_written_again(tmp_path, file):
+    cars = [box(0, 0, 9, 9, category_id=2, iscrowd=flag) for flag in (0, 1)]
+    truth = read_annotations(coco(file, [box(1, 2, 3, 4), *cars], categories=("person", "car")))
+    write_as(truth, tmp_path / "again.json", "coco")
+    again = read_annotations(tmp_path / "again.json")
+    assert again.is_ignored_in_any_class().tolist() == [False, False, True]
+    assert again.roles.tolist() == [Role.PERSON, Role.BACKGROUND, Role.BACKGROUND]
+
+
 def test_leftovers_of_another_layout_do_not_hide_the_json(file, tmp_path):
     write(tmp_path / "Annotations" / "1.xml", "")
     write(tmp_path / "val.txt", "1")

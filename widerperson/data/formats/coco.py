@@ -196,6 +196,7 @@ def _write_annotations(truth: Annotations, path: Path) -> None:
         "categories": [{"id": number, "name": name} for number, name in truth.class_names.items()],
     }
     if truth.labelled:
+        is_crowd = truth.is_ignored_in_any_class()  # such as a row of parked cars
         visible = (
             {} if truth.visible_xyxy is None else known_rows(boxes_xyxy_to_xywh(truth.visible_xyxy))
         )
@@ -206,7 +207,7 @@ def _write_annotations(truth: Annotations, path: Path) -> None:
                 "category_id": int(truth.class_ids[row]),
                 "bbox": box,
                 "area": box[2] * box[3],
-                "iscrowd": int(truth.roles[row] == Role.IGNORE),
+                "iscrowd": int(truth.roles[row] == Role.IGNORE or is_crowd[row]),
                 "ignore": int(truth.roles[row] == Role.IGNORE),
             }
             | ({} if truth.lacks_visibility else _visibility_fields(float(truth.visibility[row])))
