@@ -107,19 +107,12 @@ class Frame:
                     f"{self.source}: a picture of {size_wh[0]}x{size_wh[1]} does not fit in it. Is "
                     "that the upright size of this frame's JPEG?"
                 )
-        rows = np.arange(y, y + h)[:: -1 if flip_rows else 1].copy()
-        columns = np.arange(x, x + w)[:: -1 if flip_columns else 1].copy()
+        down, right = (-1 if flip_rows else 1), (-1 if flip_columns else 1)
+        rows, columns = np.arange(y, y + h)[::down].copy(), np.arange(x, x + w)[::right].copy()
 
         def turned(tile: Any) -> Any:
-            down, across = (tile := np.asarray(tile)).shape
-            first = (
-                (sites[0] + np.arange(period) * (-1 if flip else 1)) % period
-                for sites, period, flip in (
-                    (rows, down, flip_rows),
-                    (columns, across, flip_columns),
-                )
-            )
-            tile = tile[np.ix_(*first)]
+            tile = np.roll(tile, (-rows[0], -columns[0]), axis=(0, 1))  # to the picture's corner
+            tile = tile[np.ix_(down * np.arange(tile.shape[0]), right * np.arange(tile.shape[1]))]
             return tile.T if transpose else tile
 
         def level(value: Level | None) -> Level | None:
