@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -97,10 +98,11 @@ def sample(
     entropy.append(zlib.crc32(np.ascontiguousarray(source).data))
     result = np.empty(source.shape, np.float32 if source.dtype.kind == "f" else np.uint16)
     step = max(1, _BLOCK_SITES // source.shape[-1])
-
+    blocks = list(product(np.ndindex(source.shape[:-2]), range(0, source.shape[-2], step)))
     binomial = TabledBinomial() if source.size >= WORTH_IT_FROM else plain_binomial
 
-    def fill(number: int, index: tuple[int, ...], start: int) -> None:
+    def fill(number: int) -> None:
+        index, start = blocks[number]
         block = np.ascontiguousarray(source[index][start : start + step], dtype=np.float32)
         _require_finite(source.dtype.kind != "f" or bool(np.isfinite(block).all()))
         rng = np.random.default_rng([*entropy, number])
@@ -111,10 +113,8 @@ def sample(
         )
         result[index][start : start + step] = work(block, start, draws)
 
-    starts = range(0, source.shape[-2], step)
-    blocks = [(index, start) for index in np.ndindex(source.shape[:-2]) for start in starts]
     with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
-        list(pool.map(lambda item: fill(item[0], *item[1]), enumerate(blocks)))
+        list(pool.map(fill, range(len(blocks))))
     return result
 
 

@@ -63,7 +63,7 @@ def claimed(command: str, paths: Sequence[Path], overwrite: bool, *inputs: Path)
         Outputs(path.parent, command).adopt([path])
 
 
-def new_file(path: Path, overwrite: bool) -> AbstractContextManager[Path]:
-    """`atomic`, for a name that is free or may be overwritten."""
-    check_free(path, overwrite)
+def new_file(path: Path, overwrite: bool, *inputs: Path) -> AbstractContextManager[Path]:
+    """`atomic`, for a name that is free or may be overwritten, and is none of `inputs`."""
+    check_free(path, overwrite, *inputs)
     return atomic(path)

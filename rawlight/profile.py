@@ -195,11 +195,10 @@ def _mean(value: Any) -> float:
 def _checked_keys(content: Any, known: tuple[str, ...], place: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{place}: expected lines such as `gain_dn_per_e: 0.25`.")
-    for key in (str(key) for key in content if key not in known):
-        close = difflib.get_close_matches(key, known, 1, cutoff=0.4)
-        raise InputError(
-            f"{place}: has no setting {key!r}.{''.join(f' Is it {c}?' for c in close)}"
-        )
+    if unknown := [str(key) for key in content if key not in known]:
+        close = difflib.get_close_matches(unknown[0], known, 1, cutoff=0.4)
+        hint = f" Is it {close[0]}?" if close else ""
+        raise InputError(f"{place}: has no setting {unknown[0]!r}.{hint}")
     return {key: value for key, value in content.items() if value is not None}
 
 

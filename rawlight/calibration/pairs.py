@@ -52,8 +52,8 @@ def from_pairs(frames: Iterable[Frame], darks: Iterable[Frame]) -> Calibration:
     lit, dark = _points(frames), _points(darks)
     if not lit:
         raise InputError("Give at least one pair of lit frames.")
-    for iso in lit.keys() - dark.keys():
-        at = f" at ISO {iso:g}" if iso else ""
+    if lacking := [iso for iso in lit if iso not in dark]:
+        at = f" at ISO {lacking[0]:g}" if lacking[0] else ""
         raise InputError(
             f"Give a pair of dark frames{at}, with the lens covered: --dark A --dark B."
         )

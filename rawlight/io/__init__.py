@@ -6,7 +6,7 @@ from pathlib import Path
 from rawlight.errors import InputError
 from rawlight.frame import Frame
 from rawlight.io import camera, dng_writing, npy, pictures, tags
-from rawlight.paths import StrPath, check_exists, check_free, new_file
+from rawlight.paths import StrPath, check_exists, new_file
 
 WRITERS = {
     ".dng": dng_writing.write_dng,
@@ -38,8 +38,7 @@ def write(frame: Frame, path: StrPath, overwrite: bool = False) -> None:
     """Write a DNG, PNG, TIFF or `.npy` with its pattern and levels: `write(frame, "dark.dng")`."""
     file = Path(path).expanduser()
     check_suffix(file)
-    check_free(file, overwrite, Path(frame.source))
-    with new_file(file, overwrite) as temporary:
+    with new_file(file, overwrite, Path(frame.source)) as temporary:
         WRITERS[file.suffix.lower()](frame, temporary)
 
 
