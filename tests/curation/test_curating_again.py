@@ -147,6 +147,14 @@ def test_settings_and_counts_stay_when_left_out(photos, out, tmp_path):
     assert list(kept(photos, out, detections=found, min_people=1)) == ["1", "2"]
 
 
+def test_a_new_score_is_refused_without_detections_to_count_again(photos, out, tmp_path):
+    found = write(tmp_path / "found.json", [box(0, 0, 9, 9, image_id="day/1.jpg", score=0.6)])
+    kept(photos, out, detections=found, min_people=1)
+    with pytest.raises(InputError, match="--min-score needs --detections"):
+        kept(photos, out, min_score=0.9)
+    assert Manifest.read(out / "manifest.json").settings["min_score"] == 0.5
+
+
 @pytest.mark.parametrize("turn", PIL.Image.Transpose)
 def test_a_mirrored_or_turned_photo_is_a_copy(photos, out, turn):
     save(scene(3).transpose(turn), photos / "copy.jpg", quality=50)

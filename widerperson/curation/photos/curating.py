@@ -57,6 +57,8 @@ def curate(
     `overwrite` brings the manifest in `out` up to date. No photo changes its split, edits stay,
     and a setting that is None stays as it was. At first they are 10, 0.5, 48 and 0.
     """
+    if min_score is not None and detections is None:  # a manifest keeps counts, but no scores
+        raise InputError("--min-score needs --detections, from which the people are counted.")
     root = existing(photos)
     files = files_in(root)
     found = None if detections is None else detections_by_file(detections, files)
