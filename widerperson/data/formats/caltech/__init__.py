@@ -8,8 +8,7 @@ from widerperson.data import names
 from widerperson.data.annotations import Annotations
 from widerperson.data.detections import Detections
 from widerperson.data.formats.caltech import annotations, layout, results
-from widerperson.data.formats.registry import Format, ReadOptions, Truth, register_format
-from widerperson.errors import InputError
+from widerperson.data.formats.registry import Format, Truth, register_format
 
 
 @register_format
@@ -20,7 +19,9 @@ class Caltech(Format):
     priority = 50
     default_splits = ("test",)
 
+    read_annotations = staticmethod(annotations.read_split)
     is_detections = staticmethod(results.is_caltech_results)
+    read_detections = staticmethod(results.read_results)
 
     def guess_splits(self, folder: Path) -> Mapping[str, Path]:
         return dict.fromkeys(annotations.find_splits(folder), folder)
@@ -34,21 +35,12 @@ class Caltech(Format):
         )
         return is_other_tools or super().is_origin_of(truth)
 
-    def read_annotations(self, path: Path, options: ReadOptions) -> Annotations:
-        if not (found := annotations.find_splits(path)):
-            raise InputError(f"{path}: a .vbb needs its released name and folder, set06/V000.vbb.")
-        split = options.split if options.split in found else next(iter(found))
-        return annotations.read_caltech(path, split, found[split], options.prefer_new_annotations)
-
     def with_images_under(self, truth: Annotations, roots: Sequence[Path]) -> list[Annotations]:
         frames = [frame for image in truth.images if (frame := layout.parse_frame(image.id))]
         root, images = layout.place_images(frames, roots)
         return [replace(truth, root=root, images=images)]
 
-    def read_detections(self, path: Path, truth: Truth, category_id: int | None) -> Detections:
-        return results.read_caltech_results(path, truth)
-
     def write_detections(self, detections: Detections, path: Path, truth: Truth) -> None:
         self.check_name(path)
         named = names.by_file_stem(detections, truth) if truth else detections
-        results.write_caltech_results(named, path)
+        results.write_results(named, path)

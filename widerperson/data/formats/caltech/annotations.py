@@ -9,6 +9,7 @@ from widerperson.data import names
 from widerperson.data.annotations import Annotations, Role
 from widerperson.data.boxes import index_of_tables
 from widerperson.data.formats.caltech import bbgt, layout, vbb
+from widerperson.data.formats.registry import ReadOptions
 from widerperson.data.parsing.text import start_of
 from widerperson.errors import InputError, some_of
 from widerperson.progress import track
@@ -40,10 +41,14 @@ def find_splits(path: Path) -> dict[str, Files]:
     return splits
 
 
-def read_caltech(path: Path, split: str, found: Files, prefer_new: bool) -> Annotations:
-    """Read what `find_splits(path)` found for `split`."""
+def read_split(path: Path, options: ReadOptions) -> Annotations:
+    """The split that was asked for, or else the first that `find_splits(path)` finds."""
+    if not (splits := find_splits(path)):
+        raise InputError(f"{path}: a .vbb needs its released name and folder, set06/V000.vbb.")
+    split = options.split if options.split in splits else next(iter(splits))
+    found = splits[split]
     new: Files = {(folder, is_vbb): own for (folder, is_vbb), own in found.items() if not is_vbb}
-    if prefer_new and len(found) > len(new) == 1:
+    if options.prefer_new_annotations and len(found) > len(new) == 1:
         log.info("%s: using the new annotations in %s.", path, next(iter(new))[0])
         found = new
     if len(found) > 1:

@@ -36,7 +36,7 @@ def is_caltech_results(path: Path) -> bool:
     return is_bundle(path) and any(_match(folder, file) for file in text_names(path))
 
 
-def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detections:
+def read_results(path: Path, truth: Annotations | None, category_id: int | None) -> Detections:
     """The detections on the images of `truth`, or on every frame if there is none.
 
     Published results often cover all sets or all frames, of which the official code scores the
@@ -77,7 +77,7 @@ def read_caltech_results(path: Path, truth: Annotations | None = None) -> Detect
     return replace(Detections.from_images(by_id, source=str(path)), notes=notes)
 
 
-def write_caltech_results(detections: Detections, path: Path) -> None:
+def write_results(detections: Detections, path: Path) -> None:
     """Write a file for each video that the ids, such as `set06_V000_I00029`, name."""
     tables: dict[Video, list[Floats]] = {}
     for name, rows in detections.by_image().items():
