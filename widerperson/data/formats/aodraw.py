@@ -8,9 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-
-from widerperson.data.annotations import Annotations, Image, Role
+from widerperson.data.annotations import Annotations, Image
 from widerperson.data.formats.coco import Coco, read_coco
 from widerperson.data.formats.registry import ReadOptions, register_format
 
@@ -57,14 +55,8 @@ class AODRaw(Coco):
             ]
         else:
             images = [_named(image, FRAMES, ".JPG", _tags(image)) for image in truth.images]
-        regions = [number for number, name in truth.class_names.items() if name == IGNORE]
-        return replace(
-            truth,
-            split=split,
-            root=truth.source.absolute().parent.parent,
-            images=tuple(images),
-            roles=np.where(np.isin(truth.class_ids, regions), Role.IGNORE, truth.roles),
-        )
+        root = truth.source.absolute().parent.parent
+        return replace(truth, split=split, root=root, images=tuple(images))
 
 
 def split_of(file: Path) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rawlight.paths import folders_in
 from widerperson.data import classes, limits, names, splits
-from widerperson.data.annotations import Annotations, Image, Role
+from widerperson.data.annotations import Annotations, Image
 from widerperson.data.boxes import Floats, Ints, Size, first_row
 from widerperson.data.formats.mot import rows
 from widerperson.data.formats.registry import ReadOptions
@@ -92,7 +92,6 @@ def read_split(folder: Path, options: ReadOptions) -> Annotations:
         person_class=person,
         labelled=bool(len(table)),
         track_ids=track_ids if are_tracked else None,
-        is_crowd=roles == Role.IGNORE,
         lacks_visibility=lacks_visibility,
         notes={"left out {} copies of its videos, which MOT17 has.": len(copies) - len(sequences)},
     )

@@ -144,7 +144,7 @@ def _found(entry: str, bases: Sequence[Path], least_parts: int = 2) -> Path | No
 def _with_labels(entry: str, base: Path) -> Path:
     """The place of a listed image that is not there, as CVAT's export has labels alone."""
     paths = [base / tail for tail in _tails(entry, 2)]
-    return next((path for path in paths if label_folder(path.parent).is_dir()), paths[0])
+    return next((path for path in paths if _has_labels(path.parent)), paths[0])
 
 
 def _bases(file: Path, settings: dict[str, Any]) -> list[Path]:
