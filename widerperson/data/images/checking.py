@@ -15,6 +15,7 @@ from widerperson.data.images.in_memory import spread_in_memory
 from widerperson.errors import InputError
 from widerperson.progress import track
 
+S = TypeVar("S")
 T = TypeVar("T")
 _THREADS = 4  # each may hold a whole picture
 _AT_ONCE = 32  # pictures for a thread, since handing it one costs as much as checking a JPEG
@@ -38,7 +39,7 @@ def check_images(truth: Annotations, levels: Levels | None = None) -> list[Size]
         except InputError as error:
             return InputError(str(error))  # whose traceback would keep the picture
 
-    for outcome in _each(check, len(truth.images)):
+    for outcome in _each(check, range(len(truth.images))):
         if isinstance(outcome, InputError):
             faults.append(outcome)
         else:
@@ -86,8 +87,8 @@ def check_size(
 
 
 def _spreads(images: Sequence[object], name: object = "") -> list[Spread]:
-    def spread(at: int) -> Spread | None:
-        if not isinstance(image := images[at], str | os.PathLike):
+    def spread(image: object) -> Spread | None:
+        if not isinstance(image, str | os.PathLike):
             return spread_in_memory(image, name)
         try:
             with opened(Path(image).expanduser()) as photo:
@@ -96,16 +97,14 @@ def _spreads(images: Sequence[object], name: object = "") -> list[Spread]:
             return None
 
     # No progress for a few: `Detector` asks at every call.
-    found = (
-        _each(spread, len(images)) if len(images) > _AT_ONCE else map(spread, range(len(images)))
-    )
+    found = _each(spread, images) if len(images) > _AT_ONCE else map(spread, images)
     return list(filter(None, found))
 
 
-def _each(work: Callable[[int], T], count: int) -> Iterable[T]:
+def _each(work: Callable[[S], T], items: Sequence[S]) -> Iterable[T]:
     def some(start: int) -> list[T]:
-        return list(map(work, range(count)[start : start + _AT_ONCE]))
+        return list(map(work, items[start : start + _AT_ONCE]))
 
     with ThreadPoolExecutor(_THREADS) as pool:
-        parts = pool.map(some, range(0, count, _AT_ONCE))
-        yield from track(chain.from_iterable(parts), "Checking images", count)
+        parts = pool.map(some, range(0, len(items), _AT_ONCE))
+        yield from track(chain.from_iterable(parts), "Checking images", len(items))
