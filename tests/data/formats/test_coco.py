@@ -128,6 +128,12 @@ def test_results_read_back_as_written(tmp_path):
     ]
 
 
+def test_results_files_that_were_joined_are_all_read(tmp_path):
+    parts = [json.dumps(dict(annotations=[box(0, 0, 1, 1, score=score)])) for score in (0.9, 0.8)]
+    found = read_detections(write(tmp_path / "found.json", "\n".join(parts)))
+    assert found.scores.tolist() == [0.9, 0.8]
+
+
 class TestCategoriesOfResults:
     @pytest.fixture
     def results(self, tmp_path):

@@ -1,6 +1,6 @@
 """COCO results: a JSON list of detections."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,7 @@ def read_coco_results(path: Path, truth: Annotations | None, category_id: int | 
     `truth` that defines all of them. The others are counted and left out.
     """
     found = Candidates(path)
-    for boxes in read_blocks(path, _Result):
-        if boxes[0].has("annotations"):
-            boxes = records(boxes[0].fields["annotations"], str(path))
+    for boxes in _rows(path):
         categories, images = boxes.integers("category_id"), found.positions(_spellings(boxes))
         found.add(images, categories, corners_of(boxes.boxes_xywh("bbox")), boxes.numbers("score"))
     return found.people(_image_ids(list(found.images), truth), truth, category_id)
@@ -69,6 +67,15 @@ def coco_ids(truth: Annotations) -> list[ImageId]:
     if _is_renumbered(truth):
         return (names.id_ranks(truth) + 1).tolist()
     return ids if truth.format == "coco" else names.as_numbers(ids)
+
+
+def _rows(path: Path) -> Iterator[Records]:
+    """Some tools put them under `annotations`, and a user may join several such files."""
+    for block in read_blocks(path, _Result):
+        if block[0].has("annotations"):
+            yield from (records(rows, str(path)) for rows in block.values("annotations"))
+        else:
+            yield block
 
 
 def _spellings(boxes: Records) -> list[Spellings]:
