@@ -14,7 +14,7 @@ import torch
 from tests.builders import QUICK, ROOT, TINY, as_options, box, coco, figures, photo, write
 from widerperson import InputError
 from widerperson.data.images import read_rgb
-from widerperson.experiments import Detector, demo, load_config
+from widerperson.experiments import Detector, demo, load_config, propose
 from widerperson.experiments.light.runner import StudyRunner
 from widerperson.plugin.datasets import split
 
@@ -223,6 +223,9 @@ def test_deep_images_need_their_levels_which_the_checkpoint_keeps(
     assert json.loads((tmp_path / "run/result.json").read_text())["subsets"] == wanted
     done = cli("test", tmp_path / "run/final.pth", "--work-dir", tmp_path, "--json")
     assert json.loads(done.out)["subsets"] == wanted
+    deep = propose(tmp_path / "run/final.pth", data, tmp_path / "deep.json", count=20)
+    usual = propose(tmp_path / "run/final.pth", scenes, tmp_path / "usual.json", count=20)
+    assert deep.scores.tolist() == usual.scores.tolist()
 
 
 def test_the_demo_learns_and_says_that_its_data_is_generated(tmp_path):

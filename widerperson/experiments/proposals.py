@@ -44,7 +44,7 @@ def propose(
         raise InputError(
             f"{checkpoint}: this detector has no RPN. Give `recall` its detections instead."
         )
-    check_images(truth)
+    check_images(truth, detector.levels)
     rpn = detector.network.rpn_head
     # NMS removes most candidates, so it needs several for each that is to be left.
     candidates = max(rpn.test_cfg.nms_pre, 6 * count)
@@ -67,7 +67,8 @@ def _names_suffice(truth: Annotations) -> bool:
 @torch.no_grad()
 def _proposals(detector: MmdetModel, image: Path) -> Floats:
     model = detector.network
-    if not (prepared := detector.prepare(image if detector.reads_files else read_rgb(image))):
+    loaded = image if detector.reads_files else read_rgb(image, detector.levels)
+    if not (prepared := detector.prepare(loaded)):
         return np.empty((0, 5))
     batch = model.data_preprocessor(pseudo_collate([prepared.content]), False)
     features = model.extract_feat(batch["inputs"])
