@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from time import perf_counter
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -19,11 +20,11 @@ from widerperson.data.images import Pixels, check_levels, read_rgb
 from widerperson.data.images.in_memory import as_rgb
 from widerperson.data.searching import is_one_split
 from widerperson.errors import InputError
-from widerperson.experiments.models import MmdetModel, load_model, short_name, with_input_size
-from widerperson.experiments.models.base import Found, Prepared, find_in_all
+from widerperson.experiments.models import MmdetModel, load_model, short_name
+from widerperson.experiments.models.base import Found, Prepared
 from widerperson.experiments.threads import ahead
 from widerperson.files import StrPath
-from widerperson.plugin.datasets.batches import usual_batch_size
+from widerperson.plugin.datasets.batches import like_batches, usual_batch_size
 from widerperson.plugin.datasets.dataset import LEAST_PX
 from widerperson.plugin.datasets.split import Split
 from widerperson.plugin.models.caps import warn_of_caps
@@ -65,12 +66,12 @@ class Detector:
         input_size: int | Sequence[int] | None = None,
         levels: Sequence[float] | None = None,
     ) -> None:
-        options = with_input_size(options, input_size)
+        options = dict(options or {}) | ({} if input_size is None else dict(input_size=input_size))
         self.model = own = load_model(model, precision, device, config, options)
         self.name, self.device, self.precision = short_name(model), own.device, name_of(own.dtype)
         self.input_size, self.reads_files = own.input_size, own.reads_files
         self.levels = checked_levels(levels) if levels else own.levels
-        self.sees_mosaics = isinstance(own, MmdetModel) and own.sees_mosaics
+        self.sees_mosaics = own.sees_mosaics
         self.threshold, self.parameters = own.threshold, own.parameters
         self.batch_size = usual_batch_size(self.device.type)
 
@@ -135,8 +136,20 @@ class Detector:
         return prepared
 
     def find(self, images: Sequence[Prepared | None]) -> list[Found]:
-        """Each gets the boxes that it would get alone. None has nobody."""
-        return find_in_all(self.model, images)
+        """In batches of one shape, so each gets the boxes that it would get alone.
+
+        None has nobody.
+        """
+        found = [Found(np.empty((0, 5)))] * len(images)
+        inputs = {at: each for at, each in enumerate(images) if each}
+        for batch in like_batches(inputs, [each.shape for each in inputs.values()], len(images)):
+            started = perf_counter()
+            results = self.model.find([inputs[at].content for at in batch])
+            seconds = (perf_counter() - started) / len(batch)
+            for at, result in zip(batch, results, strict=True):
+                least_px, height_px = inputs[at][2:]
+                found[at] = result._replace(seconds=seconds, least_px=least_px, height_px=height_px)
+        return found
 
     def stream(
         self, items: Iterable[T], load: Callable[[T], Loaded | None]

@@ -18,13 +18,8 @@ from widerperson.data import Bools, Floats
 from widerperson.data.images import Pixels, read_shown
 from widerperson.data.scenes.street import draw_scene
 from widerperson.errors import InputError, SetupError
-from widerperson.experiments.models import (
-    MmdetModel,
-    is_checkpoint,
-    onnx_model,
-    with_input_size,
-)
-from widerperson.experiments.models.base import find_in_all
+from widerperson.experiments.detector import Detector
+from widerperson.experiments.models import MmdetModel, is_checkpoint, onnx_model
 from widerperson.experiments.models.whole_graph import WholeGraph
 from widerperson.extras import import_extra
 from widerperson.files import StrPath
@@ -74,8 +69,11 @@ def export(
     outputs = Outputs(file.parent, "export")
     outputs.check([file], overwrite)
     onnx, _ = (import_extra(module, "onnx") for module in ("onnx", "onnxruntime"))
-    options = with_input_size(options, input_size)
-    model = MmdetModel(checkpoint, "full", "cpu", config, options)
+    detector = Detector(
+        checkpoint, "full", config=config, options=options, device="cpu", input_size=input_size
+    )
+    model = detector.model
+    assert isinstance(model, MmdetModel)
     graph = WholeGraph(model, checkpoint)
     pictures = [*_scenes(), *(read_shown(Path(photo).expanduser()) for photo in check_on)]
     described = dict(
@@ -94,7 +92,7 @@ def export(
         onnx.helper.set_model_props(proto, {onnx_model.METADATA_KEY: json.dumps(described)})
         onnx.save(proto, temporary, format="protobuf")
         exported = onnx_model.OnnxModel(temporary, device="cpu")
-        is_alike = np.concatenate([_compare(model, graph, exported, rgb) for rgb in pictures])
+        is_alike = np.concatenate([_compare(detector, graph, exported, rgb) for rgb in pictures])
         if is_alike.sum() < _LEAST_SHARE * len(is_alike):
             raise SetupError(
                 f"{checkpoint}: its export finds only {is_alike.sum()} of {len(is_alike)} boxes as "
@@ -137,7 +135,7 @@ def _trace(graph: WholeGraph, file: Path) -> None:
 
 
 def _compare(
-    model: MmdetModel, graph: WholeGraph, exported: onnx_model.OnnxModel, rgb: Pixels
+    detector: Detector, graph: WholeGraph, exported: onnx_model.OnnxModel, rgb: Pixels
 ) -> Bools:
     """For each of either's best boxes, whether the other has it.
 
@@ -145,7 +143,7 @@ def _compare(
     grey level of rounding would change which boxes are the best.
     """
     resized = graph.resized(torch.from_numpy(rgb))[0].permute(1, 2, 0).byte().contiguous().numpy()
-    ours = find_in_all(model, [model.prepare(resized)])[0].people
+    ours = detector.find([detector.prepare(resized)])[0].people
     ours[:, :4] *= np.tile(np.divide(rgb.shape[1::-1], resized.shape[1::-1]), 2)
     try:
         theirs = exported.find([rgb])[0].people

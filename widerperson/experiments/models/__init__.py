@@ -16,15 +16,11 @@ from widerperson.plugin.datasets.input_size import size_pair
 from widerperson.plugin.models.hugging_face.loading import PREFIX
 from widerperson.plugin.runner.work_dir import FINAL
 
-__all__ = ["MmdetModel", "Model", "is_checkpoint", "load_model", "short_name", "with_input_size"]
+__all__ = ["MmdetModel", "Model", "is_checkpoint", "load_model", "short_name"]
 
 
 def is_checkpoint(model: StrPath) -> bool:
     return not (str(model).startswith(PREFIX) or str(model).lower().endswith(SUFFIX))
-
-
-def with_input_size(options: Mapping[str, Any] | None, input_size: object) -> dict[str, Any]:
-    return dict(options or {}) | ({} if input_size is None else dict(input_size=input_size))
 
 
 def short_name(model: StrPath) -> str:

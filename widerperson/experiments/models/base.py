@@ -1,12 +1,12 @@
 """What `Detector` needs of a model."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from time import perf_counter
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from mmengine.device import get_device
 from torch import nn
@@ -14,7 +14,6 @@ from torch import nn
 from widerperson.data import Floats, Ints
 from widerperson.data.images import Levels, Pixels
 from widerperson.errors import InputError
-from widerperson.plugin.datasets.batches import like_batches
 from widerperson.plugin.runner.seen import SeenImages
 
 
@@ -38,57 +37,36 @@ class Prepared(NamedTuple):
     height_px: int = 0  # of that image
 
 
-class Model(Protocol):
+class Model(ABC):
     device: torch.device
-    dtype: torch.dtype | None  # of its convolutions; None for float32
-    reads_files: bool  # it has a loader of its own, such as one for RAW frames, and takes no pixels
+    dtype: torch.dtype | None = None  # of its convolutions; None for float32
+    input_size: tuple[int, int] | None  # that images are resized to fit, if it has one
+    parameters: int | None  # how many it has, if that is known
+    reads_files = False  # it has a loader of its own, such as for RAW frames, and takes no pixels
+    sees_mosaics = False
+    levels: Levels | None = None  # black and white of the deep images that it was trained on
+    threshold: float | None = None  # the score with the best F1 on its validation split
 
-    @property
-    def input_size(self) -> tuple[int, int] | None:
-        """The size that images are resized to fit, if it has one."""
-
-    @property
-    def levels(self) -> Levels | None:
-        """Black and white of the deep images that it was trained on."""
-
-    @property
+    @cached_property
     def seen(self) -> SeenImages:
         """What it remembers of its training images."""
+        return SeenImages()
 
     @property
-    def threshold(self) -> float | None:
-        """The score with the best F1 on its validation split, if it remembers one."""
-
-    @property
-    def parameters(self) -> int | None:
-        """How many it has, if that is known."""
-
-    @property
+    @abstractmethod
     def identity(self) -> str:
         """A hash of the weights and of all the settings that change the boxes."""
 
+    @abstractmethod
     def prepare(self, image: Pixels | Path) -> Prepared | None:
         """From RGB, or from a file if it `reads_files`. None if resizing would leave no pixels.
 
         It may be called from another thread than `find`.
         """
 
+    @abstractmethod
     def find(self, batch: list[Any]) -> list[Found]:
         """From the `content` of images of one shape."""
-
-
-def find_in_all(model: Model, images: Sequence[Prepared | None]) -> list[Found]:
-    """In batches of one shape, so that each image gets the boxes that it would get alone."""
-    found = [Found(np.empty((0, 5)))] * len(images)
-    inputs = {at: each for at, each in enumerate(images) if each}
-    for batch in like_batches(inputs, [each.shape for each in inputs.values()], len(images)):
-        started = perf_counter()
-        results = model.find([inputs[at].content for at in batch])
-        seconds = (perf_counter() - started) / len(batch)
-        for at, result in zip(batch, results, strict=True):
-            least_px, height_px = inputs[at][2:]
-            found[at] = result._replace(seconds=seconds, least_px=least_px, height_px=height_px)
-    return found
 
 
 def device_name(name: object) -> str:

@@ -12,6 +12,7 @@ import torch
 from widerperson.data.images import Pixels
 from widerperson.experiments.models.base import (
     Found,
+    Model,
     Prepared,
     chosen_device,
     identity_of,
@@ -26,7 +27,6 @@ from widerperson.plugin.models.hugging_face.loading import (
     read_processor,
 )
 from widerperson.plugin.runner.precision import accelerate
-from widerperson.plugin.runner.seen import SeenImages
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +35,10 @@ _MAX_ASPECT = 100  # past this an image is a strip, and stretching it shows nobo
 _LEAST_SIDE_PX = 16  # one patch; a strip that is resized to less has nobody either
 
 
-class HuggingFaceModel:
-    """A `Model`. Only architectures that transformers itself has are built: no hub code runs."""
+class HuggingFaceModel(Model):
+    """Only architectures that transformers itself has are built: no hub code runs."""
 
-    reads_files = False
-    seen = SeenImages()
-    levels = threshold = None
+    input_size: tuple[int, int]
 
     def __init__(
         self, name: str, precision: str, device: object, input_size: tuple[int, int] | None

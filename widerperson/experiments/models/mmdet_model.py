@@ -25,6 +25,7 @@ from widerperson.errors import InputError
 from widerperson.experiments.configs import config_of_checkpoint, load_config
 from widerperson.experiments.models.base import (
     Found,
+    Model,
     Prepared,
     chosen_device,
     identity_of,
@@ -56,8 +57,8 @@ from widerperson.plugin.runner.seen import SeenImages
 _PHOTO_LOADERS = ("LoadUprightImage", "LoadImageFromFile", "LoadImageFromNDArray")
 
 
-class MmdetModel:
-    """A `Model`. An image that is given as pixels stands for what its pipeline would load."""
+class MmdetModel(Model):
+    """An image that is given as pixels stands for what its pipeline would load."""
 
     def __init__(
         self,

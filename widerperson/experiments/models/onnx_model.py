@@ -10,7 +10,7 @@ import torch
 
 from widerperson.data.images import Pixels
 from widerperson.errors import InputError
-from widerperson.experiments.models.base import Found, Prepared, device_name
+from widerperson.experiments.models.base import Found, Model, Prepared, device_name
 from widerperson.extras import import_extra
 from widerperson.outputs import checksum
 from widerperson.plugin.runner.seen import SeenImages
@@ -22,11 +22,10 @@ INPUT, OUTPUTS = "image", ("boxes", "scores")
 _CUDA = "CUDAExecutionProvider"
 
 
-class OnnxModel:
-    """A `Model`. It runs on the GPU if onnxruntime's build can."""
+class OnnxModel(Model):
+    """It runs on the GPU if onnxruntime's build can."""
 
-    reads_files = False
-    dtype: torch.dtype | None = None
+    input_size: tuple[int, int]
 
     def __init__(
         self,
