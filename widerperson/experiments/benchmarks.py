@@ -36,10 +36,6 @@ BENCHMARKS = {
 }
 
 
-def own_benchmark(config: Config) -> str:
-    return config.get("benchmark", "widerperson")
-
-
 def benchmark_in(config: Config, loader: str) -> Benchmark | None:
     """The one whose layout that loader's data has, if any."""
     roots = [
@@ -57,8 +53,8 @@ def benchmark_in(config: Config, loader: str) -> Benchmark | None:
 
 
 def switch_benchmark(config: Config, benchmark: Benchmark, input_size: object = None) -> None:
-    """Test on this benchmark's split, by default at its size."""
-    if (own := own_benchmark(config)) == benchmark.name:
+    """Test on this benchmark's split, by default at its size. A config that is for it is kept."""
+    if (own := config.get("benchmark", "widerperson")) == benchmark.name:
         return
     config.benchmark = benchmark.name
     if size := input_size or benchmark.size_for(config.model):

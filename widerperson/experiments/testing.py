@@ -23,12 +23,7 @@ from widerperson.errors import InputError, some_of
 from widerperson.evaluation.groups import image_groups
 from widerperson.evaluation.protocols import choose_protocol
 from widerperson.evaluation.scoring import grouped, score
-from widerperson.experiments.benchmarks import (
-    benchmark_in,
-    own_benchmark,
-    size_if_trained_on,
-    switch_benchmark,
-)
+from widerperson.experiments.benchmarks import benchmark_in, size_if_trained_on, switch_benchmark
 from widerperson.experiments.configs import config_of_checkpoint, load_config, merged
 from widerperson.experiments.detector import Detector, Loaded
 from widerperson.experiments.models import MmdetModel, is_checkpoint, short_name
@@ -135,7 +130,7 @@ def _configs(
     is_for_ours = own is None or "model" in meta or pedestrian_datasets(own)
     if isinstance(model, Checkpoint) and (is_for_ours or not has_several_classes(meta, own)):
         cfg = _test_part(own or config_of_checkpoint(meta, model), changes)
-        if (found := benchmark_in(cfg, "test_dataloader")) and found.name != own_benchmark(cfg):
+        if found := benchmark_in(cfg, "test_dataloader"):
             size = changes.get("input_size") or size_if_trained_on(found, meta)
             switch_benchmark(cfg, found, size)
         return cfg, dict(config=cfg)
