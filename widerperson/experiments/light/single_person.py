@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from widerperson.data import Floats, Ints, Role
-from widerperson.evaluation.coco_ap import AveragePrecision, Trial
+from widerperson.evaluation.coco_ap import Trial
 from widerperson.evaluation.matching import DROPPED, FALSE_POSITIVE
 from widerperson.evaluation.overlap import iou
 from widerperson.experiments.journal import Shot
@@ -33,8 +33,8 @@ def single_person_trial(
 class SinglePeople:
     """Some rows of the truth, each of which has shots of its own."""
 
-    def __init__(self, study: Study, rows: Ints, groups: Ints) -> None:
-        truth, self._min_score, self._groups = study.truth, study.min_score, groups
+    def __init__(self, study: Study, rows: Ints) -> None:
+        truth, self._min_score = study.truth, study.min_score
         self._truth, self._rows, by_image = truth, rows, truth.rows_by_image()
         self._boxes = truth.boxes_xyxy[rows]
         self._others = [
@@ -60,6 +60,3 @@ class SinglePeople:
             found = Trial.of(shot.detections, people, ignored, self._min_score).found[0]
             counts.append(np.count_nonzero(found == FALSE_POSITIVE))
         return np.array(counts)
-
-    def ap(self, shots: Sequence[Shot]) -> AveragePrecision:
-        return AveragePrecision(self.trials(shots), self._groups)

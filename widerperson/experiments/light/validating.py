@@ -13,7 +13,7 @@ from rawlight.calibration.single import noise_points
 from widerperson.data import Annotations, Floats, Ints, areas_px2
 from widerperson.data.raw.sensor_images import SensorImage
 from widerperson.errors import InputError
-from widerperson.evaluation.coco_ap import MEASURES
+from widerperson.evaluation.coco_ap import MEASURES, AveragePrecision
 from widerperson.experiments.journal import Shot
 from widerperson.experiments.light.detectors import Function
 from widerperson.experiments.light.presentation import facts, finished_log, log_plot
@@ -78,9 +78,8 @@ class Validation:
         for name, own in shots.items():
             people = pairs.partners if name == REAL else pairs.sources
             groups = partner_groups if name == REAL else source_groups
-            by_run = (
-                SinglePeople(study, people[at], groups[at]).ap([own[n] for n in at]) for at in runs
-            )
+            trials = SinglePeople(study, people).trials(own)
+            by_run = (AveragePrecision([trials[n] for n in at], groups[at]) for at in runs)
             rates[name] = np.array(list(map(resample, by_run)))
             variances = np.array([shot.figures["noise"] for shot in own], dtype=np.float64)
             noises[name] = resample(partial(_mean_of_drawn, variances, groups), most=np.inf)

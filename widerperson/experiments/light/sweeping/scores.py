@@ -233,7 +233,7 @@ class Sweep:
 
         def subject(each: Subject) -> dict[str, Any]:
             box = None if each.row is None else truth.boxes_xyxy[each.row].tolist()
-            light = {key: asdict(each)[key] for key in ("electrons", "saturated_share")}
+            light = dict(electrons=each.electrons, saturated_share=each.saturated_share)
             return dict(image_id=truth.images[each.image].id, box_xyxy=box, **light)
 
         def answer(mode: str) -> dict[str, Any]:
@@ -274,7 +274,7 @@ def _scorer(
     study: Study, rules: Protocol | None, subjects: Sequence[Subject], resample: Resampler
 ) -> tuple[Sequence[str], Scorer]:
     if rules is None:
-        people = SinglePeople(study, np.array([each.row for each in subjects]), resample.groups)
+        people = SinglePeople(study, np.array([each.row for each in subjects]))
 
         def of_people(shots: Sequence[Shot]) -> tuple[Floats, Mapping[str, Tally]]:
             trials = people.trials(shots)
