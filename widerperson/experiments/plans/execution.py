@@ -116,8 +116,8 @@ class Experiments:
             time.sleep(_POLL_SECONDS)
 
     def check_can_run(self) -> None:
-        for cause in self.missing.values():
-            raise InputError(cause)
+        if self.missing:
+            raise InputError(next(iter(self.missing.values())))
         for name in self.names:
             Outputs(self.work_dir, self.COMMAND).check([self.work_dir / f"{name}.json"])
             check_destination(self.work_dir / f"{name}.html")
