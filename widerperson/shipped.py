@@ -21,7 +21,8 @@ def config_path(name: StrPath) -> str:
     path = CONFIG_DIR / f"{Path(name).as_posix().removeprefix('configs/').removesuffix('.py')}.py"
     if not path.is_file():
         raise InputError(
-            f"{name}: no such config. The shipped ones are {', '.join(config_names())}."
+            f"{name}: no such config. The shipped ones are {', '.join(config_names())}. A "
+            "detector from Hugging Face is named hf:NAME."
         )
     return str(path)
 

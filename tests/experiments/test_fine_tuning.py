@@ -148,6 +148,29 @@ def test_more_queries_keep_the_trained_ones(kind, tmp_path):
         untrained(name, {"model.num_queries": 9})
 
 
+def test_a_checkpoint_that_is_given_more_queries_keeps_its_own(tmp_path, caplog):
+    name, key = tiny(tmp_path, "Detr"), "network.model.query_position_embeddings.weight"
+    model, config = untrained(name)
+    torch.nn.init.constant_(model.get_parameter(key), 7)
+    data = coco(tmp_path / "data" / "train.json", [box(8, 8, 20, 50)], size_wh=(96, 96)).parent
+    options = {"model.num_queries": 15, "train_cfg.max_iters": 1, "train_dataloader.batch_size": 1}
+    options["load_from"] = str(saved(tmp_path / "first.pth", model, config))
+    caplog.set_level("INFO", "widerperson")
+    run = train(name, data_root=data, work_dir=tmp_path / "run", options=options | SMALL_COLLAGES)
+    queries = read_checkpoint(run.folder / "final.pth")["state_dict"][key]
+    assert len(queries) == 15
+    assert torch.allclose(queries[:10], torch.tensor(7.0), atol=0.01)
+    assert "The backbone is frozen by its lr_mult of 0." in caplog.text
+    assert " lr: 0.0000e+00" not in (run.folder / "run.log").read_text()
+
+
+def test_a_model_that_is_no_detector_is_refused(tmp_path):
+    folder = tiny(tmp_path, "Detr").removeprefix("hf:")
+    write(tmp_path / folder / "config.json", dict(model_type="dinov2"))
+    with pytest.raises(InputError, match="is a dinov2 model, not an object detector"):
+        load_config(f"hf:{folder}")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["RTDetr", "DFine", "RfDetr"])
 def test_a_random_detector_learns_two_images(kind, tmp_path):

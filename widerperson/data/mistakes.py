@@ -36,6 +36,11 @@ def check_annotations(truth: Annotations) -> None:
             f"{truth.source}: it seems that {_CORNERS}. Each box's width is over its x, and its "
             "height over its y. If that is right, state sizes for the images that hold the boxes."
         )
+    if truth.visible_xyxy is not None and _lie_apart(truth.visible_xyxy[people], boxes_xyxy):
+        raise InputError(
+            f"{truth.source}: most of its visible boxes lie outside their person's whole box. "
+            "Each must be x y width height, in pixels of the image."
+        )
 
 
 def check_against(truth: Annotations, found: Detections) -> None:
@@ -89,6 +94,13 @@ def _are_corners(truth: Annotations) -> bool:
     as_corners = truth.leave_their_image(np.hstack([starts, ends - starts])).sum()
     leave = truth.leave_their_image(truth.boxes_xyxy).sum()
     return bool(leave >= max(2 * as_corners + 2, len(starts) / 4))
+
+
+def _lie_apart(visible_xyxy: Floats, whole_xyxy: Floats) -> bool:
+    """Whether most of the visible boxes that have an area are under half inside the whole ones."""
+    inside = visible_xyxy.clip(np.tile(whole_xyxy[:, :2], 2), np.tile(whole_xyxy[:, 2:], 2))
+    areas = areas_px2(visible_xyxy)
+    return bool(np.sum(2 * areas_px2(inside) < areas) > np.sum(areas > 0) / 2)
 
 
 def _other_convention(truth: Annotations, found: Detections, image_index: Ints) -> str | None:

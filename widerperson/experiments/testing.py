@@ -19,6 +19,7 @@ from widerperson.data import Annotations, Detections, read_annotations
 from widerperson.data.conversion import write, write_as_usual
 from widerperson.data.images import check_images
 from widerperson.data.raw.mosaics import check_mosaics
+from widerperson.data.splits import dataset_name
 from widerperson.errors import InputError, some_of
 from widerperson.evaluation.groups import image_groups
 from widerperson.evaluation.protocols import choose_protocol
@@ -153,8 +154,12 @@ def _test_part(config: Config, changes: Mapping[str, Any]) -> Config:
     """Whatever the config trains or validates on has no say here."""
     tested = Config(config.to_dict(), cfg_text=" ", filename=config.filename)
     tested.update(train_dataloader=None, val_dataloader=None)
-    if isinstance(tested.get("data_root"), list | tuple):
+    if isinstance(tested.get("data_root"), list | tuple | Mapping):
         complete_datasets(tested)
+    for dataset in pedestrian_datasets(tested):
+        own, other = dataset.get("data_root") or tested.get("data_root"), changes.get("data_root")
+        if own and other and dataset_name(own) != dataset_name(other):
+            dataset.pop("boxes", None)  # which was said of its own data
     return load_config(tested, changes)
 
 

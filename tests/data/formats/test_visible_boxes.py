@@ -69,9 +69,30 @@ def test_a_coco_file_can_say_that_its_boxes_are_the_visible_ones(tmp_path):
     write(file, json.loads(file.read_text()) | dict(info=dict(boxes="visible")))
     convert(file, tmp_path / "converted.json", "coco")
     assert read_annotations(tmp_path / "converted.json").box_kind == "visible"
+    write(file, json.loads(file.read_text()) | dict(info=dict(boxes="modal")))
+    with pytest.raises(InputError, match="boxes is 'modal'; expected whole or visible"):
+        read_annotations(file)
 
 
 @pytest.mark.parametrize("placeholder", [[], [-1, -1, -1, -1]])
 def test_a_placeholder_is_an_unknown_one(placeholder, tmp_path):
-    boxes = [box(0, 0, 20, 50, vis_ratio=1, vis_bbox=placeholder)]
-    assert read_annotations(coco(tmp_path / "val.json", boxes)).visible_xyxy is None
+    line = dict(ID="a", gtboxes=[dict(tag="person", fbox=[0, 0, 20, 50], vbox=placeholder)])
+    for file in (
+        coco(tmp_path / "val.json", [box(0, 0, 20, 50, vis_bbox=placeholder)]),
+        coco(tmp_path / "train.json", [box(0, 0, 20, 50, vis_ratio=1, vis_bbox=placeholder)]),
+        write(tmp_path / "annotation_val.odgt", line),
+    ):
+        truth = read_annotations(file)
+        assert (truth.visible_xyxy, truth.visibility.tolist()) == (None, [1])
+
+
+@pytest.mark.parametrize(
+    "visible",
+    [[100, 50, 120, 75], [0.25, 0.25, 0.05, 0.125], [0, 0, 20, 25]],
+    ids=["corners", "fractions", "from the person's corner"],
+)
+def test_visible_boxes_in_another_convention_are_refused_but_an_odd_one_is_not(visible, tmp_path):
+    wrong, right = box(100, 50, 20, 50, vis_bbox=visible), box(9, 9, 20, 50, vis_bbox=[8, 8, 9, 9])
+    assert len(read_annotations(coco(tmp_path / "val.json", [wrong, right])).visible_xyxy) == 2
+    with pytest.raises(InputError, match="most of its visible boxes lie outside"):
+        read_annotations(coco(tmp_path / "val.json", [wrong, box(9, 9, 20, 50)]))

@@ -13,6 +13,7 @@ from widerperson.evaluation.overlap import iou
 from widerperson.experiments import Detector, export, load_config, train
 
 FRONT, BEHIND = [0, 0, 40, 100, 0, 0, 40, 100], [8, 0, 48, 100, 40, 0, 48, 100]
+STEPS = [dict(type=step) for step in ("LoadUprightImage", "LoadAnnotations", "PackDetInputs")]
 
 
 @pytest.fixture
@@ -66,6 +67,10 @@ def test_a_loss_reads_no_value_from_the_device(head):
 def test_what_would_be_learnt_wrongly_is_refused(head):
     with pytest.raises(InputError, match="given no visible boxes"):
         head.loss(maps(), [sample([])])
+    with pytest.raises(InputError, match="CrowdHead has no setting 'loss_visible'"):
+        built(loss_visible=dict(type="CrowdGIoULoss"))
+    with pytest.raises(InputError, match=r"no 'visible_boxes', only bboxes, .*visible_bboxes"):
+        head.match(*head(maps()), [example("whole", True)]).targets("visible_boxes")
     options = {"model.bbox_head.type": "VisibleCrowdHead", "model.backbone.depth": 18}
     resizing = [dict(type="BatchSyncRandomResize", random_size_range=(64, 128))]
     for key, value, message in [
@@ -92,30 +97,47 @@ def paint(root, split, count, kind, rng):
     return people
 
 
+def small_model(options):
+    config = load_config("custom/crowd_small", {"input_size": 64} | options)
+    config.model.backbone = dict(type="ResNet", depth=18, base_channels=8, norm_eval=False)
+    config.model.update(init_cfg=None, neck=dict(out_channels=24, num_outs=3))
+    config.model.bbox_head.type = "VisibleCrowdHead"
+    return config
+
+
+def test_a_second_output_that_is_never_taught_is_named(tmp_path, caplog):
+    paint(tmp_path / "whole", "train", 4, "whole", np.random.default_rng(0))
+    config = small_model({"train_cfg.max_iters": 20, "train_dataloader.dataset.pipeline": STEPS})
+    train(config, data_root=tmp_path / "whole", work_dir=tmp_path / "run")
+    assert "loss_visible stayed at 0 in every step" in caplog.text
+    assert "loss_bbox" not in caplog.text
+
+
 @pytest.mark.slow
 def test_datasets_of_both_kinds_train_one_model_which_exports(tmp_path):
     rng, kinds = np.random.default_rng(0), ("whole", "visible")
     for kind in kinds:
         paint(tmp_path / kind, "train", 16, kind, rng)
     unseen = paint(tmp_path / "visible", "val", 4, "visible", rng)
-    steps = [dict(type=step) for step in ("LoadUprightImage", "LoadAnnotations", "PackDetInputs")]
     parts = [
-        dict(type="PedestrianDataset", data_root=str(tmp_path / kind), boxes=kind, pipeline=steps)
+        dict(type="PedestrianDataset", data_root=str(tmp_path / kind), boxes=kind, pipeline=STEPS)
         for kind in kinds
     ]
-    config = load_config("custom/crowd_small", {"input_size": 64, "train_cfg.max_iters": 150})
+    config = small_model({"train_cfg.max_iters": 150})
     config.train_dataloader.update(batch_size=4)
     config.train_dataloader.dataset = dict(type="ConcatDataset", datasets=parts)
-    config.val_dataloader.dataset.update(data_root=str(tmp_path / "visible"), boxes="visible")
-    config.model.backbone = dict(type="ResNet", depth=18, base_channels=8, norm_eval=False)
-    config.model.update(init_cfg=None, neck=dict(out_channels=24, num_outs=3))
-    config.model.bbox_head.type = "VisibleCrowdHead"
+    for loader in (config.val_dataloader, config.test_dataloader):
+        loader.dataset.data_root = str(tmp_path / "visible")  # whose kind only training states
     config.optim_wrapper.update(optimizer=dict(type="AdamW", lr=0.005), paramwise_cfg=None)
     run = train(config, work_dir=tmp_path / "run")
 
     assert run.result.subsets["all"].mr_percent < 1  # a whole box has an IoU of only 0.4 here
     places = dict(data_root=tmp_path / "visible", work_dir=tmp_path / "run")
     assert experiments.test(run.folder / "final.pth", **places).result.subsets["all"].mr_percent < 1
+    paint(tmp_path / "whole", "val", 4, "whole", rng)
+    places["data_root"] = tmp_path / "whole"
+    other = experiments.test(run.folder / "resolved_config.py", run.folder / "final.pth", **places)
+    assert other.result.subsets["all"].mr_percent < 1
     for kind, options in (("whole", {}), ("visible", {"model.test_cfg.boxes": "visible"})):
         done = export(run.folder / "final.pth", tmp_path / f"{kind}.onnx", options=options)
         for detector in (Detector(run.folder / "final.pth", options=options), Detector(done.file)):

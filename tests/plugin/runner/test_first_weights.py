@@ -56,8 +56,8 @@ def test_pretrained_layers_stay_frozen_and_mmengines_warning_is_shown(train, swa
 def test_a_run_says_which_part_learns_nothing_whatever_its_rate(train, swapped):
     options = {"model.backbone.frozen_stages": 4, "train_cfg.max_iters": 1}
     done = train(config=swapped(torchvision.models.resnet18().state_dict()), options=options)
-    assert (done.code, done.err.count(" is frozen.")) == (0, 1)
-    assert "The backbone is frozen." in done.err
+    assert done.code == 0
+    assert "The backbone is frozen by model.backbone, whatever its lr_mult." in done.err
 
 
 @pytest.mark.parametrize("lacking", ["", "layer2"])

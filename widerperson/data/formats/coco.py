@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from widerperson.data import classes, names, splits
-from widerperson.data.annotations import Annotations, Image, Role
+from widerperson.data.annotations import Annotations, Image, Role, checked_box_kind
 from widerperson.data.boxes import (
     Bools,
     Floats,
@@ -152,7 +152,7 @@ def read_coco(path: Path, person_category: str | None = None) -> Annotations:
         is_crowd=is_ignored | is_crowd | classes.are_regions(class_names, class_ids),
         lacks_visibility=not has_visibility,
         visible_xyxy=boxes.optional_boxes_xyxy("vis_bbox") if has_visibility else None,
-        box_kind="visible" if _stated(content, "boxes") == "visible" else "whole",
+        box_kind=checked_box_kind(_stated(content, "boxes"), f"{path}: info.boxes") or "whole",
         converted_from=_stated(content, "converted_from"),
         notes={"{} masks are read as single objects, as CVAT sets iscrowd on every mask.": masks},
     )
@@ -320,4 +320,4 @@ def _visibility(box: Record) -> float:
         return math.inf
     if box.has("vis_ratio"):
         return box.number("vis_ratio")
-    return box.visible_fraction("vis_bbox", "bbox") if box.has("vis_bbox") else 1.0
+    return box.visible_fraction("vis_bbox", "bbox")

@@ -116,7 +116,7 @@ def _read_odgt(path: Path) -> Annotations:
     class_ids = np.array([class_by_tag[tag] for tag in tags], dtype=np.int64)
     flagged = np.array([box.child("extra").flag("ignore") for box in boxes], dtype=bool)
     table = Records([box.fields for box in boxes], lambda row: boxes[row].place)
-    visibility = [box.visible_fraction("vbox", "fbox") if box.has("vbox") else 1.0 for box in boxes]
+    visibility = [box.visible_fraction("vbox", "fbox") for box in boxes]
     return Annotations(
         format="crowdhuman",
         source=path,

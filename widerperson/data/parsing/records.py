@@ -18,6 +18,7 @@ from widerperson.errors import InputError
 Whole = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
 _Extent = Annotated[float, msgspec.Meta(ge=0)]
 UsualBox = tuple[float, float, _Extent, _Extent]
+_NO_BOX: list[object] = [None, [], [-1] * 4]  # what files have where a box is unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +79,9 @@ class Record:
         return numbers
 
     def visible_fraction(self, visible_key: str, whole_key: str) -> float:
-        """The ratio of two boxes' areas; 0 where the whole has no area."""
+        """The ratio of two boxes' areas: 1 if the first is unknown, and 0 if the whole is empty."""
+        if self.fields.get(visible_key) in _NO_BOX:
+            return 1.0
         visible, whole = (math.prod(self.box_xywh(key)[2:]) for key in (visible_key, whole_key))
         return visible / whole if whole else 0.0
 
@@ -133,8 +136,7 @@ class Records:
 
     def optional_boxes_xyxy(self, key: str) -> Floats | None:
         """A row is NaN where the key is absent or a placeholder. None if that is so for all."""
-        unknown: list[object] = [None, [], [-1] * 4]
-        if not (given := [at for at, value in enumerate(self.values(key)) if value not in unknown]):
+        if not (given := [at for at, value in enumerate(self.values(key)) if value not in _NO_BOX]):
             return None
         own = Records([self.rows[at] for at in given], lambda at: self.place_of(given[at]))
         boxes_xyxy = np.full((len(self), 4), np.nan)

@@ -1,6 +1,7 @@
 """An mmdet model, from one of our checkpoints alone, or from any checkpoint with its config."""
 
 import copy
+import logging
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -53,6 +54,8 @@ from widerperson.plugin.runner.config import (
 from widerperson.plugin.runner.mmdet_configs import use_pedestrian_data
 from widerperson.plugin.runner.precision import accelerate
 from widerperson.plugin.runner.seen import SeenImages
+
+log = logging.getLogger(__name__)
 
 _PHOTO_LOADERS = ("LoadUprightImage", "LoadImageFromFile", "LoadImageFromNDArray")
 
@@ -119,6 +122,7 @@ class MmdetModel(Model):
         head = getattr(self.network, "bbox_head", None)
         if isinstance(head, VisibleCrowdHead):
             head.test_cfg.boxes = head.test_cfg.get("boxes") or kind
+            log.info(f"Testing the model's {head.test_cfg.boxes} boxes (model.test_cfg.boxes).")
 
     def prepare(self, image: Pixels | Path) -> Prepared | None:
         if isinstance(image, Path):

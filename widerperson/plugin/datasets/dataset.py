@@ -208,6 +208,8 @@ class PedestrianDataset(BaseDataset):
         if not (people := np.count_nonzero(roles == Role.PERSON)):
             raise InputError(f"{truth.source}: has no annotated people to train on.")
         log.info("%s", _census(truth, roles))
+        if (self.box_kind or truth.box_kind) == "visible":
+            log.info("%s: its boxes are learnt as the visible part of each person.", truth.source)
         if self.whole_boxes is None:
             self.whole_boxes = _has_whole_boxes(truth, roles, inside)
         is_kept = self.whole_boxes and any(step.keeps_whole_boxes for step in steps)

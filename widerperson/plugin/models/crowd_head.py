@@ -1,5 +1,6 @@
 """The head of the crowd detector: one stage, no anchors, and a score that estimates the IoU."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -70,6 +71,14 @@ class CrowdHead(nn.Module):
         self.further_losses = nn.ModuleDict(
             {name: MODELS.build(loss) for name, loss in further_losses.items() if loss}
         )
+        for name, loss in self.further_losses.items():
+            try:
+                inspect.signature(loss.forward).bind(Matches)
+            except TypeError:
+                raise InputError(
+                    f"{type(self).__name__} has no setting {name!r}, and {type(loss).__name__} "
+                    "cannot be a further loss, which is called with only the `Matches`."
+                ) from None
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """Logits (images, n), `xyxy` boxes (images, n, 4), and each cell's x, y and stride."""

@@ -38,6 +38,8 @@ class Matches:
 
     def targets(self, name: str) -> Tensor:
         """A field of `gt_instances`, for each cell's person, as `wanted` is of `bboxes`."""
+        if name not in (fields := self.samples[0].gt_instances.keys()):
+            raise InputError(f"The targets have no {name!r}, only {', '.join(sorted(fields))}.")
         values = overlaps.stacked([sample.gt_instances.get(name) for sample in self.samples])
         return of_cells(values, self.rows)
 

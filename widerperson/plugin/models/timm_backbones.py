@@ -103,7 +103,7 @@ class _TimmPart(ImageNetPart):
                 source = dict(state_dict=in_authors_layout(weights))  # timm takes it apart
                 loaded = create(pretrained=True, pretrained_cfg_overlay=source)
         except _REFUSALS as error:
-            raise InputError(f"The pretrained weights are not those of {self._name}.") from error
+            raise InputError(f"model.init_cfg's weights are not those of {self._name}.") from error
         new = self.norms.state_dict(prefix="norms.") | {"mean": self.mean, "std": self.std}
         return loaded.state_dict(prefix="network.") | new
 

@@ -35,10 +35,14 @@ def random_parts(model: nn.Module, config: Config) -> list[str]:
     return parts
 
 
-def frozen_parts(model: nn.Module) -> list[str]:
-    """The names of its main parts that have weights and learn none of them."""
-    parts = model.named_children()
-    return [name for name, part in parts if {w.requires_grad for w in part.parameters()} == {False}]
+def report_frozen_backbone(model: nn.Module, config: Config) -> None:
+    """Say so if none of its weights learns, and which of the two ways to freeze it was taken."""
+    learns = {each.requires_grad for name, each in model.named_parameters() if "backbone." in name}
+    if learns == {False}:
+        rules = nested_dicts(config.get("optim_wrapper"))
+        has_no_rate = any(rule.get("lr_mult") == 0 for rule in rules)
+        cause = "its lr_mult of 0" if has_no_rate else "model.backbone, whatever its lr_mult"
+        log.info(f"The backbone is frozen by {cause}.")
 
 
 def unfreeze(model: nn.Module, parts: list[str]) -> None:

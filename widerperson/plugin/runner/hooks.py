@@ -1,7 +1,7 @@
 """The hooks for progress, validation, precision and ignore regions."""
 
 import logging
-from collections import ChainMap, deque
+from collections import ChainMap, Counter, deque
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -12,6 +12,7 @@ from mmengine.dist import all_gather_object, broadcast, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from widerperson.errors import some_of
 from widerperson.plugin.models.caps import CapWatch, warn_of_caps
 from widerperson.plugin.models.ignoring import honour_ignore_regions
 from widerperson.plugin.models.ignoring.check import require_ignoring
@@ -25,11 +26,12 @@ log = logging.getLogger(__name__)
 
 @HOOKS.register_module()
 class ProgressHook(Hook):
-    """Shows the step, the recent loss and the time left."""
+    """Shows the step, the recent loss and the time left. It names a loss that is always 0."""
 
     def __init__(self) -> None:
         self._bar: Progress | None = None
         self._losses: deque[float] = deque(maxlen=20)
+        self._totals: Counter[str] = Counter()
 
     @master_only
     def before_train_iter(self, runner: Runner, **step: Any) -> None:
@@ -37,6 +39,17 @@ class ProgressHook(Hook):
 
     def after_losses(self, runner: Runner, steps: Sequence[Step]) -> None:
         self._losses.extend(step.figures["loss"] for step in steps)
+        for step in steps:
+            self._totals.update({k: abs(v) for k, v in step.figures.items() if "loss" in k})
+
+    @master_only
+    def after_train(self, runner: Runner) -> None:
+        idle = [name for name, total in self._totals.items() if not total]
+        if idle and len(self._losses) == self._losses.maxlen:  # a few steps can have no target
+            log.warning(
+                f"{some_of(idle)} stayed at 0 in every step, and so taught the model nothing. Do "
+                "the dataset and the pipeline give the targets for that?"
+            )
 
     @master_only
     def after_train_iter(self, runner: Runner, **step: Any) -> None:

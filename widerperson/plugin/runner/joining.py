@@ -77,12 +77,22 @@ def complete_datasets(config: Config) -> None:
         for key in SHARED_WITH_DATASETS:
             if config.get(key) is not None and dataset.get(key) is None:
                 dataset[key] = config[key]
+    _share_box_kinds(config)
     for part in nested_dicts([config.get(loader) for loader in LOADERS]):
         if part.get("type") == "ConcatDataset" and pedestrian_datasets(config):
             part["ignore_keys"] = sorted({*_OWN_META, *(part.get("ignore_keys") or ())})
     for stage in ("val", "test"):
         if len(datasets := pedestrian_datasets(config, f"{stage}_dataloader")) > 1:
             config[f"{stage}_evaluator"] = _metrics_for(datasets, config[f"{stage}_evaluator"])
+
+
+def _share_box_kinds(config: Config) -> None:
+    """What training says of a dataset's boxes holds for its other splits too."""
+    trained = pedestrian_datasets(config, "train_dataloader")
+    kinds = {dataset_name(d["data_root"]): d.get("boxes") for d in trained if d.get("data_root")}
+    for dataset in pedestrian_datasets(config, "val_dataloader", "test_dataloader"):
+        if dataset.get("data_root") and (kind := kinds.get(dataset_name(dataset["data_root"]))):
+            dataset["boxes"] = dataset.get("boxes") or kind
 
 
 def _spread(config: Config, roots: list[Settings]) -> None:

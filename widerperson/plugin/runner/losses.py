@@ -41,6 +41,12 @@ class LossHook(RuntimeInfoHook):
         loggers = (hook.interval for hook in runner.hooks if isinstance(hook, LoggerHook))
         self._interval = min(loggers, default=20)
 
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        """mmengine logs the first group's rate, which is 0 for a frozen backbone."""
+        runner.message_hub.update_info("iter", runner.iter)
+        for name, rates in runner.optim_wrapper.get_lr().items():
+            runner.message_hub.update_scalar(f"train/{name}", next(filter(None, rates), 0.0))
+
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any, outputs: Any) -> None:
         figures = {name: torch.as_tensor(value).detach() for name, value in outputs.items()}
         norms = getattr(runner.optim_wrapper, "gradient_norms", {})

@@ -115,12 +115,11 @@ class PedestrianRunner(Runner):
             start = f"Resuming at {self.iter:,} of" if self._resume else "Running"
             batch = self.cfg.train_dataloader.get("batch_size", 1)
             shared = f", with a batch of {batch} over {self.world_size} processes"
-            frozen = first_weights.frozen_parts(unwrapped(self))
             log.info(
                 f"{start} {self.max_iters:,} iterations on {get_device()} in {name_of(dtype)}"
                 f"{shared if self.distributed else ''}."
-                + "".join(f" The {name} is frozen." for name in frozen)
             )
+            first_weights.report_frozen_backbone(unwrapped(self), self.cfg)
 
     def register_hook(self, hook: Any, priority: Any = None) -> None:
         if isinstance(hook, dict) and str(hook.get("type")).split(".")[-1] == "CheckpointHook":
@@ -163,7 +162,11 @@ class PedestrianRunner(Runner):
             )
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         fine_tuning = isinstance(self._train_loop, BaseLoop) and not self._resume
-        load_weights(unwrapped(self), checkpoint["state_dict"], filename, strict=not fine_tuning)
+        model, weights = unwrapped(self), checkpoint["state_dict"]
+        own = fine_tuning and self.cfg.model.get("architecture")  # a detector of transformers'
+        if own and own == checkpoint["meta"].get("model", {}).get("architecture"):
+            weights = model.with_all_queries(weights)
+        load_weights(model, weights, filename, strict=not fine_tuning)
         self._has_loaded, self._load_from = True, str(filename)  # which lets go of its tensors
         return checkpoint
 

@@ -1,12 +1,10 @@
 """Completing a config with what a detector of transformers says of itself."""
 
-import json
-
 import numpy as np
 from mmengine.config import Config
 
 from widerperson.errors import InputError
-from widerperson.plugin.models.hugging_face.loading import read_architecture, read_processor
+from widerperson.plugin.models.hugging_face import loading
 from widerperson.plugin.upstream.registries import nested_dicts
 
 _COLLAGE_SHARE = 0.6  # of each side: 800 by 480 for DETR, the least that it was trained on
@@ -27,8 +25,14 @@ def fit_to_model(config: Config) -> None:
             f"{config.filename}: names no detector. Set model.init_cfg.weights in the config's "
             "file, or train hf:NAME."
         )
-    model["architecture"], processor = read_architecture(name), read_processor(name)
-    if json.loads(model["architecture"])["model_type"] == "detr":  # in a crowd it gives duplicates
+    model["architecture"] = loading.read_architecture(name)
+    settings, processor = loading.settings_of(model["architecture"]), loading.read_processor(name)
+    if not hasattr(settings, loading.queries_setting(settings)):
+        raise InputError(
+            f"{loading.PREFIX}{name}: is a {settings.model_type} model, not an object detector. "
+            "For a backbone, see docs/detectors.md."
+        )
+    if settings.model_type == "detr":  # in a crowd it gives duplicates
         model["test_cfg"].setdefault("nms", dict(iou_threshold=0.5))
     white = 1 / processor.rescale_factor if processor.do_rescale else 1
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)

@@ -76,11 +76,15 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
             self.freeze_norms()
 
     def select(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """The trained network's weights, with more rows wherever there is one for each query."""
-        groups = getattr(self.network.config, "group_detr", 1)
-        return {"whole_boxes": self.whole_boxes} | {
-            f"network.{name}": _with_more_queries(weights[name], own, self._own_queries, groups)
-            for name, own in self.network.state_dict().items()
+        named = {f"network.{name}": weights[name] for name in self.network.state_dict()}
+        return self.with_all_queries(named | {"whole_boxes": self.whole_boxes})
+
+    def with_all_queries(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Weights of this architecture, with more rows wherever there is one for each query."""
+        groups, own = getattr(self.network.config, "group_detr", 1), self.state_dict()
+        return {
+            name: _with_more_queries(trained, own.get(name, trained), self._own_queries, groups)
+            for name, trained in weights.items()
         }
 
     def loss(self, images: Tensor, samples: SampleList) -> dict[str, Tensor]:
