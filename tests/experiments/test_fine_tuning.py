@@ -177,6 +177,7 @@ def test_a_random_detector_learns_two_images(kind, tmp_path):
     """Its best boxes must be the people, by the protocols' overlap of a half.
 
     They stand near the middle of a cell, as moving an anchor far takes many more steps to learn.
+    Every cell is a query, or a random start could leave a person's cell unchosen for good.
     """
     people = {
         1: dict(red=(3, 0, 30, 30), lime=(94, 65, 30, 31)),
@@ -189,12 +190,12 @@ def test_a_random_detector_learns_two_images(kind, tmp_path):
         for colour, (x, y, width, height) in own.items():
             image.paste(colour, (x, y, x + width, y + height))
         image.save(tmp_path / "data" / f"photo{number}.jpg")
-    side, queries, steps = (56, 16, 150) if kind == "RfDetr" else (96, 60, 100)
+    side, queries = (56, 4**2) if kind == "RfDetr" else (96, 12**2 + 6**2 + 3**2)
     square = dict(size=dict(height=side, width=side))
     config = load_config(tiny(tmp_path, kind, square, num_queries=queries, dropout=0.0))
     config.train_dataloader.dataset.pipeline[2:7] = [config.test_dataloader.dataset.pipeline[1]]
     config.param_scheduler[0].end, config.optim_wrapper.paramwise_cfg = 5, None
-    options = {"train_cfg.max_iters": steps, "optim_wrapper.optimizer.lr": 0.003}
+    options = {"train_cfg.max_iters": 250, "optim_wrapper.optimizer.lr": 0.003}
     options |= {"model.frozen_norm": False, "train_dataloader.batch_size": 2}
     run = train(config, data_root=tmp_path / "data", work_dir=tmp_path / "run", options=options)
     detector = Detector(run.folder / "final.pth")
