@@ -107,6 +107,7 @@ class PedestrianDataset(BaseDataset):
         steps = [each for each in self.pipeline.transforms if isinstance(each, PedestrianTransform)]
         are_photos = not any(step.loads_mosaics for step in steps)
         truth, mosaics, sizes_wh = self._checked_images(are_photos)
+        self.box_kind = self.box_kind or truth.box_kind
         for step in steps:
             step.pixel_levels = self._levels
             step.fit(truth, are_photos)
@@ -163,7 +164,6 @@ class PedestrianDataset(BaseDataset):
 
     def _visible_boxes(self, truth: Annotations) -> dict[int, list[float]]:
         """By row, those that are known."""
-        self.box_kind = self.box_kind or truth.box_kind
         if truth.visible_xyxy is None:
             return known_rows(truth.boxes_xyxy) if self.box_kind == "visible" else {}
         if self.box_kind == "visible":
@@ -208,7 +208,7 @@ class PedestrianDataset(BaseDataset):
         if not (people := np.count_nonzero(roles == Role.PERSON)):
             raise InputError(f"{truth.source}: has no annotated people to train on.")
         log.info("%s", _census(truth, roles))
-        if (self.box_kind or truth.box_kind) == "visible":
+        if self.box_kind == "visible":
             log.info("%s: its boxes are learnt as the visible part of each person.", truth.source)
         if self.whole_boxes is None:
             self.whole_boxes = _has_whole_boxes(truth, roles, inside)
