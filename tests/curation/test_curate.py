@@ -64,6 +64,14 @@ def folder(tmp_path):
     return root
 
 
+def test_copies_of_a_thin_strip_have_thumbnails(cli, tmp_path):
+    for name in ("a.png", "b.png"):
+        save(scene(0).resize((1000, 2)), tmp_path / "photos" / name)
+    assert cli("curate", tmp_path / "photos", "--out", tmp_path / "out").code == 0
+    sizes = [PIL.Image.open(file).size for file in tmp_path.glob("out/*/*.jpg")]
+    assert sizes == [(220, 1), (220, 1)]
+
+
 def test_the_best_copy_is_kept_and_no_original_is_touched(cli, folder):
     before = {file: file.read_bytes() for file in folder.rglob("*.*")}
     done = cli("curate", folder, "--out", out := folder / "curated", "--json")

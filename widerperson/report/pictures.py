@@ -19,9 +19,16 @@ _MAX_JPEG_SIDE_PX = 65_500
 
 def save_picture(path: Path, rgb: Pixels, detections: Floats, min_score: float) -> None:
     """`drawn`, as a JPEG."""
-    picture = drawn(rgb, detections, min_score)
-    picture.thumbnail((_MAX_JPEG_SIDE_PX, _MAX_JPEG_SIDE_PX))
+    picture = fitted(drawn(rgb, detections, min_score), _MAX_JPEG_SIDE_PX)
     path.write_bytes(jpeg.encoded(picture, quality=92, subsampling=0))
+
+
+def fitted(picture: PIL.Image.Image, side_px: int) -> PIL.Image.Image:
+    """Shrunk until no side is over `side_px`. Pillow's `thumbnail` can leave a strip no pixels."""
+    if (zoom := side_px / max(picture.size)) >= 1:
+        return picture
+    width, height = (max(1, round(zoom * side)) for side in picture.size)
+    return picture.resize((width, height), reducing_gap=2)
 
 
 def drawn(rgb: Pixels, detections: Floats, min_score: float) -> PIL.Image.Image:
@@ -54,8 +61,7 @@ def batch_picture(images: Sequence[tuple[Pixels, Floats, Floats]]) -> PIL.Image.
     """Training images side by side, each with its targets and its ignore regions."""
     tiles = []
     for rgb, people_xyxy, ignored_xyxy in images:
-        tile = PIL.Image.fromarray(rgb)
-        tile.thumbnail((_TILE_PX, _TILE_PX))
+        tile = fitted(PIL.Image.fromarray(rgb), _TILE_PX)
         draw, zoom = ImageDraw.Draw(tile, "RGBA"), tile.width / rgb.shape[1]
         for boxes, colour, opacity in ((ignored_xyxy, _RED, 70), (people_xyxy, _GREEN, 0)):
             for box in np.sort(zoom * boxes.reshape(-1, 2, 2), axis=1):

@@ -12,6 +12,7 @@ from widerperson.data.images import jpeg, read_shrunk
 from widerperson.outputs import Outputs
 from widerperson.progress import track
 from widerperson.report import Page
+from widerperson.report.pictures import fitted
 
 PAGE = "groups.html"
 SHOWN_OF_A_GROUP, _SIDE_PX = 12, 220
@@ -26,8 +27,7 @@ def write_groups_page(manifest: Manifest, outputs: Outputs) -> None:
 
     def drawn(file: str) -> bytes:
         picture, _ = read_shrunk(manifest.root / file, _SIDE_PX)
-        picture.thumbnail((_SIDE_PX, _SIDE_PX))
-        return jpeg.encoded(picture, quality=85)
+        return jpeg.encoded(fitted(picture, _SIDE_PX), quality=85)
 
     files = {entry.file for group in groups for entry in group[:SHOWN_OF_A_GROUP]}
     shown = {outputs.folder / thumbnail(file): file for file in files}
