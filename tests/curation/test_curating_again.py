@@ -155,6 +155,16 @@ def test_a_new_score_is_refused_without_detections_to_count_again(photos, out, t
     assert Manifest.read(out / "manifest.json").settings["min_score"] == 0.5
 
 
+def test_no_count_from_an_earlier_score_outlives_it(photos, out, tmp_path):
+    def found(number, score):
+        row = box(0, 0, 9, 9, image_id=f"day/{number}.jpg", score=score)
+        return write(tmp_path / "found.json", [row])
+
+    kept(photos, out, detections=found(1, 0.6), min_people=1)
+    assert list(kept(photos, out, detections=found(2, 0.95))) == ["1", "2"]
+    assert list(kept(photos, out, detections=found(2, 0.95), min_score=0.9)) == ["2"]
+
+
 @pytest.mark.parametrize("turn", PIL.Image.Transpose)
 def test_a_mirrored_or_turned_photo_is_a_copy(photos, out, turn):
     save(scene(3).transpose(turn), photos / "copy.jpg", quality=50)

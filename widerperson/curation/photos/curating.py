@@ -80,6 +80,8 @@ def curate(
             )
         entries = _grouped(entries, hashed, settings["max_distance"], history.standing)
         people = {at: e.people for at, e in history.before.items() if e.people is not None}
+        if settings.get("min_score") != earlier.settings.get("min_score"):
+            people = {}  # they were counted from another score up
         if found is not None:
             people |= {at: int((r[:, 4] >= settings["min_score"]).sum()) for at, r in found.items()}
         if "min_people" in settings:
