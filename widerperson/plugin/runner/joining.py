@@ -86,10 +86,17 @@ def complete_datasets(config: Config) -> None:
             config[f"{stage}_evaluator"] = _metrics_for(datasets, config[f"{stage}_evaluator"])
 
 
-def _share_box_kinds(config: Config) -> None:
-    """What training says of a dataset's boxes holds for its other splits too."""
+def stated_box_kinds(config: Config) -> dict[str, str | None]:
+    """The `boxes` of each training dataset, by its name. They hold for its other splits too.
+
+    What an annotation file says of its boxes holds only for that file.
+    """
     trained = pedestrian_datasets(config, "train_dataloader")
-    kinds = {dataset_name(d["data_root"]): d.get("boxes") for d in trained if d.get("data_root")}
+    return {dataset_name(d["data_root"]): d.get("boxes") for d in trained if d.get("data_root")}
+
+
+def _share_box_kinds(config: Config) -> None:
+    kinds = stated_box_kinds(config)
     for dataset in pedestrian_datasets(config, "val_dataloader", "test_dataloader"):
         if dataset.get("data_root") and (kind := kinds.get(dataset_name(dataset["data_root"]))):
             dataset["boxes"] = dataset.get("boxes") or kind

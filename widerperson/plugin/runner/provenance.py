@@ -19,6 +19,7 @@ from widerperson.plugin.datasets.metric import miss_rate_metrics
 from widerperson.plugin.datasets.split import sample_of
 from widerperson.plugin.runner.checkpoints import describe, plain, require_same_model, trained_on
 from widerperson.plugin.runner.config import require_fitted
+from widerperson.plugin.runner.joining import stated_box_kinds
 from widerperson.plugin.runner.processes import from_main
 from widerperson.plugin.runner.seen import SeenImages, fingerprint, short_hashes, split_record
 from widerperson.plugin.upstream.registries import nested_dicts
@@ -98,8 +99,8 @@ class ProvenanceHook(Hook):
         hashes = sorted({*short_hashes(samples), *self._seen.hashes})
         self._seen = replace(self._seen, hashes=hashes)
         self._data = dict(data_fingerprint=_fingerprint(runner), training_images=hashes)
-        own = datasets_in(runner.train_dataloader.dataset)
-        if visible := [each.split.truth.name for each in own if each.box_kind == "visible"]:
+        kinds = stated_box_kinds(runner.cfg)
+        if visible := [name for name, kind in kinds.items() if kind == "visible"]:
             self._data["datasets_of_visible_boxes"] = visible
 
     def _require_unseen(self, loop: BaseLoop) -> None:
