@@ -223,6 +223,10 @@ def test_only_detr_merges_its_duplicates_unless_the_config_says_otherwise(tmp_pa
     every, [kept] = Detector(start, options=NO_NMS)(file), Detector(start)(file)
     assert (len(every), kept[4]) == (10, every[0, 4])
     assert kept[:4] == pytest.approx(every[:, :4].mean(axis=0), abs=0.1)
+    soft = dict(type="soft_nms", iou_threshold=0.5, min_score=0)
+    lowered = Detector(start, options={"model.test_cfg.nms": soft})(file)[:, 4]
+    assert (len(lowered), lowered[0]) == (10, every[0, 4])
+    assert (lowered[1:] < every[1:, 4] / 2).all()
     assert "nms" not in load_config(tiny(tmp_path, "RTDetr")).model.test_cfg
 
 

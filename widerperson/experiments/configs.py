@@ -2,7 +2,8 @@
 
 import argparse
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -24,10 +25,13 @@ from widerperson.plugin.runner.config import (
 )
 from widerperson.plugin.runner.joining import replace_joined_roots
 from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
-from widerperson.plugin.runner.resolving import READ_SETTINGS, SKIPPED, report_unread, resolve
+from widerperson.plugin.runner.resolving import SKIPPED, resolve
+from widerperson.plugin.runner.unread import READ_SETTINGS, dotted, report_unread, unread_by_model
 from widerperson.plugin.upstream.registries import require_registered
 from widerperson.shipped import config_path
 from widerperson.user_modules import import_user_modules
+
+log = logging.getLogger(__name__)
 
 _ONE_BASE = (
     " Two bases state the same setting. One of mmdet's configs needs none of ours beside it: "
@@ -49,7 +53,7 @@ def load_config(
     known = [*loaded, *READ_SETTINGS]
     for key in changes:
         if (top := key.split(".")[0]) not in known:
-            deeper = [name for name in _dotted(loaded.to_dict()) if name.endswith(f".{key}")]
+            deeper = [name for name in dotted(loaded.to_dict()) if name.endswith(f".{key}")]
             words = deeper[:1] or get_close_matches(top, known, 1)
             guess = "".join(f" Is it {word}?" for word in words)
             raise InputError(f"{loaded.filename}: has no setting {top!r}.{guess}")
@@ -66,7 +70,13 @@ def load_config(
             for key in changes.keys() & SHARED_WITH_DATASETS:
                 dataset.pop(key, None)
                 dataset.pop("copies", None)  # which were found in the other data
+        stated = list(unread_by_model(loaded))
         loaded.merge_from_dict(changes)
+        for unread in unread_by_model(loaded):
+            if unread not in stated:
+                raise InputError(f"{loaded.filename}: {unread}")
+            if not isinstance(config, Config):  # not refused: an earlier run's config must open
+                log.warning(f"{loaded.filename}: {unread}")
     return loaded
 
 
@@ -127,12 +137,6 @@ def merged(options: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any
         if str(given[key]) != str(options[key]):
             raise InputError(f"{key} is given twice, as {options[key]} and as {given[key]}.")
     return {**options, **given}
-
-
-def _dotted(settings: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in settings.items():
-        yield key
-        yield from (f"{key}.{name}" for name in (_dotted(value) if isinstance(value, dict) else ()))
 
 
 def _read(name: StrPath) -> Config:

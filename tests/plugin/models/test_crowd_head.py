@@ -46,6 +46,17 @@ def selected(head, boxes, scores):
     return head.select(logits, torch.as_tensor(boxes).float(), torch.tensor(SIZE_HW[::-1]))
 
 
+def test_soft_nms_lowers_the_score_of_a_neighbour_whom_nms_removes(head):
+    pair, scores = [[0, 0, 30, 100], [10, 0, 40, 100]], [0.9, 0.8]  # their IoU is a half
+    assert selected(head, pair, scores)[1].tolist() == pytest.approx([0.9])
+    head.test_cfg.nms.type = "soft_nms"
+    found, lowered = selected(head, pair, scores)
+    assert (found.round().tolist(), lowered.tolist()) == (pair, pytest.approx([0.9, 0.4]))
+    assert selected(head, pair, [0.01, 0.01])[0].shape == (0, 4)
+    head.test_cfg.max_per_img = 1
+    assert len(selected(head, pair, scores)[0]) == 1
+
+
 def test_each_of_300_people_gets_a_cell_and_all_can_be_found(head):
     logits, boxes, cells = head(maps())
     [rows] = match(logits, boxes, cells, CROWD[None])

@@ -5,10 +5,12 @@ import pytest
 import torch
 from mmdet.models.roi_heads import MultiInstanceRoIHead
 from mmdet.registry import MODELS
+from mmengine.config import ConfigDict
 from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 
 from tests.builders import random_boxes
+from widerperson import InputError
 from widerperson.experiments import load_config
 from widerperson.plugin.models.crowddet import emd_loss, two_targets
 
@@ -51,3 +53,12 @@ def test_it_finds_what_mmdets_own_set_nms_finds(seed):
     assert 50 < len(ours) < 300
     order = theirs.scores.argsort(descending=True)
     torch.testing.assert_close(ours.bboxes, theirs.bboxes[order].float())
+
+
+def test_another_nms_than_its_own_is_refused():
+    settings = ConfigDict(nms=dict(type="soft_nms", iou_threshold=0.5))
+    init_default_scope("mmdet")
+    options = {"model.roi_head.bbox_head.fc_out_channels": 16}
+    head = MODELS.build(load_config("widerperson/crowddet_r50", options).model.roi_head)
+    with pytest.raises(InputError, match="only set NMS"):
+        head.predict_bbox((), [], [], settings)

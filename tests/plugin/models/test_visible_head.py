@@ -1,5 +1,7 @@
 """The crowd detector's second output."""
 
+import json
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -113,6 +115,21 @@ def test_a_second_output_that_is_never_taught_is_named(tmp_path, caplog):
     assert "loss_bbox" not in caplog.text
 
 
+@pytest.mark.parametrize("kind", ["whole", "visible"])
+def test_validation_and_test_take_the_box_that_the_scored_file_states(kind, tmp_path, caplog):
+    for split, stated in (("train", "visible"), ("val", kind)):
+        paint(data := tmp_path / "data", split, 4, stated, np.random.default_rng(len(split)))
+        content = json.loads((data / f"{split}.json").read_text())
+        write(data / f"{split}.json", content | dict(info=dict(boxes=stated)))
+    config = small_model({"train_cfg.max_iters": 2, "model.test_cfg.score_thr": 0})
+    run = train(config, data_root=data, work_dir=tmp_path / "run")
+    with caplog.at_level("INFO"):
+        tested = experiments.test(run.folder / "final.pth", work_dir=tmp_path / "run")
+    assert f"Testing the model's {kind} boxes" in caplog.text
+    for name, rows in run.detections.by_image().items():
+        np.testing.assert_allclose(tested.detections.by_image()[name], rows, atol=0.01)
+
+
 @pytest.mark.slow
 def test_datasets_of_both_kinds_train_one_model_which_exports(tmp_path):
     rng, kinds = np.random.default_rng(0), ("whole", "visible")
@@ -144,3 +161,6 @@ def test_datasets_of_both_kinds_train_one_model_which_exports(tmp_path):
             for number, (x, y, width, height) in enumerate(each[kind] for each in unseen):
                 best = detector(tmp_path / "visible" / f"val{number}.png")[:1, :4]
                 assert iou(best, np.array([[x, y, x + width, y + height]], float)).item() > 0.75
+    soft = {"model.test_cfg.nms.type": "soft_nms"}
+    with pytest.raises(InputError, match="Only plain NMS can be exported"):
+        export(run.folder / "final.pth", tmp_path / "soft.onnx", options=soft)

@@ -35,7 +35,7 @@ class CrowdHead(nn.Module):
         in_channels: of each map.
         strides: of the maps, in pixels.
         stacked_convs: the depth of the two towers, for scores and for boxes, which all maps share.
-        test_cfg: `score_thr`, `nms_pre`, `nms.iou_threshold` and `max_per_img`, as in mmdet.
+        test_cfg: `score_thr`, `nms_pre`, `nms` and `max_per_img`, as in mmdet.
         loss_cls, loss_bbox: of the logits against the IoUs, and of the boxes: see `Matches.mean`.
         further_losses: each is named `loss_...`, and is called with the `Matches`.
     """
@@ -171,9 +171,8 @@ class CrowdHead(nn.Module):
         rows = ((scores > settings.score_thr) & has_area).nonzero()[:, 0]
         rows = rows[selection.best_rows(scores[rows], settings.nms_pre)]
         boxes, scores, rivals = boxes[rows], scores[rows], self.compared_in_nms(boxes[rows])
-        rule = (settings.nms.iou_threshold, settings.max_per_img)
-        kept = selection.suppressed(rivals, scores, *rule)
-        return selection.voted(overlaps.ious(rivals[kept], rivals), boxes, scores), scores[kept]
+        kept, kept_scores = selection.survivors(rivals, scores, settings.nms, settings.max_per_img)
+        return selection.voted(overlaps.ious(rivals[kept], rivals), boxes, scores), kept_scores
 
     def compared_in_nms(self, boxes: Tensor) -> Tensor:
         """The four columns whose overlap decides both suppression and voting."""

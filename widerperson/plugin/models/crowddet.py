@@ -18,6 +18,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import box_iou
 
+from widerperson.errors import InputError
 from widerperson.plugin.models import selection
 
 
@@ -84,6 +85,8 @@ class CrowdDetRoIHead(MultiInstanceRoIHead):
         rescale: bool = False,
     ) -> list[InstanceData]:
         """Each proposal's two people, after set NMS, in the order of their scores."""
+        if rcnn_test_cfg.nms.get("type", "nms") != "nms":
+            raise InputError("CrowdDet has only set NMS. Give model.test_cfg.rcnn.nms.type=nms.")
         predicted = self._bbox_forward(x, bbox2roi([each.bboxes for each in rpn_results_list]))
         counts, settings = [2 * len(each) for each in rpn_results_list], rcnn_test_cfg
         scores = predicted["cls_score"].view(-1, 2).softmax(dim=1)[:, 1].split(counts)

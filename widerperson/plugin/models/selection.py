@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmcv.ops import batched_nms
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import nms
 
+from widerperson.errors import InputError
 from widerperson.plugin.models import overlaps
 
 _VOTING_IOU = 0.5
@@ -51,6 +53,20 @@ def suppressed(boxes: Tensor, scores: Tensor, min_iou: float, count: int | None)
             return kept[:count]
         taken = int(1.5 * taken * count / len(kept))
     return nms(boxes, scores, min_iou)[:count]
+
+
+def survivors(
+    boxes: Tensor, scores: Tensor, rule: Mapping[str, Any], count: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """As `suppressed`, by a config's `nms` of any type, with the scores that Soft-NMS lowers."""
+    if rule.get("type", "nms") == "nms":
+        rows = suppressed(boxes, scores, rule["iou_threshold"], count)
+        return rows, scores[rows]
+    if is_exporting():
+        raise InputError(f"Only plain NMS can be exported, and this model has {rule['type']}.")
+    kept, rows = batched_nms(boxes, scores, torch.zeros_like(scores), rule, class_agnostic=True)
+    best = best_rows(kept[:, 4], count)
+    return rows[best], kept[best, 4]
 
 
 def voted(iou: Tensor, boxes: Tensor, scores: Tensor) -> Tensor:

@@ -1,19 +1,13 @@
 """From a config that states things once to a plain one of mmdet's."""
 
-import ast
 import copy
-import inspect
 import logging
 import os
-from collections.abc import Iterable
-from difflib import get_close_matches
-from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.runner import Runner
 
 from widerperson.data.searching import is_one_split
 from widerperson.errors import InputError
@@ -21,7 +15,6 @@ from widerperson.plugin.datasets.classes import require_classes
 from widerperson.plugin.datasets.split import split_of
 from widerperson.plugin.runner.config import (
     LOADERS,
-    SHARED_WITH_DATASETS,
     blamed_on,
     fit_pipelines,
     pedestrian_datasets,
@@ -31,17 +24,10 @@ from widerperson.plugin.runner.copies import copies_to_leave_out
 from widerperson.plugin.runner.fusing import fused
 from widerperson.plugin.runner.joining import complete_datasets
 from widerperson.plugin.runner.processes import from_main
+from widerperson.plugin.runner.unread import assigned_and_unused, report_unread
 
 log = logging.getLogger(__name__)
 
-# The top-level settings that we, mmengine or mmdet's scripts read. Any other is only a variable.
-READ_SETTINGS = (
-    *inspect.signature(Runner).parameters,
-    *SHARED_WITH_DATASETS,
-    *("benchmark", "input_size", "levels", "precision", "person_label"),
-    *("custom_imports", "runner_type", "compile", "find_unused_parameters", "model_wrapper_cfg"),
-    *("sync_bn", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"),
-)
 SKIPPED = "skipped_validation"  # keeps its settings, for a later run on data that can be scored
 _STOCK_HOOKS = ("logger", "checkpoint", "visualization")
 
@@ -54,38 +40,13 @@ def resolve(config: Config) -> Config:
     our hooks, and leaves copies of validation images out of training, for which it reads the data.
     """
     config = copy.deepcopy(config)
-    report_unread(config, _assigned_and_unused(config.filename))
+    report_unread(config, assigned_and_unused(config.filename))
     with blamed_on(config.filename):
         _complete_datasets(config)
         _complete_loaders(config)
         _name_policies(config)
     _keep_splits_apart(config)
     return config
-
-
-def report_unread(config: Config, names: Iterable[str]) -> None:
-    """Warn of those of these top-level names that are no setting."""
-    for name in sorted(set(names) - set(READ_SETTINGS)):
-        guess = "".join(f" Is it {each}?" for each in get_close_matches(name, READ_SETTINGS, 1))
-        log.warning(
-            f"{config.filename}: neither mmdet nor widerperson reads a top-level {name!r}. To "
-            f"change a value, set it where it is used, as in train_cfg.max_iters.{guess}"
-        )
-
-
-def _assigned_and_unused(file: str | None) -> set[str]:
-    """In a config that has a base. One that was saved has every variable, used or not."""
-    if not (file and file.endswith(".py") and Path(file).is_file()):
-        return set()
-    tree = ast.parse(Path(file).read_bytes())
-    targets = [t for line in tree.body if isinstance(line, ast.Assign) for t in line.targets]
-    assigned = {each.id for each in targets if isinstance(each, ast.Name)}
-    used = {
-        node.id
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)
-    }
-    return assigned - used - {"_base_"} if "_base_" in assigned else set()
 
 
 def _complete_datasets(config: Config) -> None:

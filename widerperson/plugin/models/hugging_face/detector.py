@@ -21,7 +21,7 @@ from widerperson.plugin.models.hugging_face import loading
 from widerperson.plugin.models.ignoring.criteria import only_people_learnt
 from widerperson.plugin.models.imagenet import ImageNetInit, ImageNetPart
 from widerperson.plugin.models.overlaps import areas, ious, stacked_regions, uploaded
-from widerperson.plugin.models.selection import suppressed, voted
+from widerperson.plugin.models.selection import survivors, voted
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
         architecture: from `read_architecture`. `load_config` fills it in.
         num_queries: the most people that it can find in an image. By default as it was trained.
         frozen_norm: fixes the batch norms, as a batch of 2 needs.
-        test_cfg: has `score_thr`, and perhaps `nms.iou_threshold`, for NMS with box voting.
+        test_cfg: has `score_thr`, and perhaps an `nms` as in mmdet, for NMS with box voting.
     """
 
     whole_boxes: Tensor
@@ -122,8 +122,9 @@ class HuggingFaceDetector(BaseDetector, ImageNetPart):
         if not (nms := self.test_cfg.get("nms")):
             return boxes[rows], scores[rows]
         rows = rows[areas(boxes[rows]) > 0]  # any other would not get even its own vote
-        kept = rows[suppressed(boxes[rows], scores[rows], nms["iou_threshold"], None)]
-        return voted(ious(boxes[kept], boxes[rows]), boxes[rows], scores[rows]), scores[kept]
+        boxes, scores = boxes[rows], scores[rows]
+        kept, kept_scores = survivors(boxes, scores, nms)
+        return voted(ious(boxes[kept], boxes), boxes, scores), kept_scores
 
     def extract_feat(self, images: Tensor) -> Tensor:
         """What each query holds at the end: (images, queries, channels)."""

@@ -1,0 +1,44 @@
+import pytest
+
+from tests.builders import write
+from widerperson import InputError
+from widerperson.experiments import load_config
+from widerperson.plugin.runner.unread import unread_by_model
+
+CROWD, FRCNN = "custom/crowd_small", "custom/frcnn_r18_small"
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "meant"),
+    [
+        (CROWD, "test_cfg.score_threshold", "test_cfg.score_thr"),
+        (CROWD, "test_cfg.max_per_image", "test_cfg.max_per_img"),
+        (CROWD, "test_cfg.iou_threshold", "test_cfg.nms.iou_threshold"),
+        (CROWD, "test_cfg.nms.iou_thr", "test_cfg.nms.iou_threshold"),
+        (FRCNN, "test_cfg.score_thr", "test_cfg.rcnn.score_thr"),
+        (FRCNN, "test_cfg.nms.iou_threshold", "test_cfg.rcnn.nms"),
+        (FRCNN, "train_cfg.rcnn.pos_iou_thr", "train_cfg.rcnn.assigner.pos_iou_thr"),
+    ],
+)
+def test_an_option_that_would_change_nothing_is_refused(config, key, meant):
+    with pytest.raises(InputError, match=rf"does not read .* Is it .*model.{meant}\b"):
+        load_config(config, {f"model.{key}": 0.3})
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "value"),
+    [
+        (CROWD, "boxes", "visible"),
+        (CROWD, "nms.min_score", 0.1),
+        (CROWD, "of_my_head", 1),
+        (FRCNN, "rpn.nms", None),
+    ],
+)
+def test_a_new_setting_is_taken(config, key, value):
+    assert not list(unread_by_model(load_config(config, {f"model.test_cfg.{key}": value})))
+
+
+def test_a_file_with_one_is_named_once_and_still_opens(tmp_path, caplog):
+    text = f'_base_ = "widerperson::{FRCNN}"\nmodel = dict(test_cfg=dict(score_thr=0.3))'
+    config = load_config(load_config(write(tmp_path / "mine.py", text)), {"input_size": 64})
+    assert (config.input_size, caplog.text.count("not read model.test_cfg.score_thr")) == (64, 1)

@@ -1,0 +1,83 @@
+"""Finding the settings that nothing reads, which mmdet would pass over in silence."""
+
+import ast
+import inspect
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.runner import Runner
+
+from widerperson.plugin.runner.config import SHARED_WITH_DATASETS
+
+log = logging.getLogger(__name__)
+
+# The top-level settings that we, mmengine or mmdet's scripts read. Any other is only a variable.
+READ_SETTINGS = (
+    *inspect.signature(Runner).parameters,
+    *SHARED_WITH_DATASETS,
+    *("benchmark", "input_size", "levels", "precision", "person_label"),
+    *("custom_imports", "runner_type", "compile", "find_unused_parameters", "model_wrapper_cfg"),
+    *("sync_bn", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"),
+)
+_ALIKE = 0.75  # by difflib; no two values side by side in mmdet's own configs have names as alike
+
+
+def report_unread(config: Config, names: Iterable[str]) -> None:
+    """Warn of those of these top-level names that are no setting."""
+    for name in sorted(set(names) - set(READ_SETTINGS)):
+        guess = "".join(f" Is it {each}?" for each in get_close_matches(name, READ_SETTINGS, 1))
+        log.warning(
+            f"{config.filename}: neither mmdet nor widerperson reads a top-level {name!r}. To "
+            f"change a value, set it where it is used, as in train_cfg.max_iters.{guess}"
+        )
+
+
+def assigned_and_unused(file: str | None) -> set[str]:
+    """In a config that has a base. One that was saved has every variable, used or not."""
+    if not (file and file.endswith(".py") and Path(file).is_file()):
+        return set()
+    tree = ast.parse(Path(file).read_bytes())
+    targets = [t for line in tree.body if isinstance(line, ast.Assign) for t in line.targets]
+    assigned = {each.id for each in targets if isinstance(each, ast.Name)}
+    used = {
+        node.id
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)
+    }
+    return assigned - used - {"_base_"} if "_base_" in assigned else set()
+
+
+def unread_by_model(config: Config) -> Iterator[str]:
+    """A sentence for each misplaced or misspelt setting in `model.train_cfg` and `model.test_cfg`.
+
+    A model looks up what it needs in those, so no constructor refuses the rest.
+    """
+    parts = [(f"model.{key}", config.model.get(key)) for key in ("train_cfg", "test_cfg")]
+    while parts:
+        name, part = parts.pop()
+        if isinstance(part, Mapping) and ("type" not in part or name.endswith(".nms")):
+            parts += [(f"{name}.{key}", value) for key, value in part.items()]
+            for key in part:
+                if guess := " or ".join(f"{name}.{each}" for each in _meant_by(key, part)):
+                    yield f"the model does not read {name}.{key}. Is it {guess}?"
+
+
+def _meant_by(key: str, part: Mapping[str, Any]) -> list[str]:
+    """The same name further down, or else a like one that a base or the file has set before it."""
+    if deeper := [name for name in dotted(part) if name.endswith(f".{key}")]:
+        return deeper
+    plain = [name for name, value in part.items() if isinstance(value, int | float | str)]
+    before = plain[: plain.index(key)] if key in plain else []
+    longer = [name for name in before if name.startswith(key)]
+    return longer or get_close_matches(key, before, 1, _ALIKE)
+
+
+def dotted(settings: Mapping[str, Any]) -> Iterator[str]:
+    """Every key at any depth, as `--cfg-options` spells it."""
+    for key, value in settings.items():
+        yield key
+        yield from (f"{key}.{name}" for name in (dotted(value) if isinstance(value, dict) else ()))
