@@ -31,6 +31,7 @@ def test_an_option_that_would_change_nothing_is_refused(config, key, meant):
         (CROWD, "boxes", "visible"),
         (CROWD, "nms.min_score", 0.1),
         (CROWD, "of_my_head", 1),
+        (CROWD, "rpn.max_per_img", 2),  # as a plan gives it to all of its rows
         (FRCNN, "rpn.nms", None),
     ],
 )

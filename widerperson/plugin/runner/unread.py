@@ -5,6 +5,7 @@ import inspect
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ READ_SETTINGS = (
     *("custom_imports", "runner_type", "compile", "find_unused_parameters", "model_wrapper_cfg"),
     *("sync_bn", "activation_checkpointing", "efficient_conv_bn_eval", "tta_model", "tta_pipeline"),
 )
+_PLAIN = (int, float, str)
 _ALIKE = 0.75  # by difflib; no two values side by side in mmdet's own configs have names as alike
 
 
@@ -67,13 +69,14 @@ def unread_by_model(config: Config) -> Iterator[str]:
 
 
 def _meant_by(key: str, part: Mapping[str, Any]) -> list[str]:
-    """The same name further down, or else a like one that a base or the file has set before it."""
-    if deeper := [name for name in dotted(part) if name.endswith(f".{key}")]:
+    """Of the settings before `key`, as a base's are: the same name further down, or a like one."""
+    before = dict(takewhile(lambda item: item[0] != key, part.items()))
+    deeper = [name for name in dotted(before) if name.endswith(f".{key}")]
+    if deeper or not isinstance(part[key], _PLAIN):
         return deeper
-    plain = [name for name, value in part.items() if isinstance(value, int | float | str)]
-    before = plain[: plain.index(key)] if key in plain else []
-    longer = [name for name in before if name.startswith(key)]
-    return longer or get_close_matches(key, before, 1, _ALIKE)
+    plain = [name for name, value in before.items() if isinstance(value, _PLAIN)]
+    longer = [name for name in plain if name.startswith(key)]
+    return longer or get_close_matches(key, plain, 1, _ALIKE)
 
 
 def dotted(settings: Mapping[str, Any]) -> Iterator[str]:
