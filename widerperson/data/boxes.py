@@ -93,6 +93,13 @@ def areas_px2(boxes_xyxy: Floats) -> Floats:
     return (boxes_xyxy[..., 2] - boxes_xyxy[..., 0]) * (boxes_xyxy[..., 3] - boxes_xyxy[..., 1])
 
 
+def intersections_px2(a: Floats, b: Floats) -> Floats:
+    """The area that each `xyxy` box shares with the one in its own row. The two broadcast."""
+    widths = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
+    heights = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
+    return np.maximum(widths, 0) * np.maximum(heights, 0)
+
+
 def boxes_xyxy_to_xywh(boxes_xyxy: Floats) -> Floats:
     """Sizes are rounded to 1e-9 px, so that 50 does not come back as 49.99999999999999."""
     return np.hstack([boxes_xyxy[:, :2], np.round(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2], 9)])

@@ -8,7 +8,14 @@ import numpy as np
 
 from widerperson.data import agreement, limits, names
 from widerperson.data.annotations import Annotations, Role
-from widerperson.data.boxes import Floats, Ints, areas_px2, check_count, first_row
+from widerperson.data.boxes import (
+    Floats,
+    Ints,
+    areas_px2,
+    check_count,
+    first_row,
+    intersections_px2,
+)
 from widerperson.data.detections import Detections
 from widerperson.errors import InputError
 
@@ -98,9 +105,8 @@ def _are_corners(truth: Annotations) -> bool:
 
 def _lie_apart(visible_xyxy: Floats, whole_xyxy: Floats) -> bool:
     """Whether most of the visible boxes that have an area are under half inside the whole ones."""
-    inside = visible_xyxy.clip(np.tile(whole_xyxy[:, :2], 2), np.tile(whole_xyxy[:, 2:], 2))
-    areas = areas_px2(visible_xyxy)
-    return bool(np.sum(2 * areas_px2(inside) < areas) > np.sum(areas > 0) / 2)
+    inside, areas = intersections_px2(visible_xyxy, whole_xyxy), areas_px2(visible_xyxy)
+    return bool(np.sum(2 * inside < areas) > np.sum(areas > 0) / 2)
 
 
 def _other_convention(truth: Annotations, found: Detections, image_index: Ints) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from widerperson.data import Floats, Ints, areas_px2
+from widerperson.data.boxes import intersections_px2
 
 _PAIRS_AT_ONCE = 2**14  # which bounds memory, and stays in the cache
 _TINY = np.finfo(np.float64).tiny  # a whole that is 0 has a part that is 0
@@ -27,13 +28,13 @@ def covered_fraction(first: Floats, second: Floats) -> Floats:
 
 def paired_iou(first: Floats, second: Floats) -> Floats:
     """`iou` of each box with the one in its own row."""
-    shared = _intersections(first, second)
+    shared = intersections_px2(first, second)
     return shared / np.maximum(areas_px2(first) + areas_px2(second) - shared, _TINY)
 
 
 def paired_cover(first: Floats, second: Floats) -> Floats:
     """`covered_fraction` of each box by the one in its own row."""
-    return _intersections(first, second) / np.maximum(areas_px2(first), _TINY)
+    return intersections_px2(first, second) / np.maximum(areas_px2(first), _TINY)
 
 
 def near_pairs(
@@ -56,9 +57,3 @@ def near_pairs(
         shifts = starts[rows] - (np.cumsum(counts[rows]) - counts[rows])
         places = np.repeat(shifts, counts[rows])
         yield np.repeat(by_image[rows], counts[rows]), order[places + np.arange(len(places))]
-
-
-def _intersections(a: Floats, b: Floats) -> Floats:
-    widths = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
-    heights = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
-    return np.maximum(widths, 0) * np.maximum(heights, 0)
