@@ -5,7 +5,6 @@ import copy
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from widerperson.plugin.runner.config import (
 from widerperson.plugin.runner.joining import replace_joined_roots
 from widerperson.plugin.runner.mmdet_configs import has_left_coco, use_pedestrian_data
 from widerperson.plugin.runner.resolving import SKIPPED, resolve
-from widerperson.plugin.runner.unread import READ_SETTINGS, dotted, report_unread, unread_by_model
+from widerperson.plugin.runner.unread import check_options, unread_by_model
 from widerperson.plugin.upstream.registries import require_registered
 from widerperson.shipped import config_path
 from widerperson.user_modules import import_user_modules
@@ -50,14 +49,7 @@ def load_config(
     loaded = copy.deepcopy(config) if isinstance(config, Config) else _read(config)
     loaded.update(loaded.pop(SKIPPED, {}))
     changes = merged(options or {}, settings)
-    known = [*loaded, *READ_SETTINGS]
-    for key in changes:
-        if (top := key.split(".")[0]) not in known:
-            deeper = [name for name in dotted(loaded.to_dict()) if name.endswith(f".{key}")]
-            words = deeper[:1] or get_close_matches(top, known, 1)
-            guess = "".join(f" Is it {word}?" for word in words)
-            raise InputError(f"{loaded.filename}: has no setting {top!r}.{guess}")
-    report_unread(loaded, (key.split(".")[0] for key in changes))
+    check_options(loaded, changes)
     if "model" not in loaded:
         raise InputError(f"{loaded.filename}: has no model. Is it only a part of a config?")
     with blamed_on(loaded.filename):

@@ -3,7 +3,7 @@
 import ast
 import inspect
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from itertools import takewhile
 from pathlib import Path
@@ -12,12 +12,13 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.runner import Runner
 
+from widerperson.errors import InputError
 from widerperson.plugin.runner.config import SHARED_WITH_DATASETS
 
 log = logging.getLogger(__name__)
 
 # The top-level settings that we, mmengine or mmdet's scripts read. Any other is only a variable.
-READ_SETTINGS = (
+_READ_SETTINGS = (
     *inspect.signature(Runner).parameters,
     *SHARED_WITH_DATASETS,
     *("benchmark", "input_size", "levels", "precision", "person_label"),
@@ -28,10 +29,21 @@ _PLAIN = (int, float, str)
 _ALIKE = 0.75  # by difflib; no two values side by side in mmdet's own configs have names as alike
 
 
+def check_options(config: Config, keys: Collection[str]) -> None:
+    """Refuse an option whose top-level name is neither in the config nor a setting."""
+    known = [*config, *_READ_SETTINGS]
+    for key in keys:
+        if (top := key.split(".")[0]) not in known:
+            words = _further_down(key, config.to_dict())[:1] or get_close_matches(top, known, 1)
+            guess = "".join(f" Is it {word}?" for word in words)
+            raise InputError(f"{config.filename}: has no setting {top!r}.{guess}")
+    report_unread(config, (key.split(".")[0] for key in keys))
+
+
 def report_unread(config: Config, names: Iterable[str]) -> None:
     """Warn of those of these top-level names that are no setting."""
-    for name in sorted(set(names) - set(READ_SETTINGS)):
-        guess = "".join(f" Is it {each}?" for each in get_close_matches(name, READ_SETTINGS, 1))
+    for name in sorted(set(names) - set(_READ_SETTINGS)):
+        guess = "".join(f" Is it {each}?" for each in get_close_matches(name, _READ_SETTINGS, 1))
         log.warning(
             f"{config.filename}: neither mmdet nor widerperson reads a top-level {name!r}. To "
             f"change a value, set it where it is used, as in train_cfg.max_iters.{guess}"
@@ -71,7 +83,7 @@ def unread_by_model(config: Config) -> Iterator[str]:
 def _meant_by(key: str, part: Mapping[str, Any]) -> list[str]:
     """Of the settings before `key`, as a base's are: the same name further down, or a like one."""
     before = dict(takewhile(lambda item: item[0] != key, part.items()))
-    deeper = [name for name in dotted(before) if name.endswith(f".{key}")]
+    deeper = _further_down(key, before)
     if deeper or not isinstance(part[key], _PLAIN):
         return deeper
     plain = [name for name, value in before.items() if isinstance(value, _PLAIN)]
@@ -79,8 +91,12 @@ def _meant_by(key: str, part: Mapping[str, Any]) -> list[str]:
     return longer or get_close_matches(key, plain, 1, _ALIKE)
 
 
-def dotted(settings: Mapping[str, Any]) -> Iterator[str]:
+def _further_down(key: str, settings: Mapping[str, Any]) -> list[str]:
+    return [name for name in _dotted(settings) if name.endswith(f".{key}")]
+
+
+def _dotted(settings: Mapping[str, Any]) -> Iterator[str]:
     """Every key at any depth, as `--cfg-options` spells it."""
     for key, value in settings.items():
         yield key
-        yield from (f"{key}.{name}" for name in (dotted(value) if isinstance(value, dict) else ()))
+        yield from (f"{key}.{name}" for name in (_dotted(value) if isinstance(value, dict) else ()))
