@@ -47,6 +47,12 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
+def reload(page):
+    """The photo comes after the list of boxes, and takes no click until it is there."""
+    page.reload()
+    expect(page.locator("#stage img")).to_be_visible()
+
+
 def look(page):
     """A verdict on an image that has only just appeared is taken for a double click."""
     expect(page.locator("#stage img")).to_be_visible()

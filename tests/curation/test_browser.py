@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.builders import box, photo, release, write
-from tests.curation.annotating import click, drag, expect_saved, look, on_screen, press
+from tests.curation.annotating import click, drag, expect_saved, look, on_screen, press, reload
 from widerperson import read_annotations
 from widerperson.curation.annotation.store import Store
 from widerperson.data.images import read_rgb
@@ -54,7 +54,7 @@ def test_draw_nudge_zoom_reload_review_and_export(start, visit, photos, tmp_path
     rows = [[1, 160, 109, 242, 309], [3, *SPOT]]
     expect_saved(page, *(" ".join(map(str, row[1:])) for row in rows))
 
-    page.reload()
+    reload(page)
     expect_saved(page, *(" ".join(map(str, row[1:])) for row in rows))
     expect(page.locator("#drawn .class-1")).to_have_css("stroke", "rgb(0, 255, 255)")
     press(page, "h")
@@ -76,8 +76,7 @@ def test_draw_nudge_zoom_reload_review_and_export(start, visit, photos, tmp_path
     page.dblclick("button:text('Finish')", delay=100)
     expect(page.locator("#status")).to_have_text("to do")
     for reviewer, key in zip(reviewers, "yny", strict=True):
-        reviewer.reload()
-        expect(reviewer.locator("#stage img")).to_be_visible()
+        reload(reviewer)
         reviewer.select_option("#filter", "vote")
         reviewer.click("#images li:has-text('a_turned')")
         expect(reviewer.locator("#ballot")).to_be_visible()

@@ -31,6 +31,7 @@ def upload(tmp_path):
 
 
 def fill(page, person, method, file):
+    page.wait_for_load_state()  # an entry leads to a new page, whose script comes after its table
     page.fill("[name=person]", person)
     page.fill("[name=method]", method)
     page.set_input_files("[name=file]", file)
@@ -73,15 +74,21 @@ def test_a_damaged_zip_and_equal_scores_are_each_told_their_cause(page, tmp_path
 
 def test_a_double_click_sends_once_and_shows_that_it_is_under_way(page, upload, tmp_path):
     held = []
-    page.route("**/api/entries", lambda route: held.append(route))
+
+    def hold(route):
+        held.append(route)
+        page.evaluate("document.title = 'held'")  # so that the test can wait for it
+
+    page.route("**/api/entries", hold)
     fill(page, "first", "method", upload)
     page.dblclick("text=Score it")
+    expect(page).to_have_title("held")
     expect(page.locator("form button")).to_be_disabled()
     expect(page.locator("form button")).to_have_text("Scoring…")
     expect(page.locator("#progress")).to_contain_text("Uploading")
-    [request] = held
-    request.abort()
+    held[0].abort()
     expect(page.locator("#progress")).to_contain_text("did not answer")
+    assert len(held) == 1
     page.unroute("**/api/entries")
     page.dblclick("text=Score it")
     expect(page.locator("[role=alert]")).to_contain_text("Entry 1 is ranked 1 of 1")

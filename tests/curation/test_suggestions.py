@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.builders import box, photo, write
-from tests.curation.annotating import Person, click, drag, expect_saved, look, press
+from tests.curation.annotating import Person, click, drag, expect_saved, look, press, reload
 from widerperson.curation.annotation.app import annotation_app
 
 # The first two are neighbours, whose boxes have an IoU of 0.61.
@@ -110,7 +110,7 @@ def test_a_corrected_deleted_or_dismissed_one_is_not_taken_again(visit, address)
     page.click("text=Take all")
     press(page, "e", *["Shift+ArrowUp"] * 6, "q", "Delete")
     expect_saved(page, corrected := "100 40 141 140", RIGHT)
-    page.reload()
+    reload(page)
     expect_saved(page, corrected, RIGHT)
     expect_open(page, 0)
     page.click("text=Restore dismissed")
