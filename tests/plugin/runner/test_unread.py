@@ -25,11 +25,30 @@ def test_an_option_that_would_change_nothing_is_refused(config, key, meant):
         load_config(config, {f"model.{key}": 0.3})
 
 
+@pytest.mark.parametrize(("config", "place"), [(CROWD, "nms"), (FRCNN, "rcnn.nms")])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        dict(type="softnms"),
+        dict(type="Soft-NMS"),
+        dict(type="soft_nms", method="gausian"),
+        dict(type="soft_nms", minimum=0.1),
+        dict(method="gaussian"),
+        dict(iou_threshold="half"),
+    ],
+)
+def test_an_nms_that_cannot_be_followed_is_refused_before_training(config, place, rule):
+    with pytest.raises(InputError, match=f"cannot follow model.test_cfg.{place} = .*soft_nms also"):
+        load_config(config, {f"model.test_cfg.{place}.{key}": rule[key] for key in rule})
+
+
 @pytest.mark.parametrize(
     ("config", "key", "value"),
     [
         (CROWD, "boxes", "visible"),
-        (CROWD, "nms.min_score", 0.1),
+        (CROWD, "nms", dict(type="soft_nms", method="gaussian", sigma=0.4, min_score=0.1)),
+        (CROWD, "nms.type", "fast_nms"),
+        (FRCNN, "rcnn.nms.class_agnostic", True),
         (CROWD, "of_my_head", 1),
         (CROWD, "rpn.max_per_img", 2),  # as a plan gives it to all of its rows
         (FRCNN, "rpn.nms", None),

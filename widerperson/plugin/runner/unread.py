@@ -9,6 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import torch
+from mmcv.ops import batched_nms
 from mmengine.config import Config
 from mmengine.runner import Runner
 
@@ -27,6 +29,11 @@ _READ_SETTINGS = (
 )
 _PLAIN = (int, float, str)
 _ALIKE = 0.75  # by difflib; no two values side by side in mmdet's own configs have names as alike
+_NMS_TYPES = ("nms", "soft_nms")
+_NMS_RULES = (
+    "The type nms takes iou_threshold. The type soft_nms also takes min_score, sigma, and a method "
+    "that is linear, gaussian or naive."
+)
 
 
 def check_options(config: Config, keys: Collection[str]) -> None:
@@ -78,6 +85,19 @@ def unread_by_model(config: Config) -> Iterator[str]:
             for key in part:
                 if guess := " or ".join(f"{name}.{each}" for each in _meant_by(key, part)):
                     yield f"the model does not read {name}.{key}. Is it {guess}?"
+            if part and name.endswith(".nms") and _is_wrong_nms(dict(part)):
+                yield f"the model cannot follow {name} = {dict(part)}. {_NMS_RULES}"
+
+
+def _is_wrong_nms(rule: dict[str, Any]) -> bool:
+    """Tried on one box now, as the model would first try it after its training."""
+    if (kind := rule.get("type", "nms")) not in _NMS_TYPES:  # misspelt, or a user's head's own
+        return bool(get_close_matches(str(kind).lower(), _NMS_TYPES, cutoff=0.8))
+    try:
+        batched_nms(torch.ones(1, 4), torch.ones(1), torch.zeros(1), rule)
+    except (AssertionError, RuntimeError, TypeError, ValueError):
+        return True
+    return False
 
 
 def _meant_by(key: str, part: Mapping[str, Any]) -> list[str]:
