@@ -16,6 +16,7 @@ from mmengine.runner import Runner
 
 from widerperson.errors import InputError
 from widerperson.plugin.runner.config import SHARED_WITH_DATASETS
+from widerperson.plugin.upstream.registries import NMS_TYPES
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ _READ_SETTINGS = (
 )
 _PLAIN = (int, float, str)
 _ALIKE = 0.75  # by difflib; no two values side by side in mmdet's own configs have names as alike
-_NMS_TYPES = ("nms", "soft_nms")
+_ALIKE_NMS = 0.8  # which takes softnms for a slip, and not fast_nms
 _NMS_RULES = (
     "The type nms takes iou_threshold. The type soft_nms also takes min_score, sigma, and a method "
     "that is linear, gaussian or naive."
@@ -91,8 +92,8 @@ def unread_by_model(config: Config) -> Iterator[str]:
 
 def _is_wrong_nms(rule: dict[str, Any]) -> bool:
     """Tried on one box now, as the model would first try it after its training."""
-    if (kind := rule.get("type", "nms")) not in _NMS_TYPES:  # misspelt, or a user's head's own
-        return bool(get_close_matches(str(kind).lower(), _NMS_TYPES, cutoff=0.8))
+    if (kind := rule.get("type", "nms")) not in NMS_TYPES:  # misspelt, or a user's head's own
+        return bool(get_close_matches(str(kind).lower(), NMS_TYPES, cutoff=_ALIKE_NMS))
     try:
         batched_nms(torch.ones(1, 4), torch.ones(1), torch.zeros(1), rule)
     except (AssertionError, RuntimeError, TypeError, ValueError):

@@ -11,7 +11,8 @@ from mmdet.registry import MODELS, TASK_UTILS, TRANSFORMS, WEIGHT_INITIALIZERS
 
 from widerperson.errors import InputError
 
-_MMCV_OPS = ("nms", "soft_nms", "RoIAlign", "RoIPool")  # looked up by name, in no registry
+NMS_TYPES = ("nms", "soft_nms")
+_MMCV_OPS = (*NMS_TYPES, "RoIAlign", "RoIPool")  # looked up by name, in no registry
 
 
 def require_registered(description: Any, source: object) -> None:
